@@ -1,0 +1,1 @@
+"""The card format, the store and the lifecycle."""

@@ -1,0 +1,1 @@
+"""Turning a session's turns into cards."""

@@ -1,0 +1,1 @@
+"""Finding the cards that matter for a prompt."""

@@ -1,0 +1,1 @@
+"""Claude Code's JSONL as turns, and the session log."""
