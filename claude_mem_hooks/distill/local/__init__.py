@@ -1,0 +1,48 @@
+"""The `local` distiller: it picks sentences out of a session and calls no model."""
+
+from collections.abc import Sequence
+
+from claude_mem_hooks.distill.local.commands import remedies
+from claude_mem_hooks.distill.local.facts import edited_in, fact_from, fact_from_remedy, headline
+from claude_mem_hooks.distill.local.selection import best_passages
+from claude_mem_hooks.distill.local.sentences import Exchange, read_exchanges
+from claude_mem_hooks.distill.local.topics import cues_by_exchange
+from claude_mem_hooks.distill.notes import Fact, Notes, Summary
+from claude_mem_hooks.recall.tokens import keywords
+from claude_mem_hooks.transcripts.turn import Turn
+
+MOST_FACTS = 8
+_MOST_REMEDIES = 2
+
+
+def extract(turns: Sequence[Turn], max_length: int = 300) -> Notes:
+    """A session's facts, best first, and its summary; neither if nothing in it will last."""
+    exchanges = read_exchanges(turns)
+    cues = cues_by_exchange(exchanges)
+    facts = []
+    for passage in best_passages(turns, exchanges, max_length)[:MOST_FACTS]:
+        edited = edited_in([exchanges[passage.exchange]], turns)
+        facts.append(fact_from(passage, cues[passage.exchange], edited, max_length))
+    mended = _command_facts(turns, exchanges, cues, max_length)
+    facts = facts[: MOST_FACTS - len(mended)] + mended
+    if not facts:
+        return Notes([], [])
+    return Notes([_summary(facts, next(filter(None, cues), []))], facts)
+
+
+def _command_facts(
+    turns: Sequence[Turn], exchanges: list[Exchange], cues: list[list[str]], max_length: int
+) -> list[Fact]:
+    cues_at = {i: each for e, each in zip(exchanges, cues, strict=True) for i in e.actions}
+    latest = list(remedies(turns))[-_MOST_REMEDIES:]
+    return [fact_from_remedy(each, turns, cues_at[each.turn][-1:], max_length) for each in latest]
+
+
+def _summary(facts: list[Fact], opening: list[str]) -> Summary:
+    subject = " ".join([*opening, *(fact.text for fact in facts)])
+    return Summary(
+        turn=facts[0].turn,
+        topic=headline(opening[0]) if opening else facts[0].title,
+        tags=keywords(subject, 5),
+        cues=opening,
+    )
