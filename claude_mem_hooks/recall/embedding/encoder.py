@@ -48,8 +48,6 @@ def _open_session(graph: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # On a short prompt, waking a second thread costs more than it saves.
     options.intra_op_num_threads = 1
-    # Without VNNI, x86 overflows on signed weights; this makes them unsigned on such machines.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     options.enable_mem_pattern = False  # it would keep a plan for every length of text
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 

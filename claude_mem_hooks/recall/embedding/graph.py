@@ -2,7 +2,7 @@
 
 A few of the model's channels are far larger than the rest, which int8 would then round away
 (cosine 0.976 to the original). So every value is rotated before it is rounded, spreading those
-channels over all, and the weights that read it undo the rotation (cosine 0.9997).
+channels over all, and the weights that read it undo the rotation (cosine 0.999).
 """
 
 from collections.abc import Mapping

@@ -11,6 +11,8 @@ from claude_mem_hooks.recall.embedding.files import Floats
 
 FUSED = "com.microsoft"  # onnxruntime's own operators
 NORM_EPSILON = 1e-5
+# Not 127: x86 without VNNI adds two products of a weight and a byte in 16 bits, and saturates.
+LARGEST_WEIGHT = 64
 
 
 class Graph:
@@ -41,11 +43,10 @@ class Graph:
 
     def int8_product(self, value: str, matrix: Floats) -> str:
         """Each column of the matrix gets a scale of its own; all of the value shares one."""
-        scales = np.abs(matrix).max(axis=0) / 127
+        scales = np.abs(matrix).max(axis=0) / LARGEST_WEIGHT
         levels = self.constant(np.rint(matrix / scales).astype(np.int8))
-        zero_points = self.constant(np.zeros(len(scales), np.int8))
         return self.node(
-            "DynamicQuantizeMatMul", value, levels, self.constant(scales), zero_points, domain=FUSED
+            "DynamicQuantizeMatMul", value, levels, self.constant(scales), domain=FUSED
         )
 
     def int8_product_by_token(self, value: str, matrix: Floats) -> str:
