@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from claude_mem_hooks.distill.local.commands import remedies
-from claude_mem_hooks.distill.local.facts import edited_in, fact_from, fact_from_remedy, headline
+from claude_mem_hooks.distill.local.commands import Remedy, remedies
+from claude_mem_hooks.distill.local.facts import edited_in, fact_from, fact_from_remedy
 from claude_mem_hooks.distill.local.selection import best_passages
-from claude_mem_hooks.distill.local.sentences import Exchange, read_exchanges
+from claude_mem_hooks.distill.local.sentences import read_exchanges
+from claude_mem_hooks.distill.local.titles import headline
 from claude_mem_hooks.distill.local.topics import cues_by_exchange
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
 from claude_mem_hooks.recall.tokens import keywords
@@ -23,19 +24,21 @@ def extract(turns: Sequence[Turn], max_length: int = 300) -> Notes:
     for passage in best_passages(turns, exchanges, max_length)[:MOST_FACTS]:
         edited = edited_in([exchanges[passage.exchange]], turns)
         facts.append(fact_from(passage, cues[passage.exchange], edited, max_length))
-    mended = _command_facts(turns, exchanges, cues, max_length)
+    cues_at = {i: each for e, each in zip(exchanges, cues, strict=True) for i in e.actions}
+    mended = [
+        fact_from_remedy(remedy, turns, cues_at[remedy.turn][-1:], max_length)
+        for remedy in _untold_remedies(turns, facts)
+    ]
     facts = facts[: MOST_FACTS - len(mended)] + mended
     if not facts:
         return Notes([], [])
     return Notes([_summary(facts, next(filter(None, cues), []))], facts)
 
 
-def _command_facts(
-    turns: Sequence[Turn], exchanges: list[Exchange], cues: list[list[str]], max_length: int
-) -> list[Fact]:
-    cues_at = {i: each for e, each in zip(exchanges, cues, strict=True) for i in e.actions}
-    latest = list(remedies(turns))[-_MOST_REMEDIES:]
-    return [fact_from_remedy(each, turns, cues_at[each.turn][-1:], max_length) for each in latest]
+def _untold_remedies(turns: Sequence[Turn], facts: list[Fact]) -> list[Remedy]:
+    told = " ".join(fact.text for fact in facts)
+    untold = [r for r in remedies(turns) if not all(word in told for word in r.amendment)]
+    return untold[-_MOST_REMEDIES:]
 
 
 def _summary(facts: list[Fact], opening: list[str]) -> Summary:

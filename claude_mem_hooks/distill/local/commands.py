@@ -15,7 +15,7 @@ _EVERYDAY = re.compile(
 _SETTING = re.compile(r"[A-Z][A-Z0-9_]*=|--?[A-Za-z]")
 _OUTPUT_HANDLING = re.compile(r" (?:2>|\||>).*")
 _CHANGE_OF_FOLDER = re.compile(r"^cd \S+ && ")
-_DISPLAY_FLAG = re.compile(r"-(?:[vqsxk]+|-verbose|-quiet|-help|-version|-tb\S*|-no-?capture)$")
+_DISPLAY_FLAG = re.compile(r"-[vqsxk]+$|--(?:verbose|quiet|help|version|debug|show|list|dry|tb)")
 
 
 class Remedy(NamedTuple):
@@ -23,6 +23,10 @@ class Remedy(NamedTuple):
     failed: str
     error: str
     worked: str
+
+    @property
+    def amendment(self) -> list[str]:
+        return [word for word in self.worked.split() if word not in self.failed.split()]
 
 
 def remedies(turns: Sequence[Turn]) -> Iterator[Remedy]:

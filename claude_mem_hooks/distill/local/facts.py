@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.commands import Remedy
-from claude_mem_hooks.distill.local.markers import Mark, marks_of
-from claude_mem_hooks.distill.local.passages import Passage, marks_in, weight
-from claude_mem_hooks.distill.local.sentences import Exchange, count_values
+from claude_mem_hooks.distill.local.markers import LASTING, Mark
+from claude_mem_hooks.distill.local.passages import Passage, marks_in
+from claude_mem_hooks.distill.local.sentences import Exchange
+from claude_mem_hooks.distill.local.titles import title_of
 from claude_mem_hooks.distill.notes import Fact, FactType, Relation
-from claude_mem_hooks.recall.tokens import HAN_RUN, identifiers, keywords, topic_words
+from claude_mem_hooks.recall.tokens import HAN_RUN, identifiers, keywords
 from claude_mem_hooks.transcripts.turn import Turn
 
-_TITLE_WIDTH = 60
 _HEDGED = 0.5
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,5}")
 
@@ -22,35 +23,36 @@ def fact_from(passage: Passage, cues: list[str], edited: list[str], length: int)
     text = prose.shorten(passage.text, length)
     first = passage.sentences[0]
     kind = _type_of(passage)
-    hedged = Mark.HEDGE in passage.marks and not passage.marks & (Mark.OPEN | Mark.RULE)
     return Fact(
         type=kind,
-        title=_title_of(passage),
+        title=title_of(passage),
         text=text,
         turn=first.turn,
         quote=first.quote,
-        cues=[cue for cue in cues if cue not in text],
+        cues=[] if kind == "preference" else cues,
         tags=keywords(text, 3),
         files=_files(text, edited),
-        entities=identifiers(text)[:6],
+        entities=list(dict.fromkeys(identifiers(text)[:6] + passage.rejected[:3])),
         importance=4 if passage.score >= 4.5 else 3,
-        confidence=_HEDGED if hedged else 0.9 if passage.by_user else 0.8,
+        confidence=_confidence_in(passage),
         personal=kind == "preference",
         relation=_relation_of(passage),
     )
 
 
 def fact_from_remedy(remedy: Remedy, turns: Sequence[Turn], cues: list[str], length: int) -> Fact:
-    error = prose.shorten(remedy.error, 100)
+    error = prose.shorten(remedy.error, 80)
     said = f" ({error})" if error else ""
     # The command that works comes first, where shortening cannot reach it.
     if any(HAN_RUN.search(cue) for cue in cues):
-        title, text = "{} 失败的解法", f"用 `{remedy.worked}`，否则会失败{said}。"
+        title, text = "运行 {}", f"用 `{remedy.worked}`，否则失败{said}。"
     else:
-        title, text = "When {} fails", f"Run `{remedy.worked}`; the plain command failed{said}."
+        title, text = "Running {}", f"Use `{remedy.worked}`, or it fails{said}."
     return Fact(
         type="gotcha",
-        title=title.format(prose.shorten(remedy.failed, 30)),
+        title=title.format(
+            " ".join(takewhile(lambda word: word[0] != "-", remedy.failed.split()[:3]))
+        ),
         text=prose.shorten(text, length),
         turn=remedy.turn,
         quote=turns[remedy.turn].text,
@@ -63,6 +65,8 @@ def fact_from_remedy(remedy: Remedy, turns: Sequence[Turn], cues: list[str], len
 
 def _type_of(passage: Passage) -> FactType:
     marks = passage.marks
+    if passage.adopted or passage.question:
+        return "decision"
     if passage.by_user and _is_personal(marks):
         return "preference"
     if Mark.OPEN in marks and not marks & (Mark.REMEMBER | Mark.FINISHED | Mark.DIAGNOSIS):
@@ -75,18 +79,27 @@ def _type_of(passage: Passage) -> FactType:
         return "goal"
     if marks & (Mark.RULE | Mark.PREFERENCE) and not marks & (Mark.RELAYED | Mark.DOUBT):
         return "constraint"
+    if Mark.FINISHED in marks:
+        return "fact"
     if marks_in(passage.sentences) & (Mark.CHOICE | Mark.REVERSAL):
         return "decision"
     return "gotcha" if Mark.TROUBLE in marks else "fact"
 
 
 def _is_personal(marks: Mark) -> bool:
-    if Mark.RELAYED in marks or not marks & (Mark.PREFERENCE | Mark.RULE | Mark.REMEMBER):
+    if Mark.RELAYED in marks or not marks & (LASTING | Mark.REPLY_STYLE):
         return False
-    if Mark.EVERYWHERE in marks:
+    if Mark.EVERYWHERE in marks and marks & (Mark.RULE | Mark.PREFERENCE | Mark.REMEMBER):
         return Mark.TEAM not in marks
     local = Mark.HERE | Mark.TEAM | Mark.FOR_NOW
     return bool(marks & (Mark.PREFERENCE | Mark.REPLY_STYLE)) and not marks & local
+
+
+def _confidence_in(passage: Passage) -> float:
+    marks = passage.marks
+    if Mark.DOUBT in marks or (Mark.HEDGE in marks and not marks & (Mark.OPEN | Mark.RULE)):
+        return _HEDGED
+    return 0.9 if passage.by_user else 0.8
 
 
 def _relation_of(passage: Passage) -> Relation:
@@ -95,34 +108,9 @@ def _relation_of(passage: Passage) -> Relation:
         return "new"
     if Mark.DOUBT in marks:
         return "doubts"
-    if Mark.REVERSAL in marks:
+    if Mark.REVERSAL in marks or (Mark.CHANGE in marks and marks & (Mark.CHOICE | Mark.TEAM)):
         return "replaces"
     return "closes" if Mark.FINISHED in marks and Mark.RULE not in marks else "new"
-
-
-def _title_of(passage: Passage) -> str:
-    """The clause that says most, out of the sentence that weighs most."""
-    standing = [s for s in passage.sentences if len(s.topic) >= 2 and not s.has(Mark.ANAPHOR)]
-    sentence = max(standing or passage.sentences, key=lambda each: weight([each]))
-    clauses = prose.split_clauses(sentence.text)
-    start = next((i for i, clause in enumerate(clauses) if _can_lead(clause)), 0)
-    title = clauses[start]
-    for clause in clauses[start + 1 :]:
-        if prose.width(title) >= _TITLE_WIDTH / 2:
-            break
-        title += clause
-    return headline(title)
-
-
-def _can_lead(clause: str) -> bool:
-    return len(topic_words(clause)) + count_values(clause) >= 2 and (
-        Mark.REMEMBER not in marks_of(clause)
-    )
-
-
-def headline(text: str) -> str:
-    text = prose.bare(text.replace("`", "")) or text
-    return prose.shorten(text, max(1, _TITLE_WIDTH * len(text) // prose.width(text)))
 
 
 def edited_in(exchanges: Sequence[Exchange], turns: Sequence[Turn]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from claude_mem_hooks.distill.local.markers import Mark, marks_of
-from claude_mem_hooks.recall.tokens import HAN, HAN_RUN
+from claude_mem_hooks.recall.tokens import HAN, HAN_RUN, identifiers
 
 LONGEST_LINE = 2000
 _FENCE = re.compile(r"\s*(?:```|~~~)")
@@ -13,7 +13,8 @@ _LEAD_IN_TO_FENCE = re.compile(r"[:：]\s{1,4}(?=```|~~~)")  # the fence says wh
 _HEADING = re.compile(r"#{1,6} +(.*)|\*\*([^*]{1,80})\*\*[:：]?$")
 _BULLET = re.compile(r"(?:[-*+•] +(?:\[[ x]\] )?|\d{1,2}(?:[.)] +|、))")
 _NOT_PROSE = re.compile(
-    r"""[|><{}$#@+│├└]|\[(?!redacted)|//|--|==|\d[\d/-]{3,9}[ T]\d\d:|\d\d:\d\d:\d\d|at\ \S+\ ?\(
+    r"""[|><{}$#@+│├└]|\[(?!redacted)|//|--|==|___
+    |\d[\d/-]{3,9}[ T]\d\d:|\d\d:\d\d:\d\d|at\ \S+\ ?\(
     |File\ "|Traceback|[\w.]*(?:Error|Exception|Warning)\b:|(?:ERROR|WARN\w*|INFO|DEBUG|FAIL\w*)\b
     |(?:error|warning|fatal|npm\ ERR)[:\[!]|\S+:\d+[: ]|[\w.-]+\ ?=\ ?\S+$""",
     re.VERBOSE,
@@ -22,12 +23,15 @@ _TAGGED = re.compile(r"<([a-z][\w-]*)[ >]")
 # Code and quotations are matched too, so that a full stop inside them ends nothing.
 _SENTENCE_END = re.compile(
     r"""`[^`]{0,200}`|"[^"]{0,200}"|“[^”]{0,200}”|「[^」]{0,200}」|\b(?:e\.g|i\.e|vs|etc)\.
-    |(?P<end>[。！？]+|(?<![=<>(,]\ )[.!?]{1,3}\**(?=\s|$)|(?<=["""
+    |(?P<end>[。！？]+|(?<![=<>(,+-]\ )[.!?]{1,3}\**(?=\s|$)|(?<=["""
     + HAN
     + "])[!?]{1,3})",
     re.VERBOSE,
 )
 _CLAUSE_END = re.compile(r"`[^`]{0,200}`|\([^()]{0,200}\)|(?P<end>[，；：]|[,;:] | [—–-] |——?)")
+_COLON = re.compile(": |：")
+_VALUE = re.compile(r"`[^`]+`|\d+(?:[.:]\d+)*|\b[A-Z]{2,}\b|(?<=[a-z,] )[A-Z][a-z]+", re.ASCII)
+_LATIN_IN_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) ?([A-Za-z]{3,})")
 _DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f]")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 
@@ -54,23 +58,37 @@ def prose_lines(message: str) -> Iterator[Line]:
 
 
 def own_words(message: str) -> str:
-    """A user's message up to where an unfenced paste seems to begin, without its fenced ones."""
-    kept = []
-    for line in _unfenced(_LEAD_IN_TO_FENCE.sub("\n", message)):
+    """A user's message without what seems pasted. Where a paste has no clear end, all the rest."""
+    kept: list[str] = []
+    in_output = False
+    for line in _unfenced(_LEAD_IN_TO_FENCE.sub(".\n", message)):
         text = line.strip()
         if _HEADING.match(text) or _TAGGED.match(text) or text.startswith(("---", '"""')):
             break
-        kept.append(line)
-        if _opens_paste(text):
+        in_output = bool(text) and (in_output or _is_code(line))
+        if in_output:
+            continue
+        lead_in = _lead_in_to_quotation(line)
+        kept.append(lead_in or line)
+        if lead_in or _opens_paste(text):
             break
     return "\n".join(kept)
 
 
+def _lead_in_to_quotation(line: str) -> str:
+    """`Translate this` out of `Translate this: never do that`."""
+    colon = _COLON.search(line[:300])
+    lead_in = line[: colon.start()] if colon else ""
+    last_sentence = "".join(split_sentences(lead_in)[-1:])
+    return lead_in if marks_of(last_sentence) & (Mark.RELAYED | Mark.GENERAL) else ""
+
+
 def _opens_paste(line: str) -> bool:
-    if not line.endswith((":", "：")):
-        return False
     marks = marks_of(line[-200:])
-    return Mark.RELAYED in marks or not marks & (Mark.REMEMBER | Mark.RULE | Mark.OPEN)
+    if not line.endswith((":", "：")):
+        return Mark.POINTING in marks and bool(marks & (Mark.REQUEST | Mark.QUESTION))
+    own_list = Mark.REMEMBER | Mark.RULE | Mark.OPEN | Mark.CHOICE | Mark.PREFERENCE
+    return bool(marks & (Mark.RELAYED | Mark.QUESTION)) or not marks & own_list
 
 
 def _unfenced(message: str) -> Iterator[str]:
@@ -109,6 +127,12 @@ def plain(markdown: str) -> str:
     return " ".join(_DECORATION.sub("", _LINK.sub(r"\1", markdown)).split())
 
 
+def values_in(text: str) -> set[str]:
+    """Names and numbers."""
+    found = {*_VALUE.findall(text), *_LATIN_IN_CHINESE.findall(text), *identifiers(text)}
+    return {value.strip("`") for value in found}
+
+
 def width(text: str) -> int:
     """Length in letters, a Chinese character saying about as much as three."""
     return len(text) + 2 * sum(map(len, HAN_RUN.findall(text)))
@@ -128,12 +152,13 @@ def shorten(text: str, length: int) -> str:
 
 
 def bare(text: str) -> str:
-    return text.strip().rstrip(" ,;:.!，；：。！—–")
+    return text.strip().rstrip(" ,;:.!，；：。！—–\\")
 
 
 def join_sentences(sentences: list[str]) -> str:
     text = ""
-    for sentence in map(bare, sentences):
+    for sentence in filter(None, map(bare, sentences)):
         chinese = HAN_RUN.search(sentence) is not None
-        text += sentence + ("。" if chinese else ". ")
+        stop = "。" if chinese else ". "
+        text += sentence + (" " if sentence.endswith(("?", "？")) else stop)
     return text.strip()

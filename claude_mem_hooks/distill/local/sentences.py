@@ -1,30 +1,18 @@
 """A session as exchanges of marked sentences."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from claude_mem_hooks.distill.local import prose
+from claude_mem_hooks.distill.local.filler import echoed_words, without_filler, without_label
 from claude_mem_hooks.distill.local.markers import Mark, marks_of
-from claude_mem_hooks.recall.tokens import fold, identifiers, topic_words
+from claude_mem_hooks.recall.tokens import topic_words
 from claude_mem_hooks.transcripts.turn import Turn
 
-# What makes a user's sentence matter beyond the task at hand.
-LASTING = (
-    Mark.RULE | Mark.REMEMBER | Mark.PREFERENCE | Mark.CHOICE | Mark.REVERSAL | Mark.OPEN
-) | (Mark.GOAL | Mark.FINISHED | Mark.DOUBT)
-_VALUE = re.compile(r"`[^`]+`|\d+(?:[.:]\d+)*|\b[A-Z]{2,}\b|(?<=[a-z,] )[A-Z][a-z]+", re.ASCII)
-_LATIN_IN_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) ?([A-Za-z]{3,})")
-_INTERJECTION = re.compile(
-    r"""(?:(?:ok(?:ay)?|k|oh|ah|h+m+|ha|u[hm]|yes|yeah|yep|no|nope|nah|right|well|wait|whoa|oof|btw
-    |also|and|good|great|nice|cool|fine|perfect|excellent|sure|done|actually|anyway|alright|hey|hi
-    |understood|noted|got\ it|found\ it|there\ it\ is|makes\ sense|by\ the\ way|one\ more\ thing)\b
-    |[嗯哦噢啊哎唉呃额行好对哈]的?了?|可以了?|不对|不行|等等|另外|还有|明白了?|收到|那个|找到了|对上了
-    |\W)""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_OPENER = re.compile(r"(?:(?:btw|also|and|oh|ok|hmm|actually),? |另外|对了|對了)+", re.IGNORECASE)
+_STANCES = Mark.ASSENT | Mark.NEGATION | Mark.CONTRAST | Mark.CHANGE | Mark.QUESTION
+# A list item is whatever its heading says that the list is.
+_INHERITED = Mark.OPEN | Mark.DIAGNOSIS | Mark.ALTERNATIVES | Mark.RELAYED | Mark.REMEMBER
 
 
 @dataclass(eq=False)
@@ -33,12 +21,11 @@ class Sentence:
     text: str
     turn: int
     line: int
-    position: int  # in its turn
     by_user: bool
     marks: Mark
     topic: frozenset[str]
     values: int  # how many names and numbers it gives
-    heading: str = ""
+    echoed: frozenset[str]  # those of its topic words that other turns use
     listed: bool = False
 
     def has(self, marks: Mark) -> bool:
@@ -53,6 +40,8 @@ class Exchange:
     replies: list[Sentence] = field(default_factory=list)
     actions: list[int] = field(default_factory=list)  # positions of commands and edits
     correction: bool = False
+    assent: bool = False  # the user said a plain yes
+    acknowledged: bool = False  # the assistant took note
 
 
 def read_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
@@ -60,10 +49,12 @@ def read_exchanges(turns: Sequence[Turn]) -> list[Exchange]:
     exchanges = [Exchange()]
     for index, turn in enumerate(turns):
         if turn.kind == "user":
-            said = list(_sentences(index, turn, spread))
-            exchanges.append(Exchange(said, correction=turn.correction))
+            said = list(_sentences(turns, index, spread))
+            assent = marks_of(turn.text[:80]) & _STANCES == Mark.ASSENT
+            exchanges.append(Exchange(said, correction=turn.correction, assent=assent))
         elif turn.kind == "assistant":
-            exchanges[-1].replies += _sentences(index, turn, spread)
+            exchanges[-1].acknowledged |= Mark.ACKNOWLEDGEMENT in marks_of(turn.text[:80])
+            exchanges[-1].replies += _sentences(turns, index, spread)
         else:
             exchanges[-1].actions.append(index)
     return exchanges if exchanges[0].replies or exchanges[0].actions else exchanges[1:]
@@ -74,59 +65,30 @@ def _word_spread(turns: Sequence[Turn]) -> Counter[str]:
     return Counter(word for turn in turns for word in set(topic_words(turn.text)))
 
 
-def _sentences(index: int, turn: Turn, spread: Counter[str]) -> Iterator[Sentence]:
-    by_user = turn.kind == "user"
-    message = prose.own_words(turn.text) if by_user else turn.text
-    position = 0
+def _sentences(turns: Sequence[Turn], index: int, spread: Counter[str]) -> Iterator[Sentence]:
+    by_user = turns[index].kind == "user"
+    after_edit = not by_user and index > 0 and turns[index - 1].kind == "edit"
+    message = prose.own_words(turns[index].text) if by_user else turns[index].text
     for number, line in enumerate(prose.prose_lines(message)):
-        for whole in prose.split_sentences(line.text):
-            position += 1
-            quote = _without_filler(whole, spread, by_user)
-            if text := prose.plain(quote):
-                yield Sentence(
-                    quote=quote,
-                    text=text,
-                    turn=index,
-                    line=number,
-                    position=position,
-                    by_user=by_user,
-                    marks=marks_of(text),
-                    topic=frozenset(topic_words(text)),
-                    values=count_values(text),
-                    heading=line.heading,
-                    listed=line.listed,
-                )
-
-
-def _without_filler(sentence: str, spread: Counter[str], by_user: bool) -> str:
-    """Only the ends are trimmed, so that what is left can be quoted."""
-    clauses = prose.split_clauses(sentence)
-    telling = [
-        index
-        for index, clause in enumerate(clauses)
-        if not _is_interjection(clause) and not (by_user and _is_aside(clause, spread))
-    ]
-    if not telling:
-        return ""
-    text = "".join(clauses[telling[0] : telling[-1] + 1]).strip()
-    opener = _OPENER.match(text)
-    return text[opener.end() :] if opener else text
-
-
-def _is_interjection(clause: str) -> bool:
-    return not _INTERJECTION.sub("", fold(clause))
-
-
-def _is_aside(clause: str, spread: Counter[str]) -> bool:
-    """The user speaks of themself, in words that the rest of the session has little use for."""
-    marks = marks_of(clause)
-    if Mark.ASIDE not in marks or marks & (Mark.REQUEST | Mark.REPLY_STYLE | Mark.TEAM):
-        return False
-    if marks & (LASTING & ~Mark.OPEN & ~Mark.RULE) or count_values(clause):
-        return False
-    return sum(spread[word] > 1 for word in set(topic_words(clause))) < 2
-
-
-def count_values(text: str) -> int:
-    found = {*_VALUE.findall(text), *_LATIN_IN_CHINESE.findall(text), *identifiers(text)}
-    return len({value.strip("`") for value in found})
+        for position, whole in enumerate(prose.split_sentences(line.text)):
+            quote = without_filler(whole, spread, by_user)
+            if not (labelled := prose.plain(quote)):
+                continue
+            marks = marks_of(labelled)
+            if line.listed:
+                marks |= marks_of(line.heading) & _INHERITED
+            if after_edit and number == position == 0:
+                marks |= Mark.REPORT
+            text = without_label(labelled)
+            yield Sentence(
+                quote=quote,
+                text=text,
+                turn=index,
+                line=number,
+                by_user=by_user,
+                listed=line.listed,
+                marks=marks,
+                topic=frozenset(topic_words(text)),
+                echoed=echoed_words(text, spread),
+                values=len(prose.values_in(text)),
+            )

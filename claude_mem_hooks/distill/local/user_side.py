@@ -1,0 +1,84 @@
+"""What is worth keeping of the user's words: rules, choices, corrections and open work."""
+
+from collections.abc import Iterator, Sequence
+
+from claude_mem_hooks.distill.local import prose
+from claude_mem_hooks.distill.local.markers import LASTING, Mark, marks_of
+from claude_mem_hooks.distill.local.passages import (
+    REASONED,
+    WORTH_A_CARD,
+    Passage,
+    marks_in,
+    runs,
+    weight,
+)
+from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
+from claude_mem_hooks.recall.tokens import words
+
+_DIRECTIVE = Mark.RULE | Mark.REMEMBER | Mark.PREFERENCE | Mark.REPLY_STYLE
+
+
+def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> Iterator[Passage]:
+    exchange = exchanges[number]
+    asked = exchanges[number - 1].replies[-1:] if number else []
+    if Mark.QUESTION | Mark.ALTERNATIVES in marks_in(asked) and _is_short_answer(exchange):
+        yield Passage(exchange.said[:2], number, WORTH_A_CARD, question=asked[0].text)
+        return
+    for run in runs([s for s in exchange.said if _user_states(s, exchange)], length):
+        marks = marks_in(run)
+        score = weight(run) + 1.5 * exchange.correction
+        if sum(len(words(sentence.text)) for sentence in run) < (2 if marks & _DIRECTIVE else 3):
+            continue
+        if not marks & LASTING and not exchange.correction:
+            score += _standing_of_plain_statement(run, exchange, number)
+        elif number == 0 and exchange.actions and _is_complaint(marks):
+            score -= 2
+        if Mark.FOR_NOW in marks and not marks & (REASONED | Mark.OPEN | Mark.HERE | Mark.TEAM):
+            score -= 2
+        yield Passage(run, number, score)
+
+
+def _is_complaint(marks: Mark) -> bool:
+    """`It always crashes` has the wording of a rule, and is none."""
+    return Mark.TROUBLE in marks and not marks & (LASTING & ~Mark.RULE | REASONED | Mark.TEAM)
+
+
+def _is_short_answer(exchange: Exchange) -> bool:
+    if not exchange.said or not exchange.actions or Mark.QUESTION in marks_in(exchange.said):
+        return False
+    return len(exchange.said) <= 2 and sum(prose.width(s.text) for s in exchange.said) < 80
+
+
+def _standing_of_plain_statement(run: list[Sentence], exchange: Exchange, number: int) -> float:
+    """At the start it is a symptom or a wish; later on it is what the assistant did not know."""
+    asks = any(sentence.has(Mark.REQUEST | Mark.QUESTION) for sentence in exchange.said)
+    if number == 0:
+        if Mark.TROUBLE in marks_in(run) or (asks and Mark.TEAM not in marks_in(run)):
+            return -1.5
+        brief_answer = sum(prose.width(s.text) for s in exchange.replies) < 120
+        return 1.0 + exchange.acknowledged if brief_answer and not exchange.actions else -1.0
+    brief = sum(prose.width(sentence.text) for sentence in exchange.said) < 250
+    return 1.0 if brief and sum(prose.width(sentence.text) for sentence in run) >= 50 else -0.5
+
+
+def _user_states(sentence: Sentence, exchange: Exchange) -> bool:
+    if sentence.has(Mark.QUESTION):
+        return sentence.has(Mark.DOUBT | Mark.REMEMBER)
+    if Mark.REQUEST | Mark.HEDGE in sentence.marks and not sentence.has(Mark.OPEN | Mark.DOUBT):
+        return False
+    if sentence.has(Mark.UNSOLVED) and not sentence.has(Mark.OPEN):
+        return False
+    if sentence.has(Mark.RELAYED) and sentence.has(Mark.RULE | Mark.PREFERENCE | Mark.REMEMBER):
+        return False
+    if sentence.has(_DIRECTIVE) and sentence.topic:
+        return True
+    if prose.width(sentence.text) < 20 and not sentence.values and not sentence.echoed:
+        return False
+    if sentence.has(LASTING | REASONED) or exchange.correction:
+        return True
+    if sentence.has(Mark.REQUEST):
+        clauses = prose.split_clauses(sentence.text)
+        stated = [clause for clause in clauses if Mark.REQUEST not in marks_of(clause)]
+        brief = prose.width(sentence.text) < 200
+        return brief and prose.width("".join(stated)) >= 40
+    return bool(sentence.echoed) or weight([sentence]) > 0
