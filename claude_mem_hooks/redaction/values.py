@@ -1,0 +1,144 @@
+"""What a value looks like: a secret, a stand-in for one, or a piece of code."""
+
+import re
+
+from claude_mem_hooks.redaction.rule import MASK, Candidate
+
+# Visible ASCII up to a quote, an escaped line break, a closing tag or a DSN's next field.
+# Punctuation at the end belongs to the sentence or the code around it.
+_VISIBLE = r"""(?![;&,][\w ]{1,24}=|\\[nr"']|</)[!#-&(-_a-~]"""
+BARE = rf"(?:{_VISIBLE})+(?<![,;.:?)\]}}\\])"
+QUOTED = (
+    r'''"{3}([^"]++)"{3}|"((?:[^"\\\n]|\\.)++)"|'([^'\n]++)'|`([^`\n]++)`|\\"([^"\n]+?)\\"'''
+    r"|[“‘「『]([^“”‘’「」『』\n]++)[”’」』]"
+)
+VALUE = rf"""(?:[bru]?(?:{QUOTED})|["']?(?P<bare>{BARE}))"""
+
+_STAND_IN = re.compile(
+    r"""
+      \$[{(].* | \$(?:[A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*|\d)(?:(?:[/:.\[]|->).*)? | \$env:.*
+    | %\(?\w+[%)]s? | %[sdv] | [#]?\{.* | <[^>]*>? | \[[A-Za-z_ \[\]]*\]? | \([^\d]* | [:@][a-z_]+
+    | [\W_]* | (?:[\w-]{0,12}[-_])?(?:[xX]{3,}|\*{3,}|\.{3}|…) | !(?:[A-Z][A-Za-z]+|vault|secret)
+    | (?i:(?:[a-z]{2,4}-){0,2}your[-_ a-z]* | [-_a-z]+[-_]here | redacted | placeholder | todo)
+    | [A-Z_]*_(?:PASSWORD|PASS|PWD|SECRET|TOKEN|KEY)
+    | (?:~|\.{1,2})?/[\w.-]{1,30}(?:/[\w.-]*)* | [a-z]+://.* | [A-Z]:\\.* | --?[a-z][-a-z]*
+    | [\w./-]+\.(?:py|[jt]sx?|go|rs|java|md|txt|json|ya?ml|toml|env|pem|key|html|vue)(?::\d+)*
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_CODE = re.compile(
+    r"""
+      [&*!]{0,2}[A-Za-z_][A-Za-z_]*(?:\d{1,3}[a-z]*)?
+      (?: [(\[](?:[\w.$*&]*+(?:[(\[,=:].*|[)\]](?:[^A-Za-z0-9].*)?)?)
+        | <[A-Za-z].*
+        | (?:(?:[?!]?\.|::|->)[A-Za-z_]+(?:\d{1,3}[A-Za-z_]+|\d|32|64|256)?)+(?:!?[(\[].*|!)? )
+    | [&*][a-z_]+
+    """,
+    re.VERBOSE,
+)
+_TECHNICAL = re.compile(
+    r"(?:sha|md|aes|rsa|sm|hs|rs|es|base|utf|argon|pbkdf|oauth|ed|x|u?int|[iuv]|[bs]crypt|uuid)"
+    r"-?\d{0,5}(?:id|v\d)?(?:-[a-z0-9]+)*|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
+    r"|\d{1,4}(?:ms|[smhdk]|min|days?)|\d{4}-\d\d-\d\d.*|v?\d+(?:\.\d+)+",
+    re.IGNORECASE,
+)
+_WORDS = re.compile(r"_*[A-Za-z]+(?:[-_/'][A-Za-z]+)*")
+_LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}={0,2}")
+_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
+_LETTER_THEN_DIGIT = re.compile(r"[A-Za-z]\d")
+
+# Types, literals, and what people say about a password.
+_COMMON_WORD = re.compile(
+    r"""
+      str|string|bytes?|int|integer|number|bool|boolean|any|object|text|char|varchar|secretstr
+    | none|null|nil|true|false|yes|no|not|on|off|ok|okay|new|await|self|this|that|it|there|here
+    | empty|blank|unset|set|reset|wrong|right|(?:in)?correct|(?:in)?valid|weak|strong|short|long
+    | bad|good|fine|(?:un)?safe|(?:in)?secure|same|(?:un)?known|hidden|shown|given|sent|kept|lost
+    | forgotten|stolen|broken|written|chosen|gone|old|stale|random|unique|simple|complex|easy|hard
+    | public|private|plain|plaintext|clear|cleartext|hash|default|temporary|necessary|mandatory
+    | below|above|elsewhere|what|which|why|where|ready|enough|now|again|too|out|up|in|read|input
+    | value|field|data|include|omit|error|login|continue|proceed|expire|change|work|match|use
+    | jwt|bearer|basic|env|vault|n/a|fixed|static|dynamic|slow|fast|done|bug|leak|form|page
+    | required|optional|missing|hashed|encrypted|expired|enabled|disabled|same-origin
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_DESCRIPTIVE_WORD = re.compile(
+    r"[a-z-]+(?:ed|ing|ble|ive|nal|cal|ly|ous|less|ent|ant|tion|ful|free|only|safe)", re.IGNORECASE
+)
+
+
+def is_quoted(candidate: Candidate) -> bool:
+    return candidate.match.lastgroup != "bare"
+
+
+def is_stand_in(candidate: Candidate) -> bool:
+    """A variable, a path, a placeholder, or what an earlier redaction left."""
+    value = candidate.value
+    if MASK in value or candidate.after.startswith(MASK):
+        return True
+    return bool(_STAND_IN.fullmatch(value)) and not (value[0] in "/$" and looks_random(value))
+
+
+def is_literal(candidate: Candidate) -> bool:
+    """Whether the value is itself, and does not stand for or compute something kept elsewhere."""
+    value = candidate.value
+    if is_stand_in(candidate):
+        return False
+    if is_quoted(candidate):
+        # In `"password: " + name + "!"` the quotes enclose the code between two strings.
+        return value[0] not in " ,+)" and "${" not in value
+    return not _CODE.fullmatch(value) or looks_random(value.partition("(")[0])
+
+
+def is_wordlike(value: str) -> bool:
+    """Words or an identifier: no digits, no symbols, nothing random."""
+    return bool(_WORDS.fullmatch(value)) and not is_jumbled(value)
+
+
+def is_common_word(value: str) -> bool:
+    return bool(_COMMON_WORD.fullmatch(value) or _TECHNICAL.fullmatch(value))
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether it could describe a password, as "wrong", "salted" and "SHA-256" do."""
+    return is_common_word(value) or bool(_DESCRIPTIVE_WORD.fullmatch(value))
+
+
+def is_jumbled(letters: str) -> bool:
+    """Whether the case changes more often than in a camelCase name."""
+    return len(_CASE_CHANGE.findall(letters)) >= max(2, len(letters) / 5)
+
+
+def _is_base64(value: str) -> bool:
+    """Its slashes can cut it into short stretches; a path has fewer capitals."""
+    return bool(_BASE64.fullmatch(value)) and 0.25 < sum(map(str.isupper, value)) / len(value) < 0.8
+
+
+def looks_random(value: str) -> bool:
+    """Whether it has a long stretch that no person would have written as a name."""
+    return _is_base64(value) or any(
+        len(_LETTER_THEN_DIGIT.findall(run)) > 1
+        or is_jumbled(run)
+        or (not run.isdigit() and sum(map(str.isdigit, run)) > 5)
+        for run in _LONG_RUN.findall(value)
+    )
+
+
+def looks_like_password(value: str) -> bool:
+    """Whether it could not be the next word of a sentence."""
+    return (
+        len(value) >= 4
+        and value.isascii()
+        and " " not in value
+        and not is_wordlike(value.rstrip("!*"))
+        and not is_ordinary(value)
+    )
+
+
+def looks_like_token(value: str) -> bool:
+    if len(value) >= 24 and value.isascii() and value.isalpha() and value.islower():
+        return True  # longer than any word
+    shortest = 12 if value.isdigit() else 8
+    return len(value) >= shortest and looks_like_password(value)
