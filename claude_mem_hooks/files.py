@@ -1,0 +1,89 @@
+"""Reading, writing and locking files."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from claude_mem_hooks.errors import CmhError
+
+TEMPORARY_PREFIX = ".cmh-"
+Signature = tuple[int, int, int, int]
+
+
+def decode(data: bytes) -> str:
+    """The text of a file as users save it, with `\\n` for every line ending."""
+    return decode_exactly(data)[0].replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_exactly(data: bytes) -> tuple[str, str]:
+    """The text, and the encoding that writes it back as it was."""
+    import charset_normalizer
+
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0
+    ).best()
+    if match is None:
+        raise CmhError("not text in UTF-8, UTF-16, GBK or Windows-1252")
+    return str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding
+
+
+def digest(data: bytes | str) -> str:
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    return hashlib.blake2b(raw, digest_size=12).hexdigest()
+
+
+def signature(status: os.stat_result) -> Signature:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def signature_of(path: Path | str) -> Signature | None:
+    try:
+        return signature(os.stat(path))
+    except OSError:
+        return None
+
+
+def is_settled(known: Signature) -> bool:
+    """Whether a further change would alter the signature. Within one clock tick it would not."""
+    changed = known[3]
+    tick = 30_000_000 if changed % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - changed > tick
+
+
+def write_atomically(path: Path, data: bytes | str, mode: int | None = None) -> None:
+    """Readers see the old file or the new one, also after a crash."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}")
+    if mode is None and path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
+    try:
+        with temporary.open("xb") as out:
+            if mode is not None:
+                os.fchmod(out.fileno(), mode)
+            out.write(data.encode() if isinstance(data, str) else data)
+            out.flush()
+            os.fsync(out.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.stat().st_mode & 0o077:
+        path.chmod(0o700)
+    return path
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for a lock that the kernel releases when its holder dies."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

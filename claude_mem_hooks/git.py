@@ -1,0 +1,34 @@
+"""Read-only questions to Git. Never on the prompt path."""
+
+import os
+import subprocess
+from pathlib import Path
+
+_TIMEOUT_SECONDS = 60
+
+
+def ask(root: Path, *arguments: str, stdin: str = "") -> str | None:
+    """Git's output, or None when it says no or is not there."""
+    environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", root, *arguments],
+            input=stdin.encode(),
+            capture_output=True,
+            env=environment,
+            timeout=_TIMEOUT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout)
+
+
+def tip(root: Path, branch: str) -> str:
+    """The short hash of a branch's last commit; empty when there is no such branch."""
+    return (ask(root, "rev-parse", "--verify", "--short", f"refs/heads/{branch}") or "").strip()
+
+
+def may_track(root: Path, path: Path) -> bool:
+    """True also when Git cannot say, since the callers then leave the file alone."""
+    return ask(root, "ls-files", "--", f":(literal){path}") != ""

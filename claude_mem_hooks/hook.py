@@ -1,0 +1,99 @@
+"""The thin client: hands a hook's input to the daemon and prints its answer.
+
+This runs under `python -I -S` before every prompt, where importing `os` or `json` would cost more
+than the search does. So it uses built-in modules only, until the daemon turns out to be absent.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+
+NAME = "claude-mem-hooks"
+SOCKET = "daemon.sock"
+# A little under the promised 1 s and 3 s, which include the interpreter's start.
+SECONDS, SECONDS_AT_START = 0.9, 2.8
+_FORWARDED = (b"ANTHROPIC_", b"CLAUDE_", b"SSL_CERT_", b"NODE_EXTRA_CA_CERTS", b"PATH")
+
+
+def xdg_folder(variable: str, default: str) -> str:
+    """Our folder under one of the XDG base folders."""
+    environ = posix.environ
+    base = environ.get(variable.encode()) or environ[b"HOME"] + b"/" + default.encode()
+    return f"{base.decode(sys.getfilesystemencoding(), 'surrogateescape')}/{NAME}"
+
+
+def run_folder() -> str:
+    return xdg_folder("XDG_STATE_HOME", ".local/state") + "/run"
+
+
+def is_disabled() -> bool:
+    return posix.environ.get(b"CMH_DISABLE", b"") not in (b"", b"0")
+
+
+def pack(operation: str, body: bytes) -> bytes:
+    """A request: the operation, the variables that a job may need, an empty field, the body."""
+    variables = [
+        name + b"=" + value
+        for name, value in posix.environ.items()
+        if name.startswith(_FORWARDED) or name.endswith((b"_PROXY", b"_proxy"))
+    ]
+    return b"\0".join([operation.encode(), *variables, b"", body])
+
+
+def connect() -> _socket.socket:
+    # A socket's address holds about 100 bytes, so it is reached from inside its folder.
+    posix.chdir(run_folder())
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    connection.connect(SOCKET)
+    return connection
+
+
+def exchange(connection: _socket.socket, request: bytes, *, wait: bool = True) -> bytes:
+    connection.sendall(request)
+    connection.shutdown(_socket.SHUT_WR)
+    reply = b""
+    while wait and (part := connection.recv(65536)):
+        reply += part
+    return reply
+
+
+def _answer(event: str) -> bytes:
+    request = pack(event, sys.stdin.buffer.read())
+    # These only queue work. Their request waits in the socket even while the daemon starts.
+    wait = event not in ("end", "compact")
+    try:
+        return exchange(connect(), request, wait=wait)
+    except OSError:
+        from claude_mem_hooks.daemon.launch import connect_or_start
+
+    if connection := connect_or_start():
+        return exchange(connection, request, wait=wait)
+    import site
+
+    site.main()
+    site.addsitedir(__file__.rsplit("/", 2)[0])
+    from claude_mem_hooks.daemon.service import answer_without_daemon
+
+    return answer_without_daemon(request)
+
+
+def _give_up(event: str) -> None:
+    if event == "start":
+        posix.write(1, b'{"systemMessage":"Memory is not ready. If it stays so: cmh doctor"}\n')
+    posix._exit(0)
+
+
+def main(event: str) -> None:
+    """Exit 0 in time with one JSON object or nothing, whatever happens."""
+    try:
+        if not is_disabled():
+            _signal.signal(_signal.SIGALRM, lambda *_: _give_up(event))
+            seconds = SECONDS_AT_START if event == "start" else SECONDS
+            _signal.setitimer(_signal.ITIMER_REAL, seconds)
+            reply = _answer(event)
+            _signal.setitimer(_signal.ITIMER_REAL, 0)
+            if reply.endswith(b"\n"):  # a daemon killed halfway leaves no final newline
+                posix.write(1, reply)
+    finally:
+        posix._exit(0)

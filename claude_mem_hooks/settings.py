@@ -1,0 +1,166 @@
+"""Settings: the defaults, then the user's file, then the project's."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_type_hints
+
+import msgspec
+from msgspec import Meta
+
+from claude_mem_hooks import files, paths, yaml_text
+from claude_mem_hooks.errors import CmhError
+
+Distiller = Literal["api", "claude-cli", "local"]
+USER_ONLY = frozenset(
+    ["distiller", "model", "daily_token_limit", "log_retention_days", "storage_root"]
+)
+
+
+class Settings(msgspec.Struct, frozen=True):
+    recall_count: Annotated[int, Meta(ge=0, le=50)] = 3
+    recall_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    recall_max_tokens: Annotated[int, Meta(ge=100)] = 800
+    announce: bool = True
+    semantic: bool = True
+    half_life_days: Annotated[float, Meta(gt=0)] = 30
+    summary_max_length: Annotated[int, Meta(ge=40)] = 300
+    auto_tag: bool = True
+    card_language: Literal["auto", "en", "zh"] = "auto"
+    share: Literal["auto", "manual"] = "auto"
+    compact_window: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    redact_patterns: tuple[str, ...] = ()
+    aliases: dict[str, list[str]] = {}
+    distiller: Distiller | None = None  # works as `local` until the user has chosen
+    model: Annotated[str, Meta(min_length=1)] = "claude-haiku-5-5"
+    daily_token_limit: Annotated[int, Meta(ge=0)] | None = None
+    log_retention_days: Annotated[int, Meta(ge=0)] = 30
+    storage_root: str = ""
+
+    @property
+    def token_limit(self) -> int:
+        default = 200_000 if self.distiller == "claude-cli" else 1_000_000
+        return default if self.daily_token_limit is None else self.daily_token_limit
+
+    def names_of(self, name: str) -> list[str]:
+        """A bucket's, tag's or entity's main name, then its aliases."""
+        for main, others in self.aliases.items():
+            if name.casefold() in map(str.casefold, [main, *others]):
+                return [main, *others]
+        return [name]
+
+
+_TYPES = get_type_hints(Settings, include_extras=True)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    problems: tuple[str, ...]
+    unreadable: bool  # a whole file was lost, and its `redact_patterns` with it
+
+
+def load(project_file: Path | None = None) -> Loaded:
+    sources = [paths.user_config(), *([project_file] if project_file else [])]
+    stamped = tuple((path, files.signature_of(path)) for path in sources)
+    settled = all(known is None or files.is_settled(known) for _, known in stamped)
+    return _load(stamped) if settled else _load.__wrapped__(stamped)
+
+
+@lru_cache(maxsize=64)
+def _load(sources: tuple[tuple[Path, files.Signature | None], ...]) -> Loaded:
+    values: dict[str, Any] = {"redact_patterns": (), "aliases": {}}
+    problems: list[str] = []
+    unreadable = False
+    for position, (path, known) in enumerate(sources):
+        try:
+            fields = _read(path, trusted=position == 0) if known else {}
+        except (CmhError, OSError) as error:
+            problems.append(f"{path}: {error}")
+            unreadable = True
+            continue
+        found: list[str] = []
+        for key, raw in fields.items():
+            _merge(values, key, raw, found.append, trusted=position == 0)
+        problems += [f"{path}: {problem}" for problem in found]
+    return Loaded(Settings(**values), tuple(problems), unreadable)
+
+
+def _read(path: Path, *, trusted: bool) -> dict[str, Any]:
+    if not trusted and (path.is_symlink() or path.parent.is_symlink()):
+        raise CmhError("is a link, and links in a repo are not followed")
+    with path.open("rb") as file:
+        return yaml_text.load_mapping(files.decode(file.read(8 * yaml_text.MAX_CHARACTERS)))
+
+
+def _merge(
+    values: dict[str, Any], key: str, raw: object, report: Callable[[str], None], *, trusted: bool
+) -> None:
+    # Patterns are taken one by one, so a bad one does not switch off the others.
+    for part in raw if key == "redact_patterns" and isinstance(raw, list) else [raw]:
+        if part == "" and key in _TYPES:
+            continue
+        try:
+            value = convert(key, part, trusted=trusted)
+        except CmhError as error:
+            report(str(error))
+            continue
+        if key == "redact_patterns":
+            values[key] += value
+        elif key == "aliases":
+            values[key] |= value
+        else:
+            values[key] = value
+
+
+def check_key(key: str) -> None:
+    if key not in _TYPES:
+        near = difflib.get_close_matches(key, _TYPES, 1)
+        raise CmhError(
+            f"unknown setting `{key}`" + (f"; did you mean `{near[0]}`?" if near else "")
+        )
+
+
+def convert(key: str, raw: object, *, trusted: bool) -> Any:
+    """A setting's value from its YAML, or an error that names it."""
+    check_key(key)
+    if key in USER_ONLY and not trusted:
+        raise CmhError(f"`{key}` can only be set in the user's settings")
+    if _TYPES[key] is bool:
+        raw = yaml_text.as_bool(raw)
+    elif key == "redact_patterns" and isinstance(raw, str):
+        raw = [raw]
+    elif key == "aliases" and isinstance(raw, dict):
+        raw = {name: [names] if isinstance(names, str) else names for name, names in raw.items()}
+    try:
+        value = msgspec.convert(raw, _TYPES[key], strict=False)
+    except msgspec.ValidationError as error:
+        raise CmhError(f"bad value for `{key}`: {error}") from None
+    if key == "storage_root" and value and not Path(value).expanduser().is_absolute():
+        raise CmhError("bad value for `storage_root`: expected an absolute path")
+    if key == "redact_patterns":
+        from claude_mem_hooks.redaction import check_pattern
+
+        for pattern in value:
+            try:
+                check_pattern(pattern)
+            except CmhError as error:
+                raise CmhError(f"bad value for `redact_patterns`: {error}") from None
+    return value
+
+
+def store(path: Path, key: str, raw: object) -> None:
+    """Set one key in a settings file, keeping the rest as typed."""
+    trusted = path == paths.user_config()
+    value = msgspec.to_builtins(convert(key, raw, trusted=trusted))
+    try:
+        text, encoding = "", "utf_8"
+        if path.exists():
+            _read(path, trusted=trusted)
+            text, encoding = files.decode_exactly(path.read_bytes())
+        text = yaml_text.set_field(text, key, yaml_text.dump_value(value))
+    except CmhError as error:
+        raise CmhError(f"{path}: {error}") from None
+    files.write_atomically(path.resolve() if trusted else path, text.encode(encoding))

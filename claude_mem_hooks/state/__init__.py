@@ -1,0 +1,1 @@
+"""What one user keeps outside Git: projects, sessions, logs, jobs and usage."""

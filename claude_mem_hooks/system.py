@@ -1,0 +1,50 @@
+"""What differs between Linux, macOS and WSL."""
+
+import contextlib
+import os
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+
+# Changes made on the other side of these mounts raise no event here.
+_REMOTE_FILE_SYSTEMS = ("9p", "drvfs", "nfs", "cifs", "smb", "fuse", "virtiofs", "vboxsf", "ceph")
+
+
+def process_start(pid: int) -> str:
+    """What tells a living process from a later one with the same id; empty when it is gone."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return ""
+        if sys.platform != "linux":
+            return f"{process.create_time():.2f}"
+        # Ticks since boot: the wall-clock start time shifts whenever the clock is set.
+        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except (psutil.Error, OSError, ValueError, OverflowError):
+        return ""
+    return f"{boot}:{ticks.decode()}"
+
+
+def executable(pid: int) -> str:
+    try:
+        return psutil.Process(pid).exe()
+    except (psutil.Error, ValueError):
+        return ""
+
+
+def has_ordered_events(folder: Path) -> bool:
+    """Whether a marker file's event proves that all earlier changes have been reported."""
+    if sys.platform != "linux":
+        return False
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is None or not nearest.fstype.startswith(_REMOTE_FILE_SYSTEMS)
+
+
+def lower_thread_priority() -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
