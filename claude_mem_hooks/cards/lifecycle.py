@@ -1,0 +1,27 @@
+"""How much a card counts for this user today. It orders relevant cards and never picks one."""
+
+from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.dates import DAY
+from claude_mem_hooks.state.marks import Mark
+
+FADING_BELOW = 0.25
+_CONFIDENCE_AFTER_A_DOUBT = 0.7
+
+
+def freshness(filed: Filed, mark: Mark, now: float, half_life_days: float) -> float:
+    """1 when new, just recalled or pinned; halved for each half-life without use."""
+    if filed.card.pinned:
+        return 1.0
+    idle_days = max(now - max(filed.date, mark.used), 0) / DAY
+    return float(0.5 ** (idle_days / (half_life_days * (1 + mark.repeats))))
+
+
+def confidence(filed: Filed, mark: Mark) -> float:
+    confirmed = 1 - (1 - filed.card.confidence) / 2**mark.repeats
+    return float(confirmed * _CONFIDENCE_AFTER_A_DOUBT**mark.doubts)
+
+
+def weight(filed: Filed, mark: Mark, now: float, half_life_days: float) -> float:
+    """From 0 to 1."""
+    fresh = freshness(filed, mark, now, half_life_days)
+    return confidence(filed, mark) * (filed.card.importance / 5 + fresh) / 2

@@ -1,0 +1,156 @@
+"""What `Memory` returns. These are also the rows of `--json`."""
+
+from typing import Literal
+
+import msgspec
+
+Status = Literal["active", "fading", "pending", "archived", "superseded", "expired"]
+
+
+class CardInfo(msgspec.Struct, kw_only=True):
+    id: str
+    path: str
+    title: str
+    text: str
+    type: str
+    status: Status
+    shelf: str  # project, main, private, pending, personal or personal-pending
+    bucket: str
+    date: str  # ISO 8601
+    tags: list[str]
+    files: list[str]
+    entities: list[str]
+    importance: int
+    confidence: float
+    pinned: bool
+    muted: bool
+    source: str
+    recalls: int
+    score: float | None = None
+    evidence: dict[str, float | None] | None = None
+
+
+class CardFile(msgspec.Struct):
+    text: str
+    version: str
+
+
+class Verdict(msgspec.Struct):
+    card: str
+    score: float
+    outcome: str  # "given", or why it was held back
+
+
+class Recollection(msgspec.Struct):
+    text: str = ""  # ready to put before a model; empty when nothing is relevant
+    cards: list[CardInfo] = []
+    verdicts: list[Verdict] = []
+
+
+class Remembered(msgspec.Struct):
+    card: CardInfo
+    known: bool = False  # an existing card said it already, and was strengthened
+    supersedes: list[str] = []
+    redacted: bool = False
+
+
+class Neighbour(msgspec.Struct):
+    relation: str
+    id: str
+    title: str
+
+
+class Shown(msgspec.Struct):
+    card: CardInfo
+    neighbours: list[Neighbour]
+    remarks: list[str]  # how the code has changed since
+
+
+class Passage(msgspec.Struct):
+    """A turn from the session logs."""
+
+    session: str
+    date: str
+    speaker: str
+    text: str
+    score: float
+
+
+class Stats(msgspec.Struct, kw_only=True):
+    cards: int
+    by_status: dict[str, int]
+    by_type: dict[str, int]
+    by_shelf: dict[str, int]
+    recalls: int
+    sessions: int
+    queued_jobs: int
+    failed_jobs: int
+    distiller: str
+    tokens_today: int
+    daily_token_limit: int
+    input_tokens_30_days: int
+    output_tokens_30_days: int
+
+
+class Explanation(msgspec.Struct):
+    """A recent prompt, and what became of each card that was considered for it."""
+
+    session: str
+    at: str
+    prompt: str
+    verdicts: list[Verdict]
+
+
+class SessionOutcome(msgspec.Struct):
+    session: str
+    at: str
+    outcome: str
+
+
+class Why(msgspec.Struct):
+    threshold: float
+    prompts: list[Explanation]
+    sessions: list[SessionOutcome]
+
+
+class Filter(msgspec.Struct, kw_only=True, frozen=True):
+    """Which cards to list. An empty field lets all through."""
+
+    tag: str = ""
+    type: str = ""
+    since: str = ""  # a date, or a span such as `30d`
+    bucket: str = ""
+    entity: str = ""
+    source: str = ""
+    status: str = ""  # empty for those that are recalled, `all`, or one status
+
+
+class Forgotten(msgspec.Struct):
+    cards: list[str]
+    files: list[str]
+    turns: int  # of the session logs
+    in_git: list[str]  # cards that Git still holds
+    revived: list[str]  # cards that the forgotten ones had superseded
+    still_logged: list[str]  # sessions whose logs still hold what the cards said
+
+
+FindingKind = Literal[
+    "broken",
+    "secret",
+    "contradiction",
+    "duplicate",
+    "similar",
+    "stale",
+    "expired",
+    "unused",
+    "pending",
+]
+
+
+class Finding(msgspec.Struct):
+    kind: FindingKind
+    cards: list[str]
+    text: str
+    diff: str  # empty when only the user can decide
+    blocking: bool  # it fails `cmh review --check`
+    applied: bool = False

@@ -1,0 +1,88 @@
+"""One user in one checkout: the settings, state and shelves that everything else works on."""
+
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+from claude_mem_hooks import files, paths, settings
+from claude_mem_hooks.cards.shelf import Shelf, ShelfKind
+from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.state import projects
+from claude_mem_hooks.state.database import Database
+from claude_mem_hooks.state.marks import Marks
+
+
+class Home:
+    """A user's own folders. `user` names one of an application's users."""
+
+    def __init__(self, user: str | None = None) -> None:
+        self.storage_root = settings.load().settings.storage_root
+        data, state = storage_folders(self.storage_root)
+        own = Path("users", files.digest(user)) if user is not None else Path()
+        self.is_app_user = user is not None
+        self.cards = data / own / "cards"
+        self.state = files.private_folder(files.private_folder(state) / own)
+        self.db = Database(self.state / "state.db")
+
+
+def storage_folders(storage_root: str) -> tuple[Path, Path]:
+    """The folders for personal cards and for state."""
+    if not storage_root:
+        return paths.data_folder(), paths.state_folder()
+    root = Path(storage_root).expanduser()
+    return root, root / "state"
+
+
+class Workspace:
+    def __init__(self, home: Home, checkout: Checkout | None) -> None:
+        self.home, self.db, self.checkout = home, home.db, checkout
+        self.project = projects.lookup(home.db, checkout)
+
+    def register(self) -> None:
+        """Called before anything is stored that must outlast a move of the repo."""
+        if self.checkout and not self.project.identity:
+            self.project = projects.register(self.db, self.checkout)
+            self.__dict__.pop("shelves", None)
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.db, self.project.id)
+
+    def load_settings(self) -> settings.Loaded:
+        return settings.load(self.checkout.config_file() if self.checkout else None)
+
+    @property
+    def settings(self) -> settings.Settings:
+        return self.load_settings().settings
+
+    def require_checkout(self) -> Checkout:
+        if self.checkout is None:
+            raise CmhError("this folder is in no project; run `cmh init` in one")
+        return self.checkout
+
+    @cached_property
+    def shelves(self) -> dict[ShelfKind, Shelf]:
+        """Of two cards with one id, the one on the earlier shelf counts."""
+        roots: dict[ShelfKind, Path] = {}
+        if self.checkout:
+            own = self.home.state / "projects" / self.project.id
+            roots["project"] = self.checkout.root / paths.MEMORY_FOLDER
+            if self.checkout.main != self.checkout.root:
+                roots["main"] = self.checkout.main / paths.MEMORY_FOLDER
+            roots |= {"private": own / "private", "pending": own / "pending"}
+        roots |= {"personal": self.home.cards, "personal-pending": self.home.state / "pending"}
+        return {kind: Shelf(kind, root) for kind, root in roots.items()}
+
+    @property
+    def new_cards_go_to(self) -> ShelfKind:
+        return "private" if self.settings.share == "manual" else "project"
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Held while this project's cards are planned or changed."""
+        return files.locked(self.home.state / "locks" / self.project.id)
+
+    def redact(self, text: str) -> str:
+        from claude_mem_hooks.redaction import redact
+
+        return redact(text, self.settings.redact_patterns)
