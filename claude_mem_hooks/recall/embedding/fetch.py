@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import httpx2
-from filelock import FileLock
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.files import locked
 from claude_mem_hooks.recall.embedding.build import build_model
 from claude_mem_hooks.recall.embedding.files import is_intact
 from claude_mem_hooks.recall.embedding.model import REPOSITORY, model_folder
@@ -30,7 +30,7 @@ def install_model(models: Path) -> None:
         return
     try:
         models.mkdir(parents=True, exist_ok=True)
-        with FileLock(models / "install.lock"):
+        with locked(models / "install.lock"):
             if not is_intact(folder):
                 _install(folder, workspace=models / "installing")
     except OSError as error:

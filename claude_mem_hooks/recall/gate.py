@@ -1,0 +1,64 @@
+"""How sure we are that a card bears on a prompt: a weighted sum of evidence, from 0 to 1.
+
+`benchmarks/fit_gate.py` writes the calibration.
+"""
+
+import math
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Evidence(msgspec.Struct):
+    keywords: float  # BM25, where one word that no other card has counts 1
+    identifier: float  # up to 1 when the card has a name from the prompt; -1 when no card has
+    error_line: float  # 1 when the card quotes an error line of the prompt
+    pasted: float  # 1 when the prompt holds pasted output, which matches more by chance
+    crowd: float  # how far the store's size raises the best chance match
+    meaning: float | None  # cosine, apart from what all prompts or all cards here share
+    specific: float  # -1 for chatter and chores, up to 1 for a question about the project
+
+
+class Weights(msgspec.Struct):
+    bias: float
+    by_evidence: dict[str, float]
+
+
+class Calibration(msgspec.Struct):
+    hybrid: Weights
+    keywords_only: Weights
+    origin: list[float]  # the mean vector of prompts in general
+    probe: list[float]  # the direction from everyday prompts to specific ones
+    probe_bias: float
+
+
+@cache
+def calibration() -> Calibration:
+    data = files("claude_mem_hooks.recall").joinpath("calibration.json").read_bytes()
+    return msgspec.json.decode(data, type=Calibration)
+
+
+@cache
+def landmarks() -> NDArray[np.float32]:
+    """The origin and the probe."""
+    return np.array([calibration().origin, calibration().probe], np.float32)
+
+
+def specificity(vector: NDArray[np.float32]) -> float:
+    """Bounded, so that a card which is about a chore is still found by strong evidence."""
+    return math.tanh((float(vector @ landmarks()[1]) + calibration().probe_bias) / 2)
+
+
+def log_odds(evidence: Evidence) -> float:
+    fitted = calibration()
+    weights = fitted.keywords_only if evidence.meaning is None else fitted.hybrid
+    terms = (weight * getattr(evidence, name) for name, weight in weights.by_evidence.items())
+    return weights.bias + math.fsum(terms)
+
+
+def score(odds: float) -> float:
+    # Halved, so that strong cards do not all round to 1.
+    return (1 + math.tanh(odds / 4)) / 2

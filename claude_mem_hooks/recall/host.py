@@ -1,0 +1,32 @@
+"""The indexes that one process keeps."""
+
+import threading
+import time
+
+from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.recall.runtime import SHARED, Runtime
+from claude_mem_hooks.workspace import Home, Workspace
+
+
+class Host:
+    def __init__(self, home: Home, runtime: Runtime = SHARED) -> None:
+        self.home, self.runtime = home, runtime
+        self._indexes: dict[tuple[Shelf, ...], tuple[Index, float]] = {}
+        self._lock = threading.Lock()
+
+    def index_for(self, workspace: Workspace) -> Index:
+        """Up to date with the files."""
+        shelves = tuple(workspace.shelves.values())
+        with self._lock:
+            index = self._indexes[shelves][0] if shelves in self._indexes else Index(shelves)
+            self._indexes[shelves] = index, time.monotonic()
+        index.refresh(self.runtime.hints)
+        return index
+
+    def release_unused(self, seconds: float) -> None:
+        with self._lock:
+            limit = time.monotonic() - seconds
+            unused = [shelves for shelves, (_, used) in self._indexes.items() if used < limit]
+            for shelves in unused:
+                self.runtime.release(self._indexes.pop(shelves)[0])

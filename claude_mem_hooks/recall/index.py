@@ -1,0 +1,161 @@
+"""The searchable form of all cards in view of one checkout."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from claude_mem_hooks.cards.catalog import Catalog, Filed
+from claude_mem_hooks.cards.markdown import Problem
+from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.recall.embedding.model import DIMENSIONS
+from claude_mem_hooks.recall.entry import Passage
+from claude_mem_hooks.recall.mirror import Mirror
+from claude_mem_hooks.recall.postings import Postings
+
+# Tells which files of a shelf may have changed; None means any.
+Hints = Callable[[Mirror], Collection[str] | None]
+_PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
+
+
+class Index:
+    """Each passage has a row. Hold `lock` while reading rows, since a refresh may move them."""
+
+    def __init__(self, shelves: Iterable[Shelf]) -> None:
+        self.lock = threading.RLock()
+        self.mirrors = [Mirror(shelf) for shelf in shelves]
+        self.catalog = Catalog()
+        self.citing: dict[str, set[str]] = {}  # the cards that cite each file
+        self.rows_of: dict[str, range] = {}
+        self.owners: list[Filed | None] = []
+        self.passages: list[Passage] = []
+        self.postings = Postings()
+        self.lengths = np.zeros(0, np.float32)
+        self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
+        self.vectors = np.zeros((0, DIMENSIONS), np.float32)
+        self.has_vector = np.zeros(0, np.bool_)
+        self.vector_sum = np.zeros(DIMENSIONS)  # of the rows that are present
+        # The ranking's centre and each row's distance from it, kept until a row changes.
+        self.centred: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None
+        self._dead_rows = 0
+        self._hidden: set[str] = set()
+
+    def refresh(self, hints: Hints = lambda mirror: None) -> None:
+        with self.lock:
+            changed: dict[str, str] = {}
+            for mirror in reversed(self.mirrors):
+                twins = self.mirrors[1].entries if mirror.shelf.kind == "project" else {}
+                names = mirror.refresh(hints(mirror), twins)
+                changed |= {mirror.shelf.id_of(name): name for name in names}
+            if changed:
+                self._apply(changed)
+
+    @contextlib.contextmanager
+    def without(self, cards: Collection[Filed]) -> Iterator[None]:
+        """The index as it would be if these cards had never been written."""
+        names = {filed.id: filed.name for filed in cards}
+        self._hidden = set(names)
+        self._apply(names)
+        try:
+            yield
+        finally:
+            self._hidden = set()
+            self._apply(names)
+
+    def set_vector(self, row: int, vector: NDArray[np.float32] | None) -> None:
+        self.vector_sum -= self.vectors[row]
+        self.vectors[row] = 0 if vector is None else vector
+        self.has_vector[row] = vector is not None
+        self.vector_sum += self.vectors[row]
+        self.centred = None
+
+    def recallable(self, now: float) -> NDArray[np.bool_]:
+        return self._until[: len(self.owners)] > now
+
+    def current(self, now: float) -> NDArray[np.bool_]:
+        pending: NDArray[np.bool_] = self._until[: len(self.owners)] == _PENDING
+        return self.recallable(now) | pending
+
+    def present(self) -> NDArray[np.bool_]:
+        return self._until[: len(self.owners)] > _GONE
+
+    def problems(self) -> Iterator[tuple[Shelf, str, Problem]]:
+        for mirror in self.mirrors:
+            for name, entry in mirror.entries.items():
+                yield from ((mirror.shelf, name, problem) for problem in entry.problems)
+
+    def _apply(self, changed: dict[str, str]) -> None:
+        touched: set[str] = set()
+        first_new = len(self.owners)
+        for card_id, name in changed.items():
+            self._remove(card_id)
+            touched |= self.catalog.put(card_id, self._add(card_id, name))
+        self._reserve(len(self.owners))
+        new = self.passages[first_new:]
+        self.lengths[first_new : len(self.owners)] = [sum(passage.counts) for passage in new]
+        for card_id in touched:
+            if filed := self.catalog.get(card_id):
+                rows, standing = self.rows_of[card_id], self.catalog.standing(filed, -math.inf)
+                until = {"active": filed.lapses, "pending": _PENDING}.get(standing, _RETIRED)
+                self._until[rows.start : rows.stop] = until
+        if self._dead_rows > len(self.owners) // 2:
+            self._drop_dead_rows()
+        self.postings.extend(self.passages)
+        self.centred = None
+
+    def _remove(self, card_id: str) -> None:
+        if not (filed := self.catalog.get(card_id)):
+            return
+        for path in filed.card.files:
+            self.citing[path].discard(card_id)
+        for row in self.rows_of.pop(card_id):
+            self.owners[row], self._until[row] = None, _GONE
+            self.set_vector(row, None)
+            self._dead_rows += 1
+
+    def _add(self, card_id: str, name: str) -> Filed | None:
+        holders = (m for m in self.mirrors if name in m.entries and m.shelf.id_of(name) == card_id)
+        mirror = next(holders, None)
+        if (
+            mirror is None
+            or card_id in self._hidden
+            or (entry := mirror.entries[name]).card is None
+        ):
+            return None
+        modified = mirror.signatures[name][2] / 1e9
+        filed = Filed(card_id, entry.card, mirror.shelf, name, entry.digest, modified)
+        self.rows_of[card_id] = range(len(self.owners), len(self.owners) + len(entry.passages))
+        self.owners += [filed] * len(entry.passages)
+        self.passages += entry.passages
+        for path in filed.card.files:
+            self.citing.setdefault(path, set()).add(card_id)
+        return filed
+
+    def _reserve(self, rows: int) -> None:
+        if rows > len(self._until):
+            self._rebuild_columns(np.arange(len(self._until)), rows + rows // 4 + 16)
+
+    def _drop_dead_rows(self) -> None:
+        kept = np.flatnonzero(self.present())
+        moved = dict(zip(kept.tolist(), range(len(kept)), strict=True))
+        self._rebuild_columns(kept, len(kept))
+        self.owners = [self.owners[row] for row in moved]
+        self.passages = [self.passages[row] for row in moved]
+        self.rows_of = {
+            card_id: range(moved[rows.start], moved[rows.start] + len(rows))
+            for card_id, rows in self.rows_of.items()
+        }
+        self.postings, self._dead_rows = Postings(), 0
+
+    def _rebuild_columns(self, kept: NDArray[np.intp], capacity: int) -> None:
+        def rebuilt(column: NDArray[Any]) -> NDArray[Any]:
+            new = np.zeros((capacity, *column.shape[1:]), column.dtype)
+            new[: len(kept)] = column[kept]
+            return new
+
+        self.lengths, self._until = rebuilt(self.lengths), rebuilt(self._until)
+        self.vectors, self.has_vector = rebuilt(self.vectors), rebuilt(self.has_vector)
