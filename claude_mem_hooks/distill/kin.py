@@ -1,0 +1,82 @@
+"""Finding the existing cards that a conversation or a statement bears on."""
+
+import time
+from collections.abc import Sequence
+from itertools import islice
+
+from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.distill.notes import Relation
+from claude_mem_hooks.recall import query, ranking
+from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.recall.likeness import Statement, compare
+from claude_mem_hooks.transcripts.log import Logged
+
+_MOST_SHOWN, _PER_TURN, _CANDIDATES = 20, 3, 8
+_LEAST_OVERLAP = 0.5
+_LONGEST_STATEMENT = 1200
+
+
+def statement_of(card: Card) -> Statement:
+    return Statement.of(f"{card.body[:_LONGEST_STATEMENT]}\n{card.title}")
+
+
+def is_current(index: Index, filed: Filed) -> bool:
+    return index.catalog.standing(filed, time.time()) in ("active", "pending")
+
+
+def nearest(index: Index, text: str, count: int) -> list[ranking.Hit]:
+    """Single-fact cards that hold, or wait for approval."""
+    hits = ranking.rank(index, query.parse(text), None, index.current(time.time()))
+    return list(islice((hit for hit in hits if hit.filed.card.type != "session"), count))
+
+
+def session_card(index: Index, session: str) -> Filed | None:
+    cards = (filed for filed in index.catalog if filed.card.source == session)
+    return next((f for f in cards if f.card.type == "session" and is_current(index, f)), None)
+
+
+def for_the_model(index: Index, turns: Sequence[Logged]) -> list[Filed]:
+    said = [logged.turn.text for logged in turns if logged.turn.kind in ("user", "assistant")]
+    hits = [hit for text in said for hit in nearest(index, text, _PER_TURN)]
+    cards = dict.fromkeys(hit.filed for hit in sorted(hits, key=lambda hit: -hit.odds))
+    earlier = (session_card(index, session) for session in {logged.session for logged in turns})
+    return [*filter(None, earlier), *islice(cards, _MOST_SHOWN)]
+
+
+def relate(
+    index: Index, card: Card, claimed: Relation, *, personal: bool
+) -> tuple[Relation, Filed | None]:
+    """How a card stands to those there are. `claimed` is what its own wording suggests."""
+    new = statement_of(card)
+    body = Statement.of(card.body)
+    hits = [
+        hit
+        for hit in nearest(index, card.text, _CANDIDATES)
+        if hit.filed.shelf.is_personal == personal
+        and hit.filed.card.scope in ("", card.scope)
+        and len(hit.filed.card.body) < _LONGEST_STATEMENT
+    ]
+    olds = [statement_of(hit.filed.card) for hit in hits]
+    if claimed in ("new", "repeats", "replaces"):
+        for hit, old in zip(hits, olds, strict=True):
+            if compare(body, old) == "same":
+                return "repeats", hit.filed
+        for hit in hits:
+            likeness = compare(body, Statement.of(hit.filed.card.body))
+            if likeness == "differs" or (likeness == "adds" and not hit.filed.card.is_protected):
+                return "replaces", hit.filed
+    if claimed in ("replaces", "doubts", "closes"):
+        for hit, old in zip(hits, olds, strict=True):
+            if (hit.filed.card.type == "todo") == (claimed == "closes") and _same_subject(
+                new, old, hit
+            ):
+                return claimed, hit.filed
+    return "new", None
+
+
+def _same_subject(new: Statement, old: Statement, hit: ranking.Hit) -> bool:
+    if new.names and old.names and not new.names & old.names and not old.topic & new.denied:
+        return False
+    overlapping = len(new.words & old.words) > 1 and new.overlap(old) >= _LEAST_OVERLAP
+    return overlapping or hit.score >= 0.5

@@ -1,0 +1,44 @@
+"""The `api` distiller's call: the Messages API, at any ANTHROPIC_BASE_URL."""
+
+import os
+
+import anthropic
+
+from claude_mem_hooks.distill.model.calls import ModelError, Question, Usage, http_error
+from claude_mem_hooks.state.accounts import KEYS
+
+
+def call(question: Question, usage: Usage) -> str:
+    api_key, auth_token = (os.environ.get(name) or None for name in KEYS)
+    # Without either, the SDK would look for profiles, and bill an account that nobody chose.
+    if not api_key and not auth_token:
+        raise ModelError("the session had no ANTHROPIC_API_KEY", "rejected")
+    try:
+        with anthropic.Anthropic(api_key=api_key, auth_token=auth_token, max_retries=0) as client:
+            message = client.messages.create(
+                model=question.model,
+                max_tokens=question.max_tokens,
+                system=question.system,
+                messages=[{"role": "user", "content": question.prompt}],
+                output_config={"format": {"type": "json_schema", "schema": question.schema}},
+                timeout=question.seconds,
+            )
+    except anthropic.APIStatusError as error:
+        raise http_error(error.status_code, error.message) from None
+    except anthropic.APITimeoutError:
+        raise ModelError("the model did not answer in time", "timeout") from None
+    except anthropic.APIConnectionError:
+        raise ModelError("the endpoint could not be reached", "outage") from None
+    except (anthropic.AnthropicError, ValueError):
+        message = None
+    # The SDK does not validate, and a proxy's login page comes with status 200.
+    if not isinstance(message, anthropic.types.Message) or message.content is None:
+        raise ModelError("the endpoint did not answer as the Messages API does", "outage")
+    if counted := message.usage:
+        cached = (counted.cache_read_input_tokens or 0) + (counted.cache_creation_input_tokens or 0)
+        usage.read, usage.written = (counted.input_tokens or 0) + cached, counted.output_tokens or 0
+    if message.stop_reason == "model_context_window_exceeded":
+        raise http_error(413, "")
+    if message.stop_reason != "end_turn":
+        raise ModelError(f"the model stopped early ({message.stop_reason})", "reply")
+    return "".join(block.text for block in message.content if block.type == "text")

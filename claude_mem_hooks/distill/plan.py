@@ -1,0 +1,78 @@
+"""The changes that a job makes. A plan is saved first, and applying it twice does no harm."""
+
+import msgspec
+
+from claude_mem_hooks import files, git
+from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.shelf import ShelfKind
+from claude_mem_hooks.state import notices, sessions
+from claude_mem_hooks.workspace import Workspace
+
+
+class Write(msgspec.Struct):
+    shelf: ShelfKind
+    name: str
+    text: str
+
+
+class Removal(msgspec.Struct):
+    shelf: ShelfKind
+    name: str
+
+
+class Outcome(msgspec.Struct):
+    summary: str
+    branch: str = ""
+    handoff: str = ""
+
+
+class Plan(msgspec.Struct):
+    writes: list[Write] = []
+    removals: list[Removal] = []
+    repeats: list[str] = []
+    doubts: list[str] = []
+    clashes: int = 0
+    outcomes: dict[str, Outcome] = {}  # by session
+    stands_in: bool = False
+
+
+def is_replaceable(workspace: Workspace, filed: Filed) -> bool:
+    """Uncommitted, and still byte for byte what we wrote."""
+    return _is_ours(workspace, Removal(filed.shelf.kind, filed.name))
+
+
+def _is_ours(workspace: Workspace, removal: Removal) -> bool:
+    shelf, checkout = workspace.shelves[removal.shelf], workspace.require_checkout()
+    path = shelf.root / removal.name
+    written = workspace.marks.of(shelf.id_of(removal.name)).written
+    if not path.is_file() or files.digest(path.read_bytes()) != written:
+        return False
+    return not (shelf.in_repo and checkout.git_dir and git.may_track(checkout.root, path))
+
+
+def change_files(workspace: Workspace, plan: Plan) -> None:
+    for write in plan.writes:
+        shelf = workspace.shelves[write.shelf]
+        if not (shelf.root / write.name).exists():
+            shelf.write(write.name, write.text)
+    for removal in plan.removals:
+        if _is_ours(workspace, removal):
+            (workspace.shelves[removal.shelf].root / removal.name).unlink()
+
+
+def change_state(workspace: Workspace, plan: Plan) -> None:
+    """Counts go up here, so call it in the transaction that ends the job."""
+    db, marks, project = workspace.db, workspace.marks, workspace.project.id
+    for write in plan.writes:
+        marks.wrote(workspace.shelves[write.shelf].id_of(write.name), files.digest(write.text))
+    for card in plan.repeats:
+        marks.repeated(card)
+    for card in plan.doubts:
+        marks.doubted(card)
+    for session, outcome in plan.outcomes.items():
+        sessions.update(db, project, session, outcome=outcome.summary)
+        if outcome.handoff:
+            sessions.update(db, project, session, branch=outcome.branch, handoff=outcome.handoff)
+    if plan.clashes:
+        text = "a session contradicts a hand-written or pinned card; see `cmh review`"
+        notices.post(db, project, "clash", text)

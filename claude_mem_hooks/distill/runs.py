@@ -1,0 +1,134 @@
+"""Distilling on the user's command, in this process and with its key."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from claude_mem_hooks import git, paths
+from claude_mem_hooks.checkout import Checkout, find
+from claude_mem_hooks.distill import intake, obstacles, prompt
+from claude_mem_hooks.distill.worker import Worker
+from claude_mem_hooks.distill.worth import why_not_worth
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.recall.passages import count_tokens
+from claude_mem_hooks.state import accounts, jobs, projects, sessions
+from claude_mem_hooks.state.sessions import Session
+from claude_mem_hooks.transcripts.log import Log, Logged
+from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
+from claude_mem_hooks.workspace import Workspace
+
+_SESSIONS_AT_ONCE = 4  # few, so that stopping leaves little queued
+_FOLDER_NAME_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Past:
+    path: Path
+    tokens: int  # about what a model would read
+
+
+def main_of(workspace: Workspace) -> Workspace:
+    """The workspace that jobs run in. Raises when something would hold them up."""
+    workspace.require_checkout()
+    workspace.register()
+    main = obstacles.main_workspace(workspace.home, workspace.project.id) or workspace
+    if obstacle := obstacles.to_distilling(main):
+        raise CmhError(f"nothing can be distilled while {obstacle}")
+    return main
+
+
+def distil_files(workspace: Workspace, files: Sequence[Path], *, force: bool) -> Iterator[Session]:
+    """Yields each session once it is done."""
+    for path in files:
+        if not path.is_file():
+            raise CmhError(f"{path} is not a file")
+    main = main_of(workspace)
+    account = accounts.fingerprint(main.db, os.environ)
+    worker = Worker(main, account, force=force)
+    for start in range(0, len(files), _SESSIONS_AT_ONCE):
+        group = [
+            _enrol(workspace, path, account) for path in files[start : start + _SESSIONS_AT_ONCE]
+        ]
+        worker.run(group)
+        yield from filter(None, (sessions.get(main.db, s.project, s.id) for s in group))
+
+
+def _enrol(workspace: Workspace, path: Path, account: str) -> Session:
+    transcript = read_transcript(path)
+    if (
+        transcript.size
+        and not transcript.records
+        and not path.read_bytes().lstrip().startswith(b"{")
+    ):
+        raise CmhError(f"{path} is not a Claude Code transcript")
+    db, project, here = workspace.db, workspace.project.id, workspace.require_checkout()
+    ran_in = find(transcript.cwd) if transcript.cwd else None
+    root = ran_in.root if ran_in and ran_in.identity == here.identity else here.root
+    known = sessions.get(db, project, transcript.session_id)
+    patterns = known.patterns if known else "[]"
+    place = str(path.resolve()), str(root)
+    session = Session(
+        project, transcript.session_id, *place, account, patterns, path.stat().st_mtime
+    )
+    sessions.record(db, session)
+    jobs.hand_over(db, project, account, session.id)
+    return sessions.get(db, project, session.id) or session
+
+
+def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
+    """Make all that is queued due now. `force` also queues what was found not worth it."""
+    db, project = workspace.db, workspace.project.id
+    if force:
+        passed_over = "project = ? AND (due > 0 OR outcome LIKE 'no card%')"
+        for session in sessions.where(db, passed_over, project):
+            intake.log_session(workspace, session)
+            intake.make_jobs(workspace, [session], force=True)
+    if this_key:
+        jobs.hand_over(db, project, accounts.fingerprint(db, os.environ))
+    jobs.retry_now(db, project)
+
+
+def history(workspace: Workspace) -> list[Past]:
+    """This project's transcripts with turns that are worth distilling and are not, oldest first."""
+    checkout, log = workspace.require_checkout(), Log(workspace.db, workspace.project.id)
+    overhead, found = count_tokens(prompt.system(workspace.settings)), []
+    running = {session.id for session in sessions.still_open(workspace.db)}
+    for path in sorted(_candidates(checkout), key=lambda path: path.stat().st_mtime):
+        transcript = read_transcript(path)
+        if transcript.session_id in running or not _ran_in(checkout, transcript):
+            continue
+        waiting = [logged.turn for logged in log.undistilled(transcript.session_id)]
+        turns = waiting + [turn for turn in log.unseen(transcript.turns) if not turn.rewound]
+        if turns and not why_not_worth(turns):
+            text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
+            found.append(
+                Past(path, count_tokens(text) + overhead * (1 + len(text) // intake.JOB_CHARACTERS))
+            )
+    return found
+
+
+def _candidates(checkout: Checkout) -> set[Path]:
+    listed = git.ask(checkout.root, "worktree", "list", "--porcelain") or ""
+    roots = {str(checkout.root), *re.findall(r"^worktree (.*)", listed, re.MULTILINE)}
+    names = {re.sub(r"[^A-Za-z0-9]", "-", root)[:_FOLDER_NAME_LENGTH] for root in roots}
+    folder = paths.claude_folder() / "projects"
+    return {path for name in names for path in folder.glob(f"{name}*/*.jsonl") if path.is_file()}
+
+
+def _ran_in(checkout: Checkout, transcript: Transcript) -> bool:
+    """Different projects can share a transcript folder, so the records decide."""
+    ran_in = find(transcript.cwd) if transcript.cwd else None
+    return ran_in is not None and ran_in.identity == checkout.identity
+
+
+def set_paused(workspace: Workspace, paused: bool) -> None:
+    """What was said before a pause is logged, and what is said during it never is."""
+    workspace.require_checkout()
+    workspace.register()
+    if obstacle := obstacles.to_logging(workspace):
+        raise CmhError(obstacle)
+    for session in sessions.unfinished(workspace.db, workspace.project.id):
+        intake.log_session(workspace, session)
+    projects.set_paused(workspace.db, workspace.project.id, paused)

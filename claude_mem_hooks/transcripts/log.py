@@ -1,0 +1,86 @@
+"""The redacted session log. It is also the cursor: a turn with a job is never distilled again."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from claude_mem_hooks.state.database import Database
+from claude_mem_hooks.transcripts.turn import Turn
+
+_SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Logged:
+    position: int
+    session: str
+    turn: Turn
+
+
+class Log:
+    def __init__(self, db: Database, project: str) -> None:
+        self._db, self._project = db, project
+
+    def unseen(self, turns: Iterable[Turn]) -> list[Turn]:
+        sql = "SELECT 1 FROM turns WHERE project = ? AND id = ?"
+        return [turn for turn in turns if not self._db.value(sql, self._project, turn.id)]
+
+    def append(self, session: str, turns: Iterable[Turn]) -> None:
+        self._insert(session, ((t.id, None, msgspec.json.encode(t).decode()) for t in turns))
+
+    def skip(self, session: str, turns: Iterable[Turn]) -> None:
+        """Move the cursor past turns without keeping their text."""
+        self._insert(session, ((turn.id, _SKIPPED, None) for turn in turns))
+
+    def withdraw(self, turns: Iterable[Turn]) -> None:
+        """Keep turns that were taken back from being distilled."""
+        sql = "UPDATE turns SET job = ? WHERE project = ? AND id = ? AND job IS NULL"
+        self._db.run_many(sql, ((_SKIPPED, self._project, turn.id) for turn in turns))
+
+    def _insert(self, session: str, rows: Iterable[tuple[str, str | None, str | None]]) -> None:
+        now = time.time()
+        self._db.run_many(
+            "INSERT OR IGNORE INTO turns (project, session, logged, id, job, turn)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            [(self._project, session, now, *row) for row in rows],
+        )
+
+    def assign(self, job: str, turns: Iterable[Logged]) -> None:
+        sql = "UPDATE turns SET job = ? WHERE position = ?"
+        self._db.run_many(sql, ((job, logged.position) for logged in turns))
+
+    def of_session(self, session: str) -> list[Logged]:
+        return self._select("project = ? AND session = ?", self._project, session)
+
+    def undistilled(self, session: str) -> list[Logged]:
+        return self._select("project = ? AND session = ? AND +job IS NULL", self._project, session)
+
+    def of_job(self, job: str) -> list[Logged]:
+        return self._select("job = ?", job)
+
+    def every(self) -> list[Logged]:
+        return self._select("project = ?", self._project)
+
+    def _select(self, condition: str, *parameters: object) -> list[Logged]:
+        sql = f"SELECT position, session, turn FROM turns WHERE {condition} AND turn IS NOT NULL"
+        rows = self._db.run(f"{sql} ORDER BY position", *parameters)
+        return [
+            Logged(n, session, msgspec.json.decode(turn, type=Turn)) for n, session, turn in rows
+        ]
+
+    def drop_empty_jobs(self) -> None:
+        self._db.run(
+            "DELETE FROM jobs WHERE project = ? AND plan = '' AND NOT EXISTS"
+            " (SELECT 1 FROM turns WHERE job = jobs.id AND turn IS NOT NULL)",
+            self._project,
+        )
+
+    def erase(self, condition: str, *parameters: object) -> int:
+        """Remove the text of turns. Their ids stay, so they are not read again."""
+        return self._db.run(
+            "UPDATE turns SET turn = NULL, job = coalesce(job, ?)"
+            f" WHERE project = ? AND turn IS NOT NULL AND {condition}",
+            *(_SKIPPED, self._project, *parameters),
+        ).rowcount
