@@ -1,0 +1,1 @@
+"""What a user's command does to memory: look, add, change, review and forget."""

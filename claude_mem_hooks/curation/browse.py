@@ -1,0 +1,154 @@
+"""Looking at cards."""
+
+import difflib
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from claude_mem_hooks import dates, views
+from claude_mem_hooks.cards import lifecycle
+from claude_mem_hooks.cards.catalog import Catalog, Filed
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.recall.ranking import Hit
+from claude_mem_hooks.state import jobs, spending
+from claude_mem_hooks.state.marks import Mark
+from claude_mem_hooks.workspace import Workspace
+
+_MOST_NEIGHBOURS = 20
+_UNMARKED = Mark()
+
+
+class Browser:
+    def __init__(self, workspace: Workspace, catalog: Catalog) -> None:
+        self._workspace, self._catalog = workspace, catalog
+        self._settings, self._now = workspace.settings, time.time()
+
+    def find(self, name: str) -> Filed:
+        """A card by its id or its path, or by an ending of its id that no other has."""
+        stem = name.removesuffix(".md")
+        if filed := self._catalog.get(stem) or self._catalog.get(stem.removeprefix(".memory/")):
+            return filed
+        if os.path.isabs(name):
+            found = [f for f in self._catalog if name.endswith(f.name) and str(f.path) == name]
+        else:
+            endings = tuple(f"{mark}{stem}" for mark in "/:-")
+            found = [filed for filed in self._catalog if stem and filed.id.endswith(endings)]
+        if len(found) == 1:
+            return found[0]
+        ids = [filed.id for filed in found[:5]] or difflib.get_close_matches(
+            stem, [filed.id for filed in self._catalog][:2000], 3
+        )
+        problem = f"`{name}` fits several cards" if found else f"no card `{name}`"
+        raise CmhError(problem + (f"; did you mean {', '.join(ids)}?" if ids else ""))
+
+    def status(self, filed: Filed, mark: Mark) -> views.Status:
+        standing = self._catalog.standing(filed, self._now)
+        fresh = lifecycle.freshness(filed, mark, self._now, self._settings.half_life_days)
+        return "fading" if standing == "active" and fresh < lifecycle.FADING_BELOW else standing
+
+    def describe(self, filed: Filed, hit: Hit | None = None) -> views.CardInfo:
+        card, mark = filed.card, self._workspace.marks.of(filed.id)
+        evidence = hit.evidence if hit else None
+        return views.CardInfo(
+            id=filed.id,
+            path=str(filed.path).encode(errors="backslashreplace").decode(),
+            title=card.headline,
+            text=card.text,
+            type=card.type,
+            status=self.status(filed, mark),
+            shelf=filed.shelf.kind,
+            bucket=filed.bucket,
+            date=dates.iso(filed.date),
+            tags=filed.tags,
+            files=list(card.files),
+            entities=list(card.entities),
+            importance=card.importance,
+            confidence=round(lifecycle.confidence(filed, mark), 2),
+            pinned=card.pinned,
+            muted=bool(mark.muted),
+            source=card.source,
+            recalls=mark.recalls,
+            score=round(hit.score, 4) if hit and evidence else None,
+            evidence=msgspec.structs.asdict(evidence) if evidence else None,
+        )
+
+    def select(self, wanted: views.Filter) -> list[Filed]:
+        """Newest first."""
+        since = dates.parse_moment(wanted.since) if wanted.since else 0
+        tag, bucket, entity = map(self._spellings, (wanted.tag, wanted.bucket, wanted.entity))
+        marks = self._workspace.marks.every()
+        statuses = {"": ("active", "fading"), "all": ()}.get(wanted.status, (wanted.status,))
+        found = [
+            filed
+            for filed in self._catalog
+            if filed.date >= since
+            and wanted.type in ("", filed.card.type)
+            and filed.card.source.startswith(wanted.source)
+            and (not tag or not tag.isdisjoint(map(str.casefold, filed.tags)))
+            and (not bucket or filed.bucket.casefold() in bucket)
+            and (not entity or not entity.isdisjoint(_things(filed)))
+            and (not statuses or self.status(filed, marks.get(filed.id, _UNMARKED)) in statuses)
+        ]
+        return sorted(found, key=lambda filed: (filed.date, filed.id), reverse=True)
+
+    def _spellings(self, name: str) -> set[str]:
+        return set(map(str.casefold, self._settings.names_of(name))) if name else set()
+
+    def neighbours(self, filed: Filed) -> list[views.Neighbour]:
+        found = {
+            other.id: (relation, other) for relation, other in reversed([*self._related(filed)])
+        }
+        found.pop(filed.id, None)
+        nearest = list(reversed(found.values()))[:_MOST_NEIGHBOURS]
+        return [views.Neighbour(how, other.id, other.card.headline) for how, other in nearest]
+
+    def _related(self, filed: Filed) -> Iterator[tuple[str, Filed]]:
+        catalog, card = self._catalog, filed.card
+        if successor := catalog.successor(filed):
+            yield "superseded by", successor
+        rivals = [*filter(None, map(catalog.get, card.supersedes))]
+        for other in *rivals, *catalog.on_subject(card.key, card.scope):
+            if filed in catalog.challengers(other):
+                yield "supersedes", other
+        links = set(card.links)
+        entities = {name for entity in card.entities for name in self._spellings(entity)}
+        sharing = []
+        for other in catalog:
+            if links and not links.isdisjoint(other.link_names):
+                yield "links to", other
+            if "[[" in other.card.body and not filed.link_names.isdisjoint(other.card.links):
+                yield "linked from", other
+            if entities and (
+                shared := [e for e in other.card.entities if e.casefold() in entities]
+            ):
+                sharing.append((f"shares {shared[0]}", other))
+        yield from sharing
+
+    def stats(self) -> views.Stats:
+        db, project = self._workspace.db, self._workspace.project.id
+        marks, cards = self._workspace.marks.every(), list(self._catalog)
+        states = Counter(job.state for job in jobs.where(db, "project = ?", project))
+        read, written = spending.since(db, self._now - 29 * dates.DAY)
+        return views.Stats(
+            cards=len(cards),
+            by_status=Counter(self.status(f, marks.get(f.id, _UNMARKED)) for f in cards),
+            by_type=Counter(filed.card.type for filed in cards),
+            by_shelf=Counter(filed.shelf.kind for filed in cards),
+            recalls=sum(mark.recalls for mark in marks.values()),
+            sessions=db.value("SELECT count(*) FROM sessions WHERE project = ?", project),
+            queued_jobs=states["queued"] + states["waiting"],
+            failed_jobs=states["failed"],
+            distiller=self._settings.distiller or "local",
+            tokens_today=sum(spending.since(db, self._now)),
+            daily_token_limit=self._settings.token_limit,
+            input_tokens_30_days=read,
+            output_tokens_30_days=written,
+        )
+
+
+def _things(filed: Filed) -> Iterator[str]:
+    card = filed.card
+    return map(str.casefold, [*card.entities, *card.files, *card.links])

@@ -1,0 +1,63 @@
+"""Scoring recall on a user's own labelled prompts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import msgspec
+
+from claude_mem_hooks import files
+from claude_mem_hooks.curation.browse import Browser
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.recall import query
+from claude_mem_hooks.recall.recaller import Recaller
+
+_THRESHOLDS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+class Label(msgspec.Struct):
+    query: str
+    relevant: list[str]
+
+
+class TradeOff(msgspec.Struct):
+    """Percentages; None where the labels hold no such case."""
+
+    threshold: float
+    delivered: float | None
+    precision: float | None
+    false_injection: float | None
+
+
+def read_labels(path: Path) -> list[Label]:
+    labels = []
+    for number, line in enumerate(files.decode(path.read_bytes()).split("\n"), 1):
+        try:
+            labels += [msgspec.json.decode(line, type=Label)] if line.strip() else []
+        except msgspec.DecodeError as error:
+            raise CmhError(f"{path}: line {number}: {error}") from None
+    if not labels:
+        raise CmhError(f"{path} holds no labelled prompt")
+    return labels
+
+
+def trade_off(recaller: Recaller, labels: Sequence[Label]) -> list[TradeOff]:
+    browser = Browser(recaller.workspace, recaller.index.catalog)
+    wanted = [{browser.find(name).id for name in label.relevant} for label in labels]
+    queries = [query.parse(label.query) for label in labels]
+    candidates = [recaller.candidates(parsed, "") for parsed in queries]
+    rows = []
+    for threshold in sorted({*_THRESHOLDS, recaller.settings.recall_threshold}):
+        delivered, precise, false = [], [], []
+        for parsed, found, relevant in zip(queries, candidates, wanted, strict=True):
+            chosen = [hit.filed.id for hit in recaller.select(parsed, *found, threshold)[0]]
+            precise += [card in relevant for card in chosen]
+            if relevant:
+                delivered.append(not relevant.isdisjoint(chosen))
+            else:
+                false.append(bool(chosen))
+        shares = (
+            round(100 * fmean(marks), 1) if marks else None for marks in (delivered, precise, false)
+        )
+        rows.append(TradeOff(threshold, *shares))
+    return rows

@@ -1,0 +1,27 @@
+"""Creating a project's `.memory/`."""
+
+from pathlib import Path
+
+from claude_mem_hooks import files
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.paths import MEMORY_FOLDER
+
+_STARTERS = {
+    ".gitignore": f"{files.TEMPORARY_PREFIX}*\n",
+    "README.md": """\
+# Project memory
+
+Every other Markdown file here is a card: one decision, rule or lesson that claude-mem-hooks gives
+to Claude Code when a prompt needs it. Add, edit and delete cards by hand; commit them like code.
+""",
+}
+
+
+def create_memory_folder(root: Path) -> None:
+    folder = root / MEMORY_FOLDER
+    if folder.is_symlink() or folder.is_file():
+        raise CmhError(f"{folder} must be a real folder, not a link or a file")
+    # A README that the team deleted stays away.
+    for name in [".gitignore"] if folder.is_dir() else _STARTERS:
+        if not (folder / name).exists():
+            files.write_atomically(folder / name, _STARTERS[name])

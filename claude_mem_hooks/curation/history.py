@@ -1,0 +1,70 @@
+"""Looking at what happened: recent prompts, sessions and their logs."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from claude_mem_hooks import dates, views
+from claude_mem_hooks.recall import passages
+from claude_mem_hooks.recall.terms import weighted_terms
+from claude_mem_hooks.state import jobs, prompts, sessions
+from claude_mem_hooks.transcripts.log import Log, Logged
+from claude_mem_hooks.workspace import Workspace
+
+_PASSAGE_TOKENS = 120
+
+
+def why(workspace: Workspace, count: int) -> views.Why:
+    db, project = workspace.db, workspace.project.id
+    explained = [
+        views.Explanation(
+            session, dates.iso(at), excerpt, msgspec.json.decode(verdicts, type=list[views.Verdict])
+        )
+        for session, at, excerpt, verdicts in prompts.latest(db, project, count)
+    ]
+    recent = sessions.where(db, "project = ? ORDER BY seen DESC LIMIT ?", project, count)
+    outcomes = [
+        views.SessionOutcome(s.id, dates.iso(s.seen), _outcome(workspace, s)) for s in recent
+    ]
+    return views.Why(workspace.settings.recall_threshold, explained, outcomes)
+
+
+def _outcome(workspace: Workspace, session: sessions.Session) -> str:
+    condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
+    if unfinished := jobs.where(workspace.db, condition, session.project, session.id):
+        return ": ".join(filter(None, [unfinished[0].state, unfinished[0].error]))
+    if session.due:
+        return "queued"
+    return session.outcome or ("still open" if session.pid else "no card: nothing was logged")
+
+
+def search_logs(
+    workspace: Workspace, query: str, limit: int, session: str = ""
+) -> list[views.Passage]:
+    log = Log(workspace.db, workspace.project.id)
+    return _best_passages(log.of_session(session) if session else log.every(), query, limit)
+
+
+def _best_passages(turns: Sequence[Logged], query: str, limit: int) -> list[views.Passage]:
+    from rank_bm25 import BM25Plus
+
+    texts = [(logged, f"{logged.turn.text}\n{logged.turn.error}".strip()) for logged in turns]
+    pieces = [
+        (logged, text[start:end].strip())
+        for logged, text in texts
+        for start, end in passages.split(text, _PASSAGE_TOKENS)
+    ]
+    wanted = list(dict(weighted_terms(query)))
+    corpus = [[term for term, _ in weighted_terms(text)] for _, text in pieces]
+    if not any(corpus):
+        return []
+    # BM25Okapi gives the words of a log with one or two passages no weight; this variant does.
+    scores = BM25Plus(corpus, delta=0).get_scores(wanted)
+    best = [place for place in scores.argsort()[::-1][:limit] if scores[place] > 0]
+    return [
+        views.Passage(
+            logged.session, logged.turn.at, logged.turn.kind, text, round(float(scores[place]), 2)
+        )
+        for place in best
+        for logged, text in [pieces[place]]
+    ]
