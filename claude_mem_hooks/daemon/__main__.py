@@ -1,0 +1,33 @@
+"""The daemon's entry point. It is handed its lock and its listening socket by `launch`."""
+
+import gc
+import os
+import socket
+import sys
+import threading
+
+
+def main(lock: int, listener: int) -> None:
+    os.ftruncate(lock, 0)
+    os.write(lock, str(os.getpid()).encode())  # first of all, so that `daemon stop` finds it
+    sys.setswitchinterval(0.001)  # a prompt must not wait long behind background threads
+    gc.disable()
+    from claude_mem_hooks.daemon import errors
+
+    threading.excepthook = lambda failure: errors.record(failure.exc_value or Exception())
+    try:
+        from claude_mem_hooks.daemon.server import Server
+
+        server = Server(lock, socket.socket(fileno=listener))
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+        server.run()
+    except Exception as error:  # noqa: BLE001
+        errors.record(error)
+    finally:
+        os._exit(0)  # without waiting for background threads
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

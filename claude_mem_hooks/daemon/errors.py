@@ -1,0 +1,36 @@
+"""Faults in processes that nobody watches."""
+
+import contextlib
+import sqlite3
+import time
+import traceback
+from pathlib import Path
+
+from claude_mem_hooks import dates, files, paths, settings
+from claude_mem_hooks.errors import CmhError
+
+_MOST_BYTES = 200_000
+
+
+def log_path() -> Path:
+    return paths.state_folder() / "errors.log"
+
+
+def record(error: BaseException) -> str:
+    """Log a fault, and return a line about it for the user.
+
+    An unexpected error's message may quote anything, so the log has just its type and its place.
+    """
+    cause = type(error).__name__
+    if isinstance(error, CmhError | sqlite3.Error | OSError):
+        from claude_mem_hooks.redaction import redact
+
+        with contextlib.suppress(CmhError):
+            cause = redact(str(error), settings.load().settings.redact_patterns)
+    entry = f"{dates.iso(time.time())} {cause}\n{''.join(traceback.format_tb(error.__traceback__))}"
+    with contextlib.suppress(OSError):
+        path = files.private_folder(log_path().parent) / log_path().name
+        is_full = path.exists() and path.stat().st_size > _MOST_BYTES
+        with path.open("w" if is_full else "a", encoding="utf-8", errors="replace") as log:
+            log.write(entry)
+    return f"{cause} (see {log_path()})"

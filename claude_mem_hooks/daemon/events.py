@@ -1,0 +1,160 @@
+"""What each hook event is answered with."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from claude_mem_hooks import checkout
+from claude_mem_hooks.daemon import health
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.recall import brief, drift, injection, query
+from claude_mem_hooks.state import prompts
+from claude_mem_hooks.text import printable, shorten
+from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
+from claude_mem_hooks.transcripts.speech import is_machine_prompt
+from claude_mem_hooks.views import Recollection
+
+# With no subject of its own, such a prompt is about what has just gone wrong.
+_FIX_IT = re.compile(
+    r"\b(?:fix|why|debug|solve)\b|修|为什么|為什麼|为啥|怎么回事|怎麼回事|解决|解決", re.I
+)
+_ERROR_CHARACTERS = 20_000
+
+
+class ToolInput(msgspec.Struct):
+    file_path: str = ""
+    notebook_path: str = ""
+
+
+class ContextWindow(msgspec.Struct):
+    context_window_size: int = 0
+
+
+class Payload(msgspec.Struct):
+    hook_event_name: str = ""
+    session_id: str = ""
+    transcript_path: str | None = None
+    cwd: str = ""
+    agent_id: str = ""
+    source: str = ""
+    prompt: str = ""
+    error: str = ""
+    is_interrupt: bool | None = None
+    model: object = None
+    tool_input: ToolInput | None = None
+    context_window: ContextWindow | None = None
+
+
+@dataclass
+class Answer:
+    recollection: Recollection = field(default_factory=Recollection)
+    message: str = ""
+    delivered: Callable[[], object] = lambda: None
+
+
+class Event:
+    def __init__(self, memory: Memory, payload: Payload) -> None:
+        self.memory, self.workspace, self.payload = memory, memory.workspace, payload
+
+    def start(self) -> Answer:
+        notes = self._working_memory() if self.payload.source == "compact" else []
+        if self.payload.source in ("compact", "clear"):
+            prompts.start_afresh(self.workspace.db, self.payload.session_id)
+        with self.memory.recaller() as recaller:
+            if self.payload.source in ("startup", "clear"):
+                stopped = brief.handoff(self.workspace, recaller.now)
+                notes = [injection.note_block("where work stopped", stopped)] if stopped else []
+            given = self._given()
+            hits = [h for h in brief.cards(recaller, self._folder()) if h.filed.id not in given]
+            recollection = self.memory.present(recaller, hits, notes)
+        return Answer(recollection, *health.line(self.workspace))
+
+    def prompt(self) -> Answer:
+        prompt = self.payload.prompt
+        if not prompt.strip() or is_machine_prompt(prompt):
+            return Answer()
+        recollection = self._recall(self._with_its_subject(prompt))
+        return self._announce(recollection, lambda: self._explain(recollection))
+
+    def file(self) -> Answer:
+        named = self.payload.tool_input or ToolInput()
+        given_path = Path(self.payload.cwd, named.file_path or named.notebook_path)
+        path = (
+            self.workspace.checkout.relative(str(given_path)) if self.workspace.checkout else None
+        )
+        if not path:
+            return Answer()
+        with self.memory.recaller(by_meaning=False) as recaller:
+            names = [path, *drift.Drift(self.workspace).former_names(path)]
+            return self._announce(
+                self.memory.present(recaller, recaller.citing(names, self._given()))
+            )
+
+    def failure(self) -> Answer:
+        if self.payload.is_interrupt:
+            return Answer()
+        output = re.sub(r"\AExit code \d+\n?", "", self.payload.error)[-_ERROR_CHARACTERS:]
+        with self.memory.recaller(by_meaning=False) as recaller:
+            hits, _ = recaller.choose(query.parse_output(output), self._folder(), self._given())
+            # Nobody asked, so only a card that knows this very error is worth the interruption.
+            known = [hit for hit in hits if hit.knows_the_error]
+            return self._announce(self.memory.present(recaller, known))
+
+    def subagent(self) -> Answer:
+        with self.memory.recaller(by_meaning=False) as recaller:
+            given = self._given()
+            hits = [
+                h for h in brief.for_subagent(recaller, self._folder()) if h.filed.id not in given
+            ]
+            return Answer(self.memory.present(recaller, hits))
+
+    def _recall(self, prompt: str) -> Recollection:
+        return self.memory.preview(prompt, folder=self._folder(), given=self._given())
+
+    def _given(self) -> set[str]:
+        return prompts.given(self.workspace.db, self.payload.session_id, self.payload.agent_id)
+
+    def _folder(self) -> str:
+        found: checkout.Checkout | None = self.workspace.checkout
+        return (found.relative(self.payload.cwd) if found else "") or ""
+
+    def _with_its_subject(self, prompt: str) -> str:
+        if len(prompt) > 80 or not _FIX_IT.search(prompt) or query.parse(prompt).has_topic:
+            return prompt
+        turns = read_tail(Path(self.payload.transcript_path or "")).turns
+        if turns and turns[-1].kind == "user":  # this very prompt
+            turns = turns[:-1]
+        asked = max((n for n, turn in enumerate(turns) if turn.kind == "user"), default=0)
+        commands = [turn for turn in turns[asked:] if turn.kind == "command"]
+        if commands and commands[-1].failed:
+            return f"{prompt}\n```\n{commands[-1].error}\n```"
+        return turns[-1].text[-400:] if turns and turns[-1].kind == "assistant" else prompt
+
+    def _announce(
+        self, recollection: Recollection, delivered: Callable[[], object] = lambda: None
+    ) -> Answer:
+        titles = " · ".join(shorten(printable(card.title), 40) for card in recollection.cards)
+        wanted = titles and self.workspace.settings.announce
+        return Answer(recollection, f"Memory: {titles}" if wanted else "", delivered)
+
+    def _explain(self, recollection: Recollection) -> None:
+        """Keep the verdicts for `cmh why`; the prompt's words only where sessions are logged."""
+        project, loaded = self.workspace.project, self.workspace.load_settings()
+        logged = project.capture and not project.paused and not loaded.unreadable
+        excerpt = shorten(self.workspace.redact(self.payload.prompt[:600]), 80) if logged else ""
+        verdicts = msgspec.json.encode(recollection.verdicts).decode()
+        prompts.record(self.workspace.db, project.id, self.payload.session_id, excerpt, verdicts)
+
+    def _working_memory(self) -> list[injection.Block]:
+        from claude_mem_hooks.distill import intake, progress
+
+        found, path = self.workspace.checkout, Path(self.payload.transcript_path or "")
+        if not found or not self.workspace.project.capture or not path.is_file():
+            return []
+        transcript = read_transcript(path)
+        recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
+        text = progress.working_memory(intake.clean(self.workspace, recent, found.root))
+        return [injection.note_block("this session before the compaction", text)] if text else []

@@ -1,0 +1,166 @@
+"""Watching open sessions, and starting a worker wherever there is work."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from claude_mem_hooks import system
+from claude_mem_hooks.checkout import find
+from claude_mem_hooks.daemon.launch import plain_environment, python_command
+from claude_mem_hooks.distill import obstacles
+from claude_mem_hooks.state import accounts, sessions
+from claude_mem_hooks.state.sessions import Session
+from claude_mem_hooks.transcripts.reader import read_tail
+from claude_mem_hooks.workspace import Home, Workspace
+
+IDLE_SESSION_SECONDS = 30 * 60
+_DEFAULT_WINDOW = 200_000
+_MOST_WORKERS = 4
+_MOST_CRASHES = 5
+
+Queue = tuple[str, str]  # a project and an account
+
+
+@dataclass
+class _Context:
+    window: int = _DEFAULT_WINDOW
+    transcript_size: int = 0
+    was_full: bool = False
+
+
+@dataclass
+class _Crashes:
+    count: int = 0
+    not_before: float = 0
+
+
+class Supervisor:
+    def __init__(self, home: Home) -> None:
+        self._home, self._db = home, home.db
+        self._lock = threading.RLock()
+        self._keys: dict[str, dict[str, str]] = {}  # by account; never on disk
+        self._contexts: dict[str, _Context] = {}  # by session
+        self._workers: dict[Queue, subprocess.Popen[bytes]] = {}
+        self._crashes: dict[Queue, _Crashes] = {}
+        self._stopped = False
+
+    def hold_key(self, environment: Mapping[str, str]) -> str:
+        account = accounts.fingerprint(self._db, environment)
+        self._keys[account] = self._keys.get(account, {}) | accounts.needed_from(environment)
+        return account
+
+    def note_window(self, session: str, tokens: int) -> None:
+        self._contexts.setdefault(session, _Context()).window = tokens
+
+    def try_again(self) -> None:
+        self._crashes.clear()
+
+    def tick(self) -> bool:
+        """Returns whether there is a session or a job to stay for."""
+        with self._lock:
+            still_open = [s for s in sessions.still_open(self._db) if self._check(s)]
+            self._contexts = {s.id: self._contexts.get(s.id, _Context()) for s in still_open}
+            waiting = self._dispatch()
+            return bool(still_open or waiting or self._workers)
+
+    def drain(self, project: str) -> None:
+        """Return when the project's work that can be done now is done."""
+        self.try_again()
+        while not self._stopped:
+            with self._lock:
+                self.tick()
+                running = [worker for queue, worker in self._workers.items() if queue[0] == project]
+            if not running:
+                return
+            running[0].wait()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            for worker in self._workers.values():
+                if worker.poll() is None:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(worker.pid, signal.SIGKILL)  # its job is safe at any point
+                worker.wait()
+
+    def _check(self, session: Session) -> bool:
+        """Queue the session if it has died, gone idle or filled up. Returns whether it lives."""
+        if system.process_start(session.pid) != session.pid_start:
+            sessions.queue(self._db, session, ended=True)
+            return False
+        with contextlib.suppress(OSError):
+            status = os.stat(session.transcript)
+            is_idle = time.time() - status.st_mtime > IDLE_SESSION_SECONDS
+            unread = status.st_size != session.read_size and not session.due
+            if self._just_filled(session, status.st_size) or (is_idle and unread):
+                sessions.queue(self._db, session, ended=False)
+        return True
+
+    def _just_filled(self, session: Session, size: int) -> bool:
+        context = self._contexts.setdefault(session.id, _Context())
+        if size == context.transcript_size:
+            return False
+        share = Workspace(self._home, find(session.root)).settings.compact_window
+        was_full, context.transcript_size = context.was_full, size
+        context.was_full = (
+            read_tail(Path(session.transcript)).context_tokens >= share * context.window
+        )
+        return context.was_full and not was_full
+
+    def _dispatch(self) -> bool:
+        """Start what is due. Returns whether more will be due later."""
+        self._reap()
+        now, later = time.time(), False
+        for queue, due_at in self._queues().items():
+            crashes = self._crashes.get(queue, _Crashes())
+            if queue in self._workers or crashes.count >= _MOST_CRASHES or self._stopped:
+                continue
+            if max(due_at, crashes.not_before) > now or len(self._workers) >= _MOST_WORKERS:
+                later = True
+            else:
+                self._start(queue)
+        return later
+
+    def _queues(self) -> dict[Queue, float]:
+        """Those with work that nothing stands in the way of, and when it is due."""
+        found: dict[Queue, float] = {}
+        rows = self._db.rows(
+            """SELECT project, account, 'session', 0 FROM sessions WHERE due > 0 UNION
+            SELECT project, account, state, min(not_before) FROM jobs WHERE state != 'failed'
+            GROUP BY 1, 2, 3"""
+        )
+        for project, account, kind, due_at in rows:
+            if kind == "waiting" and account not in self._keys:
+                continue
+            workspace = obstacles.main_workspace(self._home, project)
+            obstacle = obstacles.to_logging if kind == "session" else obstacles.to_distilling
+            if workspace and not obstacle(workspace):
+                found[project, account] = min(due_at, found.get((project, account), due_at))
+        return found
+
+    def _start(self, queue: Queue) -> None:
+        worker = self._workers[queue] = subprocess.Popen(
+            python_command("claude_mem_hooks.daemon.work", *queue),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=plain_environment() | self._keys.get(queue[1], {}),
+            start_new_session=True,
+        )
+        threading.Thread(target=worker.wait, daemon=True).start()  # leaves no zombie
+
+    def _reap(self) -> None:
+        for queue, worker in list(self._workers.items()):
+            if worker.returncode is None:
+                continue
+            del self._workers[queue]
+            crashes = self._crashes.pop(queue, _Crashes())
+            if worker.returncode:
+                self._crashes[queue] = _Crashes(crashes.count + 1, time.time() + 4**crashes.count)

@@ -1,0 +1,29 @@
+"""The weekly review, in a child: `python -m claude_mem_hooks.daemon.weekly ROOT`."""
+
+import json
+import os
+import sys
+
+from claude_mem_hooks import files
+from claude_mem_hooks.daemon import errors
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.state import notices
+from claude_mem_hooks.text import plural
+
+
+def prepare(memory: Memory) -> None:
+    """Tell the user once of each finding. It calls no model, so it costs nothing."""
+    db, project = memory.workspace.db, memory.workspace.project.id
+    found = {files.digest(f"{f.kind} {f.cards or f.text}") for f in memory.review(use_model=False)}
+    if found - set(json.loads(db.get(f"told of {project}") or "[]")):
+        text = f"`cmh review` has {plural(len(found), 'suggestion')}"
+        notices.post(db, project, "review", text)
+    db.put(f"told of {project}", json.dumps(sorted(found)))
+
+
+if __name__ == "__main__":
+    os.nice(10)
+    try:
+        prepare(Memory(sys.argv[1]))
+    except Exception as error:  # noqa: BLE001
+        errors.record(error)
