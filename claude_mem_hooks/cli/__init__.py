@@ -1,0 +1,49 @@
+"""The `cmh` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import io
+import sqlite3
+import sys
+
+import typer
+
+from claude_mem_hooks.cli import changing, distilling, listing, operating, setting_up
+from claude_mem_hooks.errors import CmhError
+
+app = typer.Typer(
+    help="A memory for Claude Code: Markdown cards in your repo, recalled on every prompt.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in setting_up.app, listing.app, changing.app, distilling.app, operating.app:
+    app.add_typer(commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("claude-mem-hooks"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (CmhError, OSError) as error:
+        sys.exit(f"cmh: {error}")
+    except sqlite3.Error as error:
+        sys.exit(f"cmh: the state database cannot be used ({error}); see docs/troubleshooting.md")

@@ -1,0 +1,134 @@
+"""Commands about sessions and their distilling."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from claude_mem_hooks.cli import console
+from claude_mem_hooks.cli.console import Yes, open_memory, say
+from claude_mem_hooks.daemon import client
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.text import plural
+
+if TYPE_CHECKING:
+    from claude_mem_hooks.workspace import Workspace
+
+app = typer.Typer()
+Force = Annotated[
+    bool, typer.Option("--force", help="Skip the test of whether a session is worth it.")
+]
+# The default model's dollars per million tokens, and what it writes for a session.
+_INPUT_PRICE, _OUTPUT_PRICE, _OUTPUT_TOKENS = 0.10, 0.50, 1500
+
+
+@app.command()
+def process(
+    transcripts: Annotated[list[Path] | None, typer.Argument(metavar="[TRANSCRIPT]...")] = None,
+    pending: Annotated[
+        bool, typer.Option("--pending", help="The queued sessions; the default.")
+    ] = False,
+    history: Annotated[
+        bool, typer.Option("--history", help="This project's past sessions.")
+    ] = False,
+    this_key: Annotated[
+        bool,
+        typer.Option("--this-key", help="Finish queued jobs with this shell's key and endpoint."),
+    ] = False,
+    force: Force = False,
+    yes: Yes = False,
+) -> None:
+    """Distil sessions into this project's cards, and return when done."""
+    from claude_mem_hooks.curation.folder import create_memory_folder
+
+    if bool(transcripts) + pending + history > 1:
+        raise CmhError("give transcripts, --pending or --history, not several of them")
+    workspace = open_memory().workspace
+    checkout = workspace.require_checkout()
+    if transcripts or history:
+        if not workspace.project.capture:
+            create_memory_folder(checkout.main)
+        _distil_files(workspace, transcripts or _agreed_history(workspace, yes=yes), force=force)
+    else:
+        _finish_queue(workspace, force=force, this_key=this_key)
+    _report_unfinished(workspace)
+
+
+def _agreed_history(workspace: "Workspace", *, yes: bool) -> list[Path]:
+    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.settings import Settings
+
+    past, settings = runs.history(workspace), workspace.settings
+    tokens = sum(session.tokens for session in past)
+    dollars = (tokens * _INPUT_PRICE + len(past) * _OUTPUT_TOKENS * _OUTPUT_PRICE) / 1e6
+    cost = {
+        "api": f"about {tokens:,} input tokens on your key, ${dollars:.3f} with {Settings().model}",
+        "claude-cli": f"about {tokens:,} input tokens on your plan",
+    }.get(settings.distiller or "local", "no model call, so no cost")
+    say(f"{plural(len(past), 'past session')} to distil" + (f": {cost}." if past else "."))
+    question = "Go on? Ctrl-C stops it, and the same command resumes"
+    return [s.path for s in past] if past and console.confirm(question, yes=yes) else []
+
+
+def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:
+    from claude_mem_hooks.distill import runs
+
+    with console.progress() as bar:
+        done = runs.distil_files(workspace, paths, force=force)
+        for session in bar.track(done, len(paths), description="Distilling"):
+            say(f"{session.id}: {session.outcome or 'no card: nothing was said'}")
+
+
+def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False) -> None:
+    from claude_mem_hooks.distill import runs
+
+    runs.retry(runs.main_of(workspace), force=force, this_key=this_key)
+    # The daemon holds the keys of the sessions that it saw, so the work is its to do.
+    client.call("drain", seconds=None)
+
+
+def _report_unfinished(workspace: "Workspace") -> None:
+    from claude_mem_hooks.state import jobs
+
+    unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
+    for error in sorted({job.error for job in unfinished if job.error}):
+        say(f"Not finished: {error}. See `cmh doctor`.")
+    if any(not job.stand_ins for job in unfinished):
+        raise CmhError("some sessions have no cards yet; they are kept. See `cmh doctor`.")
+    if not unfinished:
+        say("Nothing is left in the queue.")
+
+
+@app.command()
+def compact(force: Force = False) -> None:
+    """Distil what is new in the running session."""
+    from claude_mem_hooks.state import sessions
+
+    workspace = open_memory().workspace
+    running = sessions.where(workspace.db, "project = ? AND pid > 0", workspace.project.id)
+    own = [session for session in running if session.id == os.environ.get("CLAUDE_CODE_SESSION_ID")]
+    if not running:
+        raise CmhError("no session is running in this project")
+    for session in own or running:
+        sessions.queue(workspace.db, session, ended=False)
+    _finish_queue(workspace, force=force)
+    _report_unfinished(workspace)
+
+
+@app.command()
+def pause() -> None:
+    """Stop logging and distilling in this project. Recall goes on."""
+    from claude_mem_hooks.distill import runs
+
+    runs.set_paused(open_memory().workspace, True)
+    say("Paused. Nothing said from now until `cmh resume` is ever logged.")
+
+
+@app.command()
+def resume() -> None:
+    """Log and distil again."""
+    from claude_mem_hooks.distill import runs
+
+    runs.set_paused(open_memory().workspace, False)
+    say("Resumed.")

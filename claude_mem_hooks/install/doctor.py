@@ -1,0 +1,145 @@
+"""Checking everything, and saying how to mend it."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import msgspec
+
+from claude_mem_hooks import hook, paths
+from claude_mem_hooks.daemon import client, errors
+from claude_mem_hooks.distill import obstacles
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.install import client_settings, setup
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.recall.embedding.files import is_intact
+from claude_mem_hooks.recall.embedding.model import model_folder
+from claude_mem_hooks.state import accounts, jobs
+from claude_mem_hooks.text import plural
+
+Level = Literal["ok", "note", "problem"]
+Finding = tuple[Level, str]
+
+
+class Check(msgspec.Struct):
+    subject: str
+    level: Level
+    text: str
+
+
+def examine(memory: Memory) -> Iterator[Check]:
+    checks: dict[str, Callable[[Memory], Iterator[Finding]]] = {
+        "hooks": _hooks,
+        "daemon": _daemon,
+        "project": _project,
+        "settings": _settings,
+        "cards": _cards,
+        "meaning": _model,
+        "distiller": _distiller,
+        "queue": _queue,
+    }
+    for subject, check in checks.items():
+        try:
+            yield from (Check(subject, level, text) for level, text in check(memory))
+        except (CmhError, OSError) as error:
+            yield Check(subject, "problem", str(error))
+
+
+def _hooks(memory: Memory) -> Iterator[Finding]:
+    checkout = memory.workspace.checkout
+    if complete := setup.installed_in(checkout):
+        yield "ok", f"in {complete[0]}"
+    else:
+        yield "problem", "not all in Claude Code's settings; run `cmh install`"
+    for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:
+        if json.loads(client_settings.read(path)).get("disableAllHooks"):
+            yield "problem", f"`disableAllHooks` is set in {path}; remove it"
+    if hook.is_disabled():
+        yield "note", "CMH_DISABLE is set in this shell, which turns the hooks off"
+    try:
+        subprocess.run([paths.launcher(), "prompt"], input=b"", capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        yield "problem", f"{paths.launcher()} does not run; run `cmh install`"
+
+
+def _daemon(memory: Memory) -> Iterator[Finding]:
+    if (pid := client.call("status", seconds=5)) == os.getpid():
+        yield (
+            "note",
+            f"none can run in {hook.run_folder()}, so hooks are slow and use keywords only",
+        )
+    else:
+        yield "ok", f"running as process {pid}"
+    if errors.log_path().exists():
+        yield "note", f"earlier faults are in {errors.log_path()}"
+
+
+def _project(memory: Memory) -> Iterator[Finding]:
+    workspace = memory.workspace
+    if not workspace.checkout:
+        yield "note", "this folder is in no project, so only personal cards are recalled"
+    elif not workspace.project.capture:
+        yield "note", "sessions here are not logged; `cmh init` turns that on"
+    elif workspace.project.paused:
+        yield "note", "logging is paused; `cmh resume` restarts it"
+    elif not (folder := workspace.checkout.main / paths.MEMORY_FOLDER).is_dir():
+        yield "problem", f"{folder} is missing, so sessions wait; run `cmh init`"
+    elif not os.access(folder, os.W_OK):
+        yield "problem", f"{folder} is read-only, so no card can be written"
+    else:
+        yield "ok", f"sessions in {workspace.checkout.main} are logged and distilled"
+
+
+def _settings(memory: Memory) -> Iterator[Finding]:
+    problems = memory.workspace.load_settings().problems
+    yield from (("problem", problem) for problem in problems)
+    if not problems:
+        yield "ok", "valid"
+
+
+def _cards(memory: Memory) -> Iterator[Finding]:
+    index = memory.index()
+    yield "ok", plural(len(index.catalog), "card")
+    for shelf in memory.workspace.shelves.values():
+        if shelf.in_repo and shelf.root.is_symlink():
+            yield "problem", f"{shelf.root} is a link, and is not followed; make it a folder"
+    for shelf, name, problem in index.problems():
+        yield "problem", f"{shelf.root / name}: line {problem.line}: {problem.text}"
+
+
+def _model(memory: Memory) -> Iterator[Finding]:
+    if not memory.workspace.settings.semantic:
+        yield "note", "`semantic` is off, so recall is by keywords only"
+    elif is_intact(model_folder(paths.models_folder())):
+        yield "ok", "the embedding model is installed"
+    else:
+        yield (
+            "note",
+            "the model is missing or damaged, so recall is by keywords only; run `cmh index`",
+        )
+
+
+def _distiller(memory: Memory) -> Iterator[Finding]:
+    distiller = memory.workspace.settings.distiller
+    if distiller is None:
+        yield "note", "none chosen, so `local` is used; see `cmh config set distiller`"
+    elif distiller == "api" and not any(map(os.environ.get, accounts.KEYS)):
+        yield "note", "`api`, but this shell has no ANTHROPIC_API_KEY; sessions need one"
+    elif distiller == "claude-cli" and not shutil.which("claude"):
+        yield "note", "`claude-cli`, but `claude` is not on this shell's PATH"
+    else:
+        yield "ok", distiller
+
+
+def _queue(memory: Memory) -> Iterator[Finding]:
+    workspace = memory.workspace
+    unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
+    yield "ok", f"{plural(len(unfinished), 'job')} unfinished"
+    if unfinished and (obstacle := obstacles.to_distilling(workspace)):
+        yield "note", f"they wait because {obstacle}"
+    for state, error in sorted({(job.state, job.error) for job in unfinished if job.error}):
+        advice = "`cmh process --pending` tries again; with `--this-key` it uses this shell's key"
+        yield "problem" if state == "failed" else "note", f"{state}: {error}. {advice}"
