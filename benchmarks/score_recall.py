@@ -1,0 +1,57 @@
+"""Score what the prompt hook injects on labelled sets.
+
+    python benchmarks/score_recall.py CMH SET_FOLDER...            default settings
+    python benchmarks/score_recall.py CMH SET_FOLDER... --ranking  gate off, five cards: hit@5
+
+delivered: prompts with a relevant card that got one. false_injection: prompts with none that got
+any card. precision: injected cards that were relevant.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from rig.sandbox import Sandbox, ask, read_jsonl, warm_up
+
+CARD_NAME = re.compile(r"\bc\d{5}(?=\.md)")
+
+
+def score(cmh: Path, folder: Path, *, ranking: bool = False) -> dict[str, float]:
+    cards, queries = read_jsonl(folder / "cards.jsonl"), read_jsonl(folder / "queries.jsonl")
+    marks: dict[str, list[bool]] = defaultdict(list)
+    for name in dict.fromkeys(card["project"] for card in cards):
+        with Sandbox(cmh) as sandbox:
+            project = sandbox.project(name)
+            own = {f"c{n:05}": card for n, card in enumerate(cards) if card["project"] == name}
+            for stem, card in own.items():
+                heading = f"# {card['title']}\n\n" if card["title"] else ""
+                project.write_card(f"{stem}.md", f"{heading}{card['text']}\n")
+            if ranking:
+                project.configure(recall_threshold=0, recall_count=5, recall_max_tokens=4000)
+            session = warm_up(project)
+            for query in (q for q in queries if q["project"] == name):
+                stems = set(CARD_NAME.findall(ask(session, query["query"]).context))
+                if len(stems) > 5:
+                    raise RuntimeError(f"{len(stems)} cards injected for one prompt")
+                relevant = [own[stem]["id"] in query["relevant"] for stem in stems]
+                metric = "delivered" if query["relevant"] else "false_injection"
+                mark = any(relevant) if query["relevant"] else bool(stems)
+                marks[metric].append(mark)
+                marks["precision"] += relevant
+                if "kind" in query:
+                    marks[f"{metric}.{query['kind']}"].append(mark)
+    return {name: round(100 * fmean(marks[name] or [False]), 1) for name in sorted(marks)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cmh", type=Path)
+    parser.add_argument("sets", type=Path, nargs="+")
+    parser.add_argument("--ranking", action="store_true")
+    args = parser.parse_args()
+    for path in args.sets:
+        print(path.name, score(args.cmh, path, ranking=args.ranking), flush=True)
