@@ -6,7 +6,15 @@ import sys
 
 import typer
 
-from claude_mem_hooks.cli import changing, distilling, listing, operating, setting_up
+from claude_mem_hooks.cli import (
+    changing,
+    distilling,
+    exchanging,
+    listing,
+    operating,
+    setting_up,
+    viewing,
+)
 from claude_mem_hooks.errors import CmhError
 
 app = typer.Typer(
@@ -16,8 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in setting_up.app, listing.app, changing.app, distilling.app, operating.app:
-    app.add_typer(commands)
+for commands in setting_up, listing, changing, distilling, exchanging, viewing, operating:
+    app.add_typer(commands.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,5 @@
+"""Commands that exchange cards with other programs."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The viewer's command."""
+
+import typer
+
+app = typer.Typer()
