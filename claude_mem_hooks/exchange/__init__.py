@@ -1,0 +1,1 @@
+"""Cards to and from other programs: exports, imports, and what an agent asks to remember."""

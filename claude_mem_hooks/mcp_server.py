@@ -1,0 +1,190 @@
+"""`cmh mcp`: the cards as four tools, over stdio."""
+
+import contextlib
+import html
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from claude_mem_hooks import checkout, dates, hook, views
+from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.daemon import client
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.exchange import agent_cards
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.recall import injection, passages
+from claude_mem_hooks.recall.host import Host
+from claude_mem_hooks.recall.runtime import KeywordsOnly
+from claude_mem_hooks.text import printable, shorten
+from claude_mem_hooks.workspace import Home
+
+_ANSWER_TOKENS, _PART_TOKENS = 2800, 1500
+_SPARE_ROWS = 20  # asked for in addition, as muted and pending cards are left out
+_NO_CARDS = "No cards."
+# Claude Code loads the tools on demand, so this is all that it knows of them at first.
+_INSTRUCTIONS = "Search here for decisions, rules and fixes from earlier sessions in this project."
+AgentType = Literal["decision", "constraint", "gotcha", "fact", "preference", "goal", "todo"]
+Names = Annotated[Sequence[Annotated[str, Field(max_length=300)]], Field(max_length=20)]
+
+
+class Tools:
+    """A method's docstring is the description that the model reads."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+
+    def search(
+        self,
+        query: Annotated[str, Field(min_length=1, max_length=20_000)],
+        limit: Annotated[int, Field(ge=1, le=10)] = 5,
+        outdated: Annotated[bool, Field(description="Add superseded and archived cards")] = False,
+    ) -> str:
+        """Search this project's memory of past decisions, rules and fixes. English or Chinese."""
+        with self._turn():
+            found = _visible(self._search(query, limit + _SPARE_ROWS, outdated))[:limit]
+        return _fenced([_card_block(card, card.text) for card in found])
+
+    def show(
+        self,
+        id: Annotated[str, Field(min_length=1, max_length=2000)],
+        part: Annotated[int, Field(ge=1, description="For long cards")] = 1,
+    ) -> str:
+        """Read one memory card, by id or path, and list related ones."""
+        with self._turn():
+            shown = msgspec.convert(self._ask("show", id=id), views.Shown)
+            parts = passages.split(shown.card.text, _PART_TOKENS)
+            if part > len(parts):
+                raise CmhError(f"the card ends with part {len(parts)}")
+        text = shown.card.text[slice(*parts[part - 1])]
+        position = {"part": f"{part} of {len(parts)}"} if len(parts) > 1 else {}
+        related = [f"{n.relation}: {n.id} ({shorten(n.title, 60)})" for n in shown.neighbours]
+        notes = {"changes in the code": shown.remarks, "related cards": related}
+        return _fenced(
+            [
+                _card_block(shown.card, text, **position),
+                *(injection.note_block(about, "\n".join(n)) for about, n in notes.items() if n),
+            ]
+        )
+
+    def timeline(
+        self,
+        since: Annotated[str, Field(max_length=50, description="2027-01-02 or 30d")] = "",
+        limit: Annotated[int, Field(ge=1, le=100)] = 30,
+    ) -> str:
+        """List what was learned when, newest first, changes of mind included."""
+        with self._turn():
+            wanted = {"status": "all", "since": since and dates.iso(dates.parse_moment(since))}
+            rows = self._ask("cards", filter=wanted, limit=limit + _SPARE_ROWS)
+        cards = _visible(msgspec.convert(rows, list[views.CardInfo]))[:limit]
+        lines = "\n".join(map(_timeline_line, cards))
+        return _fenced([injection.note_block("timeline", lines)] if cards else [])
+
+    def remember(
+        self,
+        text: Annotated[str, Field(min_length=1, max_length=4000)],
+        type: AgentType = "fact",
+        tags: Names = (),
+        files: Names = (),
+        supersedes: Annotated[str, Field(description="Id of a card that it replaces")] = "",
+    ) -> str:
+        """Save one lasting fact, with its reason and exact values, for later sessions."""
+        with self._turn():
+            memory = self._memory()
+            project = memory.workspace.checkout
+            cited = filter(None, map(project.relative, files)) if project else ()
+            fields = Card(type=type, tags=tuple(tags), files=tuple(cited))
+            return _plain(_outcome(agent_cards.add(memory, text, fields, supersedes)))
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One tool at a time: connecting to the daemon changes the process's working folder."""
+        with self._lock:
+            try:
+                yield
+            except (CmhError, OSError) as error:
+                raise ToolError(_plain(str(error))) from None
+
+    def _ask(self, operation: str, **arguments: Any) -> Any:
+        return client.call(operation, cwd=self._folder, seconds=120, **arguments)
+
+    def _search(self, text: str, limit: int, everything: bool) -> list[views.CardInfo]:
+        if self._ask("status") == os.getpid():  # no daemon can run, so nothing embeds meanwhile
+            return self._memory().search(text, limit=limit, all=everything)
+        rows = self._ask("search", text=text, limit=limit, all=everything)
+        return msgspec.convert(rows, list[views.CardInfo])
+
+    def _memory(self) -> Memory:
+        return Memory.hosted(Host(Home(), KeywordsOnly()), checkout.find(self._folder))
+
+
+def _visible(cards: list[views.CardInfo]) -> list[views.CardInfo]:
+    return [card for card in cards if not card.muted and card.status != "pending"]
+
+
+def _day(card: views.CardInfo) -> str:
+    return dates.day(dates.parse_date(card.date))
+
+
+def _state(card: views.CardInfo) -> str:
+    return "" if card.status in ("active", "fading") else card.status
+
+
+def _card_block(card: views.CardInfo, text: str, **more: str) -> injection.Block:
+    attributes = {"id": card.id, "type": card.type, "date": _day(card), "status": _state(card)}
+    return injection.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
+
+
+def _timeline_line(card: views.CardInfo) -> str:
+    state = f" [{_state(card)}]" if _state(card) else ""
+    return f"{_day(card)} {card.type}{state} {card.id}: {shorten(card.title, 80)}"
+
+
+def _fenced(blocks: Sequence[injection.Block]) -> str:
+    return injection.render(blocks, _ANSWER_TOKENS)[0] or _NO_CARDS
+
+
+def _plain(message: str) -> str:
+    """A message may name cards, and a file's name is as little trusted as its text."""
+    return html.escape(shorten(printable(message), 1000), quote=False)
+
+
+def _outcome(done: views.Remembered) -> str:
+    name = done.card.id
+    if done.card.status == "pending":
+        outcome = f"Saved as pending. It holds once the user runs `cmh approve {name}`."
+    elif done.known:
+        outcome = f"Already known: {name}."
+    else:
+        outcome = f"Remembered: {name}." + "".join(f" It supersedes {o}." for o in done.supersedes)
+    return outcome + " A secret in it was redacted." * done.redacted
+
+
+def serve() -> None:
+    folder = Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".").absolute()
+    if not folder.is_dir():
+        raise CmhError(f"CLAUDE_PROJECT_DIR names {folder}, which is not a folder")
+    os.chdir("/")  # the folder that it started in may be deleted while it runs
+    server = MCPServer(
+        "memory",
+        instructions=_INSTRUCTIONS,
+        version=version("claude-mem-hooks"),
+        log_level="WARNING",
+    )
+    tools = Tools(folder)
+    offered = tools.search, tools.show, tools.timeline, tools.remember
+    for tool in () if hook.is_disabled() else offered:
+        hints = ToolAnnotations(
+            read_only_hint=tool != tools.remember, destructive_hint=False, open_world_hint=False
+        )
+        server.add_tool(tool, annotations=hints, structured_output=False)
+    server.run()
