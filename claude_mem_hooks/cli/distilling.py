@@ -1,6 +1,7 @@
 """Commands about sessions and their distilling."""
 
 import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,17 +50,18 @@ def process(
     if transcripts or history:
         if not workspace.project.capture:
             create_memory_folder(checkout.main)
-        _distil_files(workspace, transcripts or _agreed_history(workspace, yes=yes), force=force)
+        paths = transcripts or _agreed_history(workspace, force=force, yes=yes)
+        _distil_files(workspace, paths, force=force)
     else:
         _finish_queue(workspace, force=force, this_key=this_key)
     _report_unfinished(workspace)
 
 
-def _agreed_history(workspace: "Workspace", *, yes: bool) -> list[Path]:
+def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[Path]:
     from claude_mem_hooks.distill import runs
     from claude_mem_hooks.settings import Settings
 
-    past, settings = runs.history(workspace), workspace.settings
+    past, settings = runs.history(workspace, force=force), workspace.settings
     tokens = sum(session.tokens for session in past)
     dollars = (tokens * _INPUT_PRICE + len(past) * _OUTPUT_TOKENS * _OUTPUT_PRICE) / 1e6
     cost = {
@@ -82,10 +84,15 @@ def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> 
 
 def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False) -> None:
     from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.state import sessions
 
+    began = time.time()
     runs.retry(runs.main_of(workspace), force=force, this_key=this_key)
     # The daemon holds the keys of the sessions that it saw, so the work is its to do.
     client.call("drain", seconds=None)
+    unread = "project = ? AND due > 0 AND due < ?"
+    if sessions.where(workspace.db, unread, workspace.project.id, began):
+        raise CmhError("some sessions could not be read; they stay queued. See `cmh doctor`.")
 
 
 def _report_unfinished(workspace: "Workspace") -> None:

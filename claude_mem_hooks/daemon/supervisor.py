@@ -14,7 +14,7 @@ from claude_mem_hooks import system
 from claude_mem_hooks.checkout import find
 from claude_mem_hooks.daemon.launch import plain_environment, python_command
 from claude_mem_hooks.distill import obstacles
-from claude_mem_hooks.state import accounts, sessions
+from claude_mem_hooks.state import accounts, notices, sessions
 from claude_mem_hooks.state.sessions import Session
 from claude_mem_hooks.transcripts.reader import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
@@ -23,6 +23,7 @@ IDLE_SESSION_SECONDS = 30 * 60
 _DEFAULT_WINDOW = 200_000
 _MOST_WORKERS = 4
 _MOST_CRASHES = 5
+_DRAIN_POLL_SECONDS = 0.05
 
 Queue = tuple[str, str]  # a project and an account
 
@@ -48,6 +49,7 @@ class Supervisor:
         self._contexts: dict[str, _Context] = {}  # by session
         self._workers: dict[Queue, subprocess.Popen[bytes]] = {}
         self._crashes: dict[Queue, _Crashes] = {}
+        self._crowded_out: list[Queue] = []  # due, and waiting for a free worker
         self._stopped = False
 
     def hold_key(self, environment: Mapping[str, str]) -> str:
@@ -72,21 +74,21 @@ class Supervisor:
     def drain(self, project: str) -> None:
         """Return when the project's work that can be done now is done."""
         self.try_again()
+        self.tick()
         while not self._stopped:
             with self._lock:
-                self.tick()
-                running = [worker for queue, worker in self._workers.items() if queue[0] == project]
-            if not running:
+                self._dispatch()
+                busy = any(queue[0] == project for queue in [*self._workers, *self._crowded_out])
+            if not busy:
                 return
-            running[0].wait()
+            time.sleep(_DRAIN_POLL_SECONDS)
 
     def stop(self) -> None:
         with self._lock:
             self._stopped = True
             for worker in self._workers.values():
                 if worker.poll() is None:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.killpg(worker.pid, signal.SIGKILL)  # its job is safe at any point
+                    _kill_group(worker)  # its job is safe at any point
                 worker.wait()
 
     def _check(self, session: Session) -> bool:
@@ -116,13 +118,15 @@ class Supervisor:
     def _dispatch(self) -> bool:
         """Start what is due. Returns whether more will be due later."""
         self._reap()
-        now, later = time.time(), False
+        now, later, self._crowded_out = time.time(), False, []
         for queue, due_at in self._queues().items():
             crashes = self._crashes.get(queue, _Crashes())
             if queue in self._workers or crashes.count >= _MOST_CRASHES or self._stopped:
                 continue
-            if max(due_at, crashes.not_before) > now or len(self._workers) >= _MOST_WORKERS:
+            if max(due_at, crashes.not_before) > now:
                 later = True
+            elif len(self._workers) >= _MOST_WORKERS:
+                self._crowded_out.append(queue)
             else:
                 self._start(queue)
         return later
@@ -154,7 +158,7 @@ class Supervisor:
             env=plain_environment() | self._keys.get(queue[1], {}),
             start_new_session=True,
         )
-        threading.Thread(target=worker.wait, daemon=True).start()  # leaves no zombie
+        threading.Thread(target=_see_off, args=(worker,), daemon=True).start()
 
     def _reap(self) -> None:
         for queue, worker in list(self._workers.items()):
@@ -164,3 +168,17 @@ class Supervisor:
             crashes = self._crashes.pop(queue, _Crashes())
             if worker.returncode:
                 self._crashes[queue] = _Crashes(crashes.count + 1, time.time() + 4**crashes.count)
+            if worker.returncode and crashes.count + 1 == _MOST_CRASHES:
+                text = "distilling keeps failing; the sessions are kept (see `cmh doctor`)"
+                notices.post(self._db, queue[0], "distilling", text)
+
+
+def _see_off(worker: subprocess.Popen[bytes]) -> None:
+    """Leaves no zombie, and no `claude -p` of a worker that was killed."""
+    if worker.wait():
+        _kill_group(worker)
+
+
+def _kill_group(worker: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker.pid, signal.SIGKILL)

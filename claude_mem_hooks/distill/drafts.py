@@ -4,12 +4,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from claude_mem_hooks import dates, git
 from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards.shelf import file_name
+from claude_mem_hooks.distill.local.titles import headline
 from claude_mem_hooks.distill.notes import Fact, Summary
 from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import tokens
+from claude_mem_hooks.recall.likeness import Statement, compare
 from claude_mem_hooks.text import shorten
 from claude_mem_hooks.transcripts.log import Logged
 from claude_mem_hooks.workspace import Workspace
@@ -26,7 +31,8 @@ _HEADINGS = {
     "todos": ("Todos", "待办"),
 }
 _SECTION_OF_TYPE = {"constraint": "constraints", "todo": "todos"}
-_MOST_LINES, _MOST_FILES = 12, 12
+_MOST_LINES, _MOST_FILES, _FEWEST_TAGS, _MOST_TAGS = 12, 12, 3, 5
+_NAME_WIDTH = 26
 
 
 class Drafter:
@@ -70,32 +76,22 @@ class Drafter:
         may_tell: Callable[[str], bool],
     ) -> Card:
         """`facts` are the session's own cards by id, which this one links to."""
-        sections = {
-            name: [
-                line for line in self._lines(getattr(summary, name), _MOST_LINES) if may_tell(line)
-            ]
-            for name in _HEADINGS
-        }
-        for card_id, card in facts.items():
-            sections[_SECTION_OF_TYPE.get(card.type, "conclusions")].append(f"[[{card_id}]]")
         changed = changed_files([logged.turn for logged in turns])[:_MOST_FILES]
         headlines = [card.headline for card in facts.values()]
-        topic = next(filter(may_tell, [summary.topic, *headlines]), ", ".join(changed))
-        language = self._settings.card_language
-        chinese = language == "zh" or (language == "auto" and bool(tokens.HAN_RUN.search(topic)))
-        body = "\n\n".join(
-            "\n".join([f"## {_HEADINGS[name][chinese]}", *(f"- {line}" for line in lines)])
-            for name, lines in sections.items()
-            if lines
-        )
-        told = " ".join([topic, *headlines, *(card.body for card in facts.values()), *changed])
+        topic = next(filter(None, [*filter(may_tell, [summary.topic]), *headlines, *changed]), "")
+        told = " ".join([topic, *(card.text for card in facts.values()), *changed])
+        tags = self._tags([*filter(may_tell, summary.tags), *tokens.keywords(told, _MOST_TAGS)])
+        if len(tags) < _FEWEST_TAGS:
+            kinds = [card.type for card in facts.values()]
+            tags = self._tags([*tags, *kinds, self._root.name, "session", "notes"])[:_FEWEST_TAGS]
         last = turns[-1]
         return Card(
             title=self._line(topic, 100),
-            body=body or "\n".join(f"- {path}" for path in changed),
+            body=self._sections(summary, facts, may_tell, topic)
+            or "\n".join(f"- {path}" for path in changed),
             type="session",
             scope=_scope(self._root, last.turn.cwd),
-            tags=self._tags([*filter(may_tell, summary.tags), *tokens.keywords(told, 5)]),
+            tags=tags,
             cues=self._lines(filter(may_tell, summary.cues), 4),
             files=tuple(changed),
             ttl=SHORT_LIVED_TTL,
@@ -103,6 +99,29 @@ class Drafter:
             source=last.session,
             branch=last.turn.branch,
             commit=self._commit(last.turn.branch),
+        )
+
+    def _sections(
+        self, summary: Summary, facts: dict[str, Card], may_tell: Callable[[str], bool], topic: str
+    ) -> str:
+        """A fact is linked and not retold, so that it is changed or forgotten in one place."""
+        stated = [Statement.of(card.text) for card in facts.values()]
+        sections = {
+            name: [
+                line
+                for line in self._lines(getattr(summary, name, ()), _MOST_LINES)
+                if may_tell(line) and all(compare(Statement.of(line), s) != "same" for s in stated)
+            ]
+            for name in _HEADINGS
+        }
+        for card_id, card in facts.items():
+            sections[_SECTION_OF_TYPE.get(card.type, "conclusions")].append(f"[[{card_id}]]")
+        language = self._settings.card_language
+        chinese = language == "zh" or (language == "auto" and bool(tokens.HAN_RUN.search(topic)))
+        return "\n\n".join(
+            "\n".join([f"## {_HEADINGS[name][chinese]}", *(f"- {line}" for line in lines)])
+            for name, lines in sections.items()
+            if lines
         )
 
     def _line(self, text: str, length: int) -> str:
@@ -113,12 +132,22 @@ class Drafter:
 
     def _tags(self, tags: list[str]) -> tuple[str, ...]:
         main_names = (self._settings.names_of(tag)[0] for tag in tags)
-        return self._lines(main_names, 5) if self._settings.auto_tag else ()
+        return self._lines(main_names, _MOST_TAGS) if self._settings.auto_tag else ()
 
     def _commit(self, branch: str) -> str:
         if branch not in self._commits:
             self._commits[branch] = git.tip(self._root, branch) if branch else ""
         return self._commits[branch]
+
+
+def name_for(card: Card, unique: str, *, personal: bool) -> str:
+    """Short, since session cards and successors spell it out."""
+    folder = "profile" if personal and card.type == "preference" else f"{card.type}s"
+    if card.type == "session":
+        return file_name(card, f"{folder}/{dates.day(card.created)[:7]}", unique)
+    return file_name(
+        replace(card, title=headline(card.title or card.body, _NAME_WIDTH)), folder, unique
+    )
 
 
 def moment_of(logged: Logged) -> float:

@@ -108,8 +108,8 @@ def _make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) ->
     for session in read:
         turns = log.undistilled(session.id)
         reason = "" if force or not turns else why_not_worth([logged.turn for logged in turns])
-        if reason and not session.outcome.startswith("wrote"):
-            sessions.update(db, session.project, session.id, outcome=f"no card: {reason}")
+        if reason:
+            sessions.note_no_card(db, session.project, session.id, reason)
         if reason or not turns:
             continue
         if may_share and sum(map(read_size, turns)) < _SHARES_A_CALL_BELOW:

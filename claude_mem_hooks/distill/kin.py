@@ -25,6 +25,14 @@ def is_current(index: Index, filed: Filed) -> bool:
     return index.catalog.standing(filed, time.time()) in ("active", "pending")
 
 
+def may_bear_on(index: Index, card: Card, named: Filed) -> bool:
+    """A model that names a card with nothing in common with its fact has slipped."""
+    if named.card.type == "session" or not is_current(index, named):
+        return False
+    new, old = (Statement.of(" ".join([c.text, c.key, *c.cues])) for c in (card, named.card))
+    return bool(new.words & old.words)
+
+
 def nearest(index: Index, text: str, count: int) -> list[ranking.Hit]:
     """Single-fact cards that hold, or wait for approval."""
     hits = ranking.rank(index, query.parse(text), None, index.current(time.time()))

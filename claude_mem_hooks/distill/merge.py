@@ -5,25 +5,22 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.cards.shelf import ShelfKind, file_name
+from claude_mem_hooks.cards.shelf import ShelfKind
 from claude_mem_hooks.distill import kin, progress
-from claude_mem_hooks.distill.drafts import SHORT_LIVED_TTL, Drafter
+from claude_mem_hooks.distill.discretion import Discretion
+from claude_mem_hooks.distill.drafts import SHORT_LIVED_TTL, Drafter, name_for
 from claude_mem_hooks.distill.notes import Fact, Notes, Relation, Summary
 from claude_mem_hooks.distill.plan import Outcome, Plan, Removal, Write, is_replaceable
 from claude_mem_hooks.distill.rules import Rules
-from claude_mem_hooks.distill.support import PENDING_BELOW
+from claude_mem_hooks.distill.support import LEAST_IMPORTANCE, PENDING_BELOW
 from claude_mem_hooks.distill.tombstones import Tombstones
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.recall.likeness import Statement, compare
-from claude_mem_hooks.text import plural
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
-
-_RETELLING_OVERLAP = 0.5
 
 
 class Merger:
@@ -33,52 +30,71 @@ class Merger:
         self._drafter = Drafter(workspace)
         self._rules = Rules(workspace.require_checkout().root)
         self._tombstones = Tombstones(workspace)
+        self._discretion = Discretion(self._tombstones)
         self._shared = workspace.new_cards_go_to
         self._stated: list[Statement] = []
-        self._untold: list[Statement] = []  # what a session card must not give away
+        self._keyed: dict[str, str] = {}  # for each key, the session that has the last word on it
         self._linked: dict[str, dict[str, Card]] = defaultdict(dict)  # by session, then id
+        self._replaced: set[str] = set()
         self._written: Counter[str] = Counter()
 
     def plan(self, notes: Notes, turns: Sequence[Logged]) -> Plan:
+        for fact in notes.facts:
+            if fact.personal:
+                self._discretion.keep_private(fact.text)
         # Latest first, so of two facts on one subject the later is kept.
-        keys: set[str] = set()
         for fact in sorted(notes.facts, key=lambda fact: -fact.turn):
-            card = self._drafter.fact(fact, turns[fact.turn])
-            self._merge(fact, replace(card, key="") if card.key in keys else card)
-            keys.add(card.key)
+            self._consider(fact, turns[fact.turn])
         summaries = {turns[s.turn].session: s for s in notes.summaries if 0 <= s.turn < len(turns)}
         for session in dict.fromkeys(logged.session for logged in turns):
             self._sum_up(session, summaries.get(session))
         return self._plan
 
-    def _merge(self, fact: Fact, card: Card) -> None:
+    def _consider(self, fact: Fact, logged: Logged) -> None:
+        cues = [cue for cue in fact.cues if fact.personal or self._discretion.may_cue(cue)]
+        card = self._drafter.fact(replace(fact, cues=cues), logged)
         statement = Statement.of(card.body)
-        unwanted = self._tombstones.cover(statement) or self._rules.cover(statement)
-        if unwanted or fact.personal or card.confidence < PENDING_BELOW:
-            self._untold.append(statement)
-        if unwanted or any(compare(statement, s) in ("same", "differs") for s in self._stated):
+        likenesses = {compare(statement, later) for later in self._stated}
+        overtaken = self._keyed.get(card.key, card.source) != card.source
+        if "same" in likenesses:
             return
-        self._stated.append(statement)
+        if overtaken or "differs" in likenesses:
+            self._discretion.outdate(card.body)
+        elif self._tombstones.cover(statement) or self._rules.cover(statement):
+            self._discretion.withhold(card.body)
+        else:
+            self._stated.append(statement)
+            # One session's facts all hold, so a key that they share would hide one of them.
+            unique = replace(card, key="") if card.key in self._keyed else card
+            self._merge(fact, unique, by_user=logged.turn.kind == "user")
+            self._keyed |= {card.key: card.source} if card.key else {}
+
+    def _merge(self, fact: Fact, card: Card, *, by_user: bool) -> None:
         relation, old = self._relate(fact, card)
-        if old is None:
-            if fact.relation not in ("closes", "doubts"):
-                self._write(card, personal=fact.personal)
-        elif relation == "repeats":
+        if old and relation == "repeats":
             self._strengthen(old, card)
-        elif relation == "doubts":
-            self._plan.doubts += [] if self._plan.stands_in else [old.id]
+        elif relation == "doubts" or fact.relation == "doubts":
+            self._discretion.withhold(card.body)
+            self._plan.doubts += [old.id] if old and not self._plan.stands_in else []
+        elif old is None:
+            is_done = fact.relation == "closes" and card.type == "todo"
+            if fact.importance >= LEAST_IMPORTANCE and not is_done:
+                self._write(card, personal=fact.personal)
+        elif old.card.created > card.created:  # history does not overturn what came after it
+            self._discretion.outdate(card.body)
         elif relation == "closes":
             closing = replace(card, type="todo", status="archived", ttl=SHORT_LIVED_TTL)
-            self._supersede(old, replace(closing, confidence=1.0), personal=old.shelf.is_personal)
-        elif old.card.created > card.created:  # history does not overturn what came after it
-            self._untold.append(statement)
+            self._supersede(old, replace(closing, confidence=1.0), by_user=by_user)
+        elif fact.personal != old.shelf.is_personal:
+            # Neither a repo's rule nor one user's taste overrules the other.
+            self._write(card, personal=fact.personal)
         else:
-            self._supersede(old, card, personal=fact.personal)
+            self._supersede(old, card, by_user=by_user)
 
     def _relate(self, fact: Fact, card: Card) -> tuple[Relation, Filed | None]:
         catalog = self._index.catalog
         named = catalog.get(fact.card) if fact.relation != "new" else None
-        if named and named.card.type != "session" and kin.is_current(self._index, named):
+        if named and kin.may_bear_on(self._index, card, named):
             closes_no_todo = fact.relation == "closes" and named.card.type != "todo"
             return "replaces" if closes_no_todo else fact.relation, named
         relation, old = kin.relate(self._index, card, fact.relation, personal=fact.personal)
@@ -89,85 +105,76 @@ class Merger:
         return relation, old
 
     def _strengthen(self, old: Filed, card: Card) -> None:
-        if self._plan.stands_in or old.card.source == card.source:
-            return
-        self._plan.repeats.append(old.id)
+        is_echo = self._plan.stands_in or old.card.source == card.source
+        self._plan.repeats += [] if is_echo else [old.id]
         challenged = map(self._index.catalog.get, old.card.supersedes)
         if not old.shelf.is_pending:
             self._link(card.source, old.id, old.card, old.shelf.kind)
-        elif any(filed and filed.card.is_protected for filed in challenged):
-            self._untold.append(Statement.of(card.body))
+        elif is_echo or any(filed and filed.card.is_protected for filed in challenged):
+            self._discretion.withhold(card.body)
         else:
             shelf: ShelfKind = "personal" if old.shelf.is_personal else self._shared
             confirmed = replace(old.card, confidence=max(card.confidence, PENDING_BELOW))
-            self._plan.writes.append(Write(shelf, old.name, markdown.render(confirmed)))
             self._plan.removals.append(Removal(old.shelf.kind, old.name))
-            self._link(card.source, old.id, confirmed, shelf)
+            self._add(shelf, old.name, confirmed, card.source)
 
-    def _supersede(self, old: Filed, card: Card, *, personal: bool) -> None:
-        # Neither a repo's rule nor one user's taste overrules the other.
-        if personal != old.shelf.is_personal:
-            self._write(card, personal=personal)
-            return
-        clashes = old.card.is_protected
-        self._plan.clashes += clashes
+    def _supersede(self, old: Filed, card: Card, *, by_user: bool) -> None:
+        # The assistant may only be passing on a page's words, so it cannot lift the user's rule.
+        overrules = not by_user and old.card.type in ("constraint", "preference")
+        pending = old.card.is_protected or overrules or card.confidence < PENDING_BELOW
+        self._plan.clashes += old.card.is_protected
+        if not pending:
+            self._replaced.add(old.id)
+            self._discretion.outdate(old.card.body)
         successor = replace(card, key=old.card.key or card.key, supersedes=(old.id,))
-        if clashes:
-            self._untold.append(Statement.of(card.body))
-        self._write(successor, personal=personal, pending=clashes)
+        self._write(successor, personal=old.shelf.is_personal, pending=pending)
 
     def _write(self, card: Card, *, personal: bool = False, pending: bool = False) -> None:
         shelf: ShelfKind = "personal" if personal else self._shared
         if pending or card.confidence < PENDING_BELOW:
             shelf = "personal-pending" if personal else "pending"
-        folder = "profile" if personal and card.type == "preference" else f"{card.type}s"
-        if card.type == "session":
-            folder += f"/{dates.day(card.created)[:7]}"
-        name = file_name(
-            card, folder, f"{self._job} {self._plan.stands_in} {len(self._plan.writes)}"
-        )
+        unique = f"{self._job} {self._plan.stands_in} {len(self._plan.writes)}"
+        self._add(shelf, name_for(card, unique, personal=personal), card, card.source)
+
+    def _add(self, shelf: ShelfKind, name: str, card: Card, session: str) -> None:
         self._plan.writes.append(Write(shelf, name, markdown.render(card)))
-        self._written[card.source] += 1
-        self._link(card.source, self._workspace.shelves[shelf].id_of(name), card, shelf)
+        self._written[session] += 1
+        self._link(session, self._workspace.shelves[shelf].id_of(name), card, shelf)
 
     def _link(self, session: str, card_id: str, card: Card, shelf: ShelfKind) -> None:
-        if shelf in ("project", self._shared) and card.status == "active":
+        if shelf not in ("project", self._shared):
+            self._discretion.withhold(card.body)
+        elif card.status == "active" and card.type != "session":
             self._linked[session][card_id] = card
 
     def _sum_up(self, session: str, summary: Summary | None) -> None:
-        turns = Log(self._workspace.db, self._workspace.project.id).of_session(session)
-        said = [logged.turn for logged in turns if not logged.turn.rewound]
-        earlier = kin.session_card(self._index, session)
-        facts = self._earlier_facts(earlier) | self._linked[session]
+        logged = Log(self._workspace.db, self._workspace.project.id).of_session(session)
+        turns = [each for each in logged if not each.turn.rewound]
+        said = [each.turn for each in turns]
+        has_news = self._written[session] and self._linked[session]
         topic = ""
-        if summary and (
-            (self._written[session] and self._linked[session]) or progress.changed_files(said)
-        ):
-            card = self._drafter.session(summary, turns, facts, self._may_tell)
-            if earlier and not self._plan.stands_in and is_replaceable(self._workspace, earlier):
-                self._plan.removals.append(Removal(earlier.shelf.kind, earlier.name))
-                card = replace(card, supersedes=earlier.card.supersedes)
-            elif earlier:
-                card = replace(card, supersedes=(earlier.id,))
-            self._write(card)
-            topic = card.title
-        count = self._written[session]
-        result = (
-            f"wrote {plural(count, 'card')}" if count else "no card: nothing new that will last"
-        )
+        if summary and turns and (has_news or progress.changed_files(said)):
+            topic = self._write_session_card(summary, turns)
         branch = said[-1].branch if said else ""
-        self._plan.outcomes[session] = Outcome(result, branch, progress.handoff(said, topic))
+        handoff = progress.handoff(said, topic)
+        self._plan.outcomes[session] = Outcome(self._written[session], branch, handoff)
 
-    def _earlier_facts(self, earlier: Filed | None) -> dict[str, Card]:
-        replaced = {
-            old for facts in self._linked.values() for c in facts.values() for old in c.supersedes
-        }
+    def _write_session_card(self, summary: Summary, turns: list[Logged]) -> str:
+        """A session that goes on has one card, under the title that it began with."""
+        session = turns[-1].session
+        earlier = kin.session_card(self._index, session)
         linked = filter(None, map(self._index.catalog.get, earlier.card.links if earlier else ()))
-        return {
-            f.id: f.card for f in linked if kin.is_current(self._index, f) and f.id not in replaced
-        }
-
-    def _may_tell(self, text: str) -> bool:
-        statement = Statement.of(text)
-        retells = any(statement.overlap(untold) >= _RETELLING_OVERLAP for untold in self._untold)
-        return bool(text) and not retells and not self._tombstones.cover(statement)
+        facts = {f.id: f.card for f in linked if kin.is_current(self._index, f)}
+        facts |= self._linked[session]
+        holding = {name: card for name, card in facts.items() if name not in self._replaced}
+        if earlier:
+            cues = [*earlier.card.cues, *summary.cues]
+            summary = replace(summary, topic=earlier.card.title or summary.topic, cues=cues)
+        card = self._drafter.session(summary, turns, holding, self._discretion.may_tell)
+        if earlier and not self._plan.stands_in and is_replaceable(self._workspace, earlier):
+            self._plan.removals.append(Removal(earlier.shelf.kind, earlier.name))
+            card = replace(card, supersedes=earlier.card.supersedes)
+        elif earlier:
+            card = replace(card, supersedes=(earlier.id,))
+        self._write(card)
+        return card.title

@@ -27,12 +27,13 @@ class Fact(msgspec.Struct, kw_only=True):
 
 
 class Summary(msgspec.Struct, kw_only=True):
+    """It has no constraints: those are facts, which are checked to be the user's own."""
+
     turn: int  # the position of any turn of the session that it sums up
     topic: str
     conclusions: list[str] = []
     changes: list[str] = []
     todos: list[str] = []
-    constraints: list[str] = []
     tags: list[str] = []
     cues: list[str] = []
 

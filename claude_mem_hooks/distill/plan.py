@@ -6,6 +6,7 @@ from claude_mem_hooks import files, git
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.cards.shelf import ShelfKind
 from claude_mem_hooks.state import notices, sessions
+from claude_mem_hooks.text import plural
 from claude_mem_hooks.workspace import Workspace
 
 
@@ -21,7 +22,7 @@ class Removal(msgspec.Struct):
 
 
 class Outcome(msgspec.Struct):
-    summary: str
+    cards: int
     branch: str = ""
     handoff: str = ""
 
@@ -60,6 +61,15 @@ def change_files(workspace: Workspace, plan: Plan) -> None:
             (workspace.shelves[removal.shelf].root / removal.name).unlink()
 
 
+def clear_leftovers(workspace: Workspace, plan: Plan) -> None:
+    """The temporary files of a run that was killed while it wrote."""
+    for write in plan.writes:
+        folder = (workspace.shelves[write.shelf].root / write.name).parent
+        if not folder.is_symlink():
+            for leftover in folder.glob(f"{files.TEMPORARY_PREFIX}*"):
+                leftover.unlink(missing_ok=True)
+
+
 def change_state(workspace: Workspace, plan: Plan) -> None:
     """Counts go up here, so call it in the transaction that ends the job."""
     db, marks, project = workspace.db, workspace.marks, workspace.project.id
@@ -70,7 +80,10 @@ def change_state(workspace: Workspace, plan: Plan) -> None:
     for card in plan.doubts:
         marks.doubted(card)
     for session, outcome in plan.outcomes.items():
-        sessions.update(db, project, session, outcome=outcome.summary)
+        if outcome.cards:
+            sessions.update(db, project, session, outcome=f"wrote {plural(outcome.cards, 'card')}")
+        else:
+            sessions.note_no_card(db, project, session, "nothing new that will last")
         if outcome.handoff:
             sessions.update(db, project, session, branch=outcome.branch, handoff=outcome.handoff)
     if plan.clashes:

@@ -13,6 +13,7 @@ _MOST_BYTES = 200_000
 
 def of_project(root: Path) -> str:
     found = [root / name for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")]
+    found += sorted(root.glob(".claude/rules/*.md"))
     inside = [path for path in found if Path(os.path.realpath(path)).is_relative_to(root)]
     return "\n".join(filter(None, map(_read, inside)))
 
@@ -24,7 +25,10 @@ class Rules:
         self._statements = [Statement.of(part) for part in {*text.split("\n"), *paragraphs}]
 
     def cover(self, statement: Statement) -> bool:
-        return any(compare(statement, rule) == "same" for rule in self._statements)
+        return any(
+            compare(statement, rule) in ("same", "adds") and statement.topic <= rule.words
+            for rule in self._statements
+        )
 
 
 def _read(path: Path) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from claude_mem_hooks import git, paths
@@ -13,10 +13,12 @@ from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.passages import count_tokens
+from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.state import accounts, jobs, projects, sessions
 from claude_mem_hooks.state.sessions import Session
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
+from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
 _SESSIONS_AT_ONCE = 4  # few, so that stopping leaves little queued
@@ -40,7 +42,7 @@ def main_of(workspace: Workspace) -> Workspace:
 
 
 def distil_files(workspace: Workspace, files: Sequence[Path], *, force: bool) -> Iterator[Session]:
-    """Yields each session once it is done."""
+    """Yields each session once it is done, with the outcome of this run."""
     for path in files:
         if not path.is_file():
             raise CmhError(f"{path} is not a file")
@@ -51,17 +53,16 @@ def distil_files(workspace: Workspace, files: Sequence[Path], *, force: bool) ->
         group = [
             _enrol(workspace, path, account) for path in files[start : start + _SESSIONS_AT_ONCE]
         ]
-        worker.run(group)
-        yield from filter(None, (sessions.get(main.db, s.project, s.id) for s in group))
+        worker.run([session for session, _ in group])
+        for session, had_work in group:
+            done = sessions.get(main.db, session.project, session.id) or session
+            yield done if had_work or not done.outcome else replace(done, outcome="nothing new")
 
 
-def _enrol(workspace: Workspace, path: Path, account: str) -> Session:
+def _enrol(workspace: Workspace, path: Path, account: str) -> tuple[Session, bool]:
+    """The session, and whether any of it is still to be distilled."""
     transcript = read_transcript(path)
-    if (
-        transcript.size
-        and not transcript.records
-        and not path.read_bytes().lstrip().startswith(b"{")
-    ):
+    if transcript.size and not transcript.records and not _looks_like_json(path):
         raise CmhError(f"{path} is not a Claude Code transcript")
     db, project, here = workspace.db, workspace.project.id, workspace.require_checkout()
     ran_in = find(transcript.cwd) if transcript.cwd else None
@@ -74,7 +75,20 @@ def _enrol(workspace: Workspace, path: Path, account: str) -> Session:
     )
     sessions.record(db, session)
     jobs.hand_over(db, project, account, session.id)
-    return sessions.get(db, project, session.id) or session
+    has_work = _waiting(workspace, transcript) or jobs.of_session(db, project, session.id)
+    return sessions.get(db, project, session.id) or session, bool(has_work)
+
+
+def _looks_like_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(1000).lstrip().startswith(b"{")
+
+
+def _waiting(workspace: Workspace, transcript: Transcript) -> list[Turn]:
+    """The turns that no job has taken."""
+    log = Log(workspace.db, workspace.project.id)
+    logged = [each.turn for each in log.undistilled(transcript.session_id)]
+    return logged + [turn for turn in log.unseen(transcript.turns) if not turn.rewound]
 
 
 def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
@@ -90,23 +104,30 @@ def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
     jobs.retry_now(db, project)
 
 
-def history(workspace: Workspace) -> list[Past]:
+def history(workspace: Workspace, *, force: bool = False) -> list[Past]:
     """This project's transcripts with turns that are worth distilling and are not, oldest first."""
-    checkout, log = workspace.require_checkout(), Log(workspace.db, workspace.project.id)
-    overhead, found = count_tokens(prompt.system(workspace.settings)), []
-    running = {session.id for session in sessions.still_open(workspace.db)}
+    checkout, db, project = workspace.require_checkout(), workspace.db, workspace.project.id
+    running, found = {session.id for session in sessions.still_open(db)}, []
     for path in sorted(_candidates(checkout), key=lambda path: path.stat().st_mtime):
         transcript = read_transcript(path)
         if transcript.session_id in running or not _ran_in(checkout, transcript):
             continue
-        waiting = [logged.turn for logged in log.undistilled(transcript.session_id)]
-        turns = waiting + [turn for turn in log.unseen(transcript.turns) if not turn.rewound]
-        if turns and not why_not_worth(turns):
-            text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
-            found.append(
-                Past(path, count_tokens(text) + overhead * (1 + len(text) // intake.JOB_CHARACTERS))
-            )
+        turns = _waiting(workspace, transcript)
+        if not force and why_not_worth(turns):
+            turns = []
+        for job in jobs.of_session(db, project, transcript.session_id):  # of a run that was stopped
+            queued = Log(db, project).of_job(job.id)
+            turns += [each.turn for each in queued if each.session == transcript.session_id]
+        if turns:
+            found.append(Past(path, input_tokens(workspace.settings, turns)))
     return found
+
+
+def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
+    """An estimate, without the existing cards that a model is shown as well."""
+    text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
+    calls = 1 + len(text) // intake.JOB_CHARACTERS
+    return count_tokens(text) + calls * count_tokens(prompt.system(settings))
 
 
 def _candidates(checkout: Checkout) -> set[Path]:

@@ -1,54 +1,116 @@
-"""Holding a distiller's facts to the conversation that they claim to come from."""
+"""Holding a distiller's notes to the conversation that they claim to come from."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from claude_mem_hooks.distill.notes import Fact
+from claude_mem_hooks.distill.local.prose import own_words
+from claude_mem_hooks.distill.notes import Fact, Notes
 from claude_mem_hooks.recall import tokens
+from claude_mem_hooks.recall.likeness import Statement
 from claude_mem_hooks.transcripts.turn import Turn
 
 LEAST_IMPORTANCE = 3
 PENDING_BELOW = 0.6
 _UNPROVEN_CONFIDENCE = 0.5
 _SHORTEST_QUOTE = 3
+_FEWEST_WORDS, _LEAST_SHARE = 3, 0.7  # of a loose quote, or of the fact's own text
 _NUMBER = re.compile(r"\d{3,}")
 
 
-def supported(facts: Sequence[Fact], turns: Sequence[Turn], known: str = "") -> Iterator[Fact]:
+class Support:
     """`known` is further text that the distiller was shown, and may have taken values from."""
-    said = [_letters(f"{turn.text} {turn.error}") for turn in turns]
-    everything = " ".join([*said, _letters(known)])
-    for fact in facts:
-        position = _position(fact, said)
+
+    def __init__(self, turns: Sequence[Turn], known: str = "") -> None:
+        self._turns = turns
+        self._said = [_letters(f"{turn.text} {turn.error}") for turn in turns]
+        self._everything = " ".join([*self._said, _letters(known)])
+
+    def is_invented(self, notes: Notes) -> bool:
+        """Whether it has facts that matter, and none of them comes from the conversation."""
+        weighty = [fact for fact in notes.facts if fact.importance >= LEAST_IMPORTANCE]
+        return bool(weighty) and all(self._position(fact) is None for fact in weighty)
+
+    def checked(self, notes: Notes) -> Notes:
+        """What a fact may not say, a summary may not either."""
+        verdicts = [(fact, self._checked(fact)) for fact in notes.facts]
+        refused = [Statement.of(fact.text) for fact, kept in verdicts if not kept]
+
+        def allowed(lines: Iterable[str]) -> list[str]:
+            return [line for line in lines if not Statement.of(line).retells(refused)]
+
+        summaries = [
+            replace(
+                summary,
+                topic="".join(allowed([summary.topic])),
+                conclusions=allowed(summary.conclusions),
+                changes=allowed(summary.changes),
+                todos=allowed(summary.todos),
+                cues=allowed(summary.cues),
+            )
+            for summary in notes.summaries
+        ]
+        return Notes(summaries, [kept for _, kept in verdicts if kept])
+
+    def _checked(self, fact: Fact) -> Fact | None:
+        position = self._position(fact)
         if position is None or (fact.importance < LEAST_IMPORTANCE and fact.relation == "new"):
-            continue
-        if not fact.text.strip():
-            continue
-        by_user = turns[position].kind == "user"
-        if not by_user and (fact.personal or fact.type == "preference"):
-            continue
+            return None
+        is_own = _is_users_own(fact, self._turns[position])
+        if not is_own and (fact.personal or fact.type == "preference"):
+            return None
         values = [*_NUMBER.findall(fact.text), *filter(_is_code, tokens.identifiers(fact.text))]
-        proven = all(_letters(value) in everything for value in values)
-        yield replace(
+        proven = all(map(self._was_said, values))
+        return replace(
             fact,
             turn=position,
-            type="fact" if fact.type == "constraint" and not by_user else fact.type,
+            type="fact" if fact.type == "constraint" and not is_own else fact.type,
             importance=min(max(fact.importance, 1), 5),
             confidence=max(min(fact.confidence, 1 if proven else _UNPROVEN_CONFIDENCE), 0),
-            files=[path for path in fact.files if _letters(path) in everything],
-            entities=[name for name in fact.entities if _letters(name) in everything],
+            files=list(filter(self._was_said, fact.files)),
+            entities=list(filter(self._was_said, fact.entities)),
         )
 
+    def _was_said(self, value: str) -> bool:
+        return _letters(value) in self._everything
 
-def _position(fact: Fact, said: list[str]) -> int | None:
-    """Models miscount, so the quote decides where it and the number disagree."""
+    def _position(self, fact: Fact) -> int | None:
+        """Models miscount, so the words decide where they and the number disagree."""
+        if not fact.text.strip():
+            return None
+        holders = [n for n, said in enumerate(self._said) if _quotes(fact, said)]
+        if not holders:  # small models paraphrase
+            claims = _claims(fact)
+            holders = [n for n, words in enumerate(self._words) if _bears_out(words, claims)]
+        return min(holders, key=lambda position: abs(position - fact.turn), default=None)
+
+    @cached_property
+    def _words(self) -> list[set[str]]:
+        return [set(tokens.words(f"{turn.text} {turn.error}")) for turn in self._turns]
+
+
+def _is_users_own(fact: Fact, turn: Turn) -> bool:
+    """Said by the user, as opposed to pasted by them."""
+    if turn.kind != "user":
+        return False
+    own = own_words(turn.text)
+    return _quotes(fact, _letters(own)) or _bears_out(set(tokens.words(own)), _claims(fact))
+
+
+def _quotes(fact: Fact, letters: str) -> bool:
     quote = _letters(fact.quote)
-    if len(quote) < _SHORTEST_QUOTE:
-        return None
-    holders = [position for position, text in enumerate(said) if quote in text]
-    return min(holders, key=lambda position: abs(position - fact.turn), default=None)
+    return len(quote) >= _SHORTEST_QUOTE and quote in letters
+
+
+def _claims(fact: Fact) -> list[set[str]]:
+    claims = (set(tokens.words(text)) for text in (fact.quote, fact.text))
+    return [claim for claim in claims if len(claim) >= _FEWEST_WORDS]
+
+
+def _bears_out(words: set[str], claims: list[set[str]]) -> bool:
+    return any(len(claim & words) >= _LEAST_SHARE * len(claim) for claim in claims)
 
 
 def _is_code(identifier: str) -> bool:

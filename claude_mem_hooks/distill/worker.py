@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +15,8 @@ from claude_mem_hooks.distill import intake, kin, local, model, obstacles, plan,
 from claude_mem_hooks.distill.merge import Merger
 from claude_mem_hooks.distill.model.calls import ModelError
 from claude_mem_hooks.distill.notes import Notes
-from claude_mem_hooks.distill.support import supported
+from claude_mem_hooks.distill.retries import postpone
+from claude_mem_hooks.distill.support import Support
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.state import accounts, jobs, notices, sessions
@@ -23,10 +24,8 @@ from claude_mem_hooks.state.jobs import Job
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
-BACK_OFF_SECONDS = (5, 30, 120, 600, 3600)
-_PARKED_SECONDS = 3600
-# The first try is short, so that `local` cards stand in within a minute.
-_FIRST_TRY_SECONDS, _LATER_TRY_SECONDS = 50, 240
+# A slow answer is waited for, since it is paid for; meanwhile `local` cards stand in.
+PATIENCE_SECONDS, CALL_SECONDS = 40.0, 600.0
 _FEWEST_TURNS_TO_SPLIT = 4
 _NO_KEY = "the key that a session used is not at hand"
 
@@ -45,24 +44,20 @@ class Worker:
     def run(self, also: Sequence[sessions.Session] = ()) -> None:
         """Do what is due, and these sessions too. Each job gets one try."""
         tried: set[str] = set()
-        with self._lock():
-            self._take_in(also)
-            while not obstacles.to_logging(self._workspace):
-                self._log_due_sessions()
-                ready = [
-                    j
-                    for j in jobs.ready(self._db, self._project, self._account)
-                    if j.id not in tried
-                ]
-                if not ready or obstacles.to_distilling(self._workspace):
-                    break
-                tried.add(ready[0].id)
-                self._run_guarded(ready[0])
-
-    def _lock(self) -> AbstractContextManager[None]:
-        return files.locked(
+        with files.locked(
             self._workspace.home.state / "locks" / f"{self._project}-{self._account}"
-        )
+        ):
+            self._take_in(also)
+            while job := next((job for job in self._ready() if job.id not in tried), None):
+                tried.add(job.id)
+                with self._guarding(job):
+                    self._run(job)
+
+    def _ready(self) -> list[Job]:
+        if not obstacles.to_logging(self._workspace):
+            self._log_due_sessions()
+        is_held_up = obstacles.to_distilling(self._workspace)
+        return [] if is_held_up else jobs.ready(self._db, self._project, self._account)
 
     def _log_due_sessions(self) -> None:
         condition = "due > 0 AND project = ? AND account = ? ORDER BY seen"
@@ -83,19 +78,25 @@ class Worker:
                     sessions.update(self._db, self._project, session.id, read_size=size)
         intake.make_jobs(self._workspace, due, force=self._force)
 
-    def _run_guarded(self, job: Job) -> None:
+    @contextlib.contextmanager
+    def _guarding(self, job: Job) -> Iterator[None]:
+        """Whatever goes wrong with one job, it does not stay in the way of the others."""
         try:
-            self._run(job)
+            yield
         except (OSError, CmhError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error)
-            self._postpone(job, ModelError(f"cards could not be written: {cause}", "outage"))
+            postpone(job, f"cards could not be written: {cause}")
             jobs.save(self._db, job)
             self._report(job)
+        except Exception as error:
+            postpone(job, f"distilling failed with {type(error).__name__}")
+            jobs.save(self._db, job)
+            raise
 
     def _run(self, job: Job) -> None:
         if job.plan:
             with self._workspace.lock():
-                self._apply(job)
+                self._resume(job)
             return
         turns = self._log.of_job(job.id)
         if not turns:
@@ -105,6 +106,7 @@ class Worker:
         elif not self._has_key:
             job.state, job.error = "waiting", _NO_KEY
             self._stand_in(job, turns)
+            self._report(job)
         else:
             try:
                 self._commit(job, turns, self._ask(job, turns), stands_in=False)
@@ -112,12 +114,12 @@ class Worker:
                 self._recover(job, turns, error)
 
     def _extract(self, turns: Sequence[Logged]) -> Notes:
-        notes = Notes([], [])
+        notes, length = Notes([], []), self._workspace.settings.summary_max_length
         for session in dict.fromkeys(logged.session for logged in turns):
             places = [n for n, logged in enumerate(turns) if logged.session == session]
             own = [turns[n].turn for n in places]
-            found = local.extract(own, self._workspace.settings.summary_max_length)
-            notes.facts += [replace(f, turn=places[f.turn]) for f in supported(found.facts, own)]
+            found = Support(own).checked(local.extract(own, length))
+            notes.facts += [replace(f, turn=places[f.turn]) for f in found.facts]
             notes.summaries += [replace(s, turn=places[s.turn]) for s in found.summaries]
         return notes
 
@@ -130,13 +132,21 @@ class Worker:
             existing = kin.for_the_model(self._index, turns)
         project_rules = rules.of_project(workspace.require_checkout().root)
         question = prompt.conversation(turns, existing, project_rules, workspace.redact)
-        seconds = _LATER_TRY_SECONDS if job.stand_ins else _FIRST_TRY_SECONDS
-        notes = model.ask(workspace, prompt.system(workspace.settings), question, Notes, seconds)
+        system = prompt.system(workspace.settings)
+        with _meanwhile(lambda: self._stand_in_for_all(job, turns)):
+            notes = model.ask(workspace, system, question, Notes, CALL_SECONDS)
         known = " ".join(filed.card.text for filed in existing)
-        facts = list(supported(notes.facts, [logged.turn for logged in turns], known))
-        if any(fact.importance >= 3 for fact in notes.facts) and not facts:
+        support = Support([logged.turn for logged in turns], known)
+        if support.is_invented(notes):
             raise ModelError("none of the model's facts was borne out by the conversation", "reply")
-        return Notes(notes.summaries, facts)
+        return support.checked(notes)
+
+    def _stand_in_for_all(self, running: Job, turns: Sequence[Logged]) -> None:
+        self._stand_in(running, turns)
+        for job in self._ready():
+            if job.id != running.id and not (job.plan or job.stand_ins):
+                with self._guarding(job):
+                    self._stand_in(job, self._log.of_job(job.id))
 
     def _recover(self, job: Job, turns: list[Logged], error: ModelError) -> None:
         if error.kind == "too long" and len(turns) >= _FEWEST_TURNS_TO_SPLIT:
@@ -147,26 +157,15 @@ class Worker:
             return
         if error.kind in ("outage", "timeout", "rejected"):
             self._outage = error
-        self._postpone(job, error)
+        postpone(job, str(error), error.kind)
         self._stand_in(job, turns)
-
-    def _postpone(self, job: Job, error: ModelError) -> None:
-        job.state, job.error = "queued", str(error)
-        if error.kind == "limit":
-            job.not_before = time.time() + _PARKED_SECONDS
-            return
-        job.attempts += 2 if error.kind == "reply" else 1  # a bad reply is paid for
-        if error.kind in ("rejected", "too long") or job.attempts > len(BACK_OFF_SECONDS):
-            job.state = "failed"
-        else:
-            job.not_before = time.time() + BACK_OFF_SECONDS[job.attempts - 1]
+        self._report(job)
 
     def _stand_in(self, job: Job, turns: Sequence[Logged]) -> None:
         if job.stand_ins:
             jobs.save(self._db, job)
         else:
             self._commit(job, turns, self._extract(turns), stands_in=True)
-        self._report(job)
 
     def _report(self, job: Job) -> None:
         kept = "local cards stand in" if job.stand_ins else "the session is kept"
@@ -178,7 +177,10 @@ class Worker:
         catalog = self._index.catalog
         cards = filter(None, map(catalog.get, msgspec.json.decode(job.stand_ins or "[]")))
         return [
-            f for f in cards if not catalog.successor(f) and plan.is_replaceable(self._workspace, f)
+            filed
+            for filed in cards
+            if not (catalog.successor(filed) or self._workspace.marks.of(filed.id).repeats)
+            and plan.is_replaceable(self._workspace, filed)
         ]
 
     def _commit(self, job: Job, turns: Sequence[Logged], notes: Notes, *, stands_in: bool) -> None:
@@ -196,6 +198,12 @@ class Worker:
                 self._db.flush()
                 self._apply(job)
 
+    def _resume(self, job: Job) -> None:
+        # Read again under the lock: `forget` takes a plan back.
+        if jobs.where(self._db, "id = ? AND plan = ?", job.id, job.plan):
+            plan.clear_leftovers(self._workspace, msgspec.json.decode(job.plan, type=plan.Plan))
+            self._apply(job)
+
     def _apply(self, job: Job) -> None:
         if obstacle := obstacles.to_distilling(self._workspace):
             raise CmhError(obstacle)
@@ -212,3 +220,21 @@ class Worker:
                 jobs.remove(self._db, job)
                 if not jobs.where(self._db, "project = ? AND error != ''", self._project):
                     notices.withdraw(self._db, self._project, "distilling")
+
+
+@contextlib.contextmanager
+def _meanwhile(chore: Callable[[], None]) -> Iterator[None]:
+    """Do the chore each time that the block has taken another `PATIENCE_SECONDS`."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(PATIENCE_SECONDS):
+            chore()
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            over.set()
+            repeating.result()

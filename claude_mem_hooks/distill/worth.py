@@ -22,7 +22,8 @@ def why_not_worth(turns: Sequence[Turn]) -> str:
         return ""
     exchanges = read_exchanges(turns)
     said = [sentence for exchange in exchanges for sentence in exchange.said]
-    acted = any(exchange.actions for exchange in exchanges)
+    # What follows a compaction in mid-answer has no prompt of its own.
+    acted = any(e.actions for e in exchanges) or any(t.kind != "user" for t in turns[:1])
     chatty = not acted and any(map(_is_chatty, turns))
     if any(_tells_something(s) for s in said if not (chatty and _is_about_oneself(s))):
         return ""

@@ -4,6 +4,7 @@ In doubt they do not: a double can be merged later, but a fact taken for a repea
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +33,7 @@ _VALUE = re.compile(
     re.ASCII,
 )
 _LEAST_SHARED = 2
+_RETELLING_OVERLAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class Statement:
         """The share of the shorter one's words that the other has too."""
         shared = len(self.words & other.words)
         return shared / min(len(self.words), len(other.words)) if shared else 0
+
+    def retells(self, others: Iterable["Statement"]) -> bool:
+        """A loose test, for where saying too little is the safe side."""
+        return any(self.overlap(other) >= _RETELLING_OVERLAP for other in others)
 
 
 def compare(new: Statement, old: Statement) -> Likeness:

@@ -48,11 +48,15 @@ def remove(db: Database, job: Job) -> None:
 
 
 def ready(db: Database, project: str, account: str) -> list[Job]:
-    """Those with no cards at all come first."""
+    """Those that are half applied come first, then those with no cards at all."""
     condition = "project = ? AND account = ? AND state != 'failed' AND not_before <= ?"
-    return sorted(
-        where(db, condition, project, account, time.time()), key=lambda j: bool(j.stand_ins)
-    )
+    due = where(db, condition, project, account, time.time())
+    return sorted(due, key=lambda job: (not job.plan, bool(job.stand_ins)))
+
+
+def of_session(db: Database, project: str, session: str) -> list[Job]:
+    condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
+    return where(db, condition, project, session)
 
 
 def retry_now(db: Database, project: str) -> None:

@@ -64,6 +64,15 @@ def update(db: Database, project: str, session_id: str, **values: object) -> Non
     db.run(sql, *values.values(), project, session_id)
 
 
+def note_no_card(db: Database, project: str, session_id: str, reason: str) -> None:
+    """Unless an earlier part of the session left some."""
+    db.run(
+        "UPDATE sessions SET outcome = ? WHERE project = ? AND id = ?"
+        " AND outcome NOT LIKE 'wrote%'",
+        *(f"no card: {reason}", project, session_id),
+    )
+
+
 def queue(db: Database, session: Session, *, ended: bool) -> None:
     db.run(
         # A session that has been resumed meanwhile belongs to its new client.

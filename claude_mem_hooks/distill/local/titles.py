@@ -26,17 +26,17 @@ def title_of(passage: Passage) -> str:
     return headline(without_errand(max(standing or own, key=lambda s: weight([s])).text))
 
 
-def headline(sentence: str) -> str:
+def headline(sentence: str, widest: int = _WIDEST) -> str:
     clauses = [prose.bare(clause.replace("`", "")) for clause in prose.split_clauses(sentence)]
     telling = [c for c in clauses if len(topic_words(c)) >= 2 and prose.width(c) >= _NARROWEST]
     clause = telling[0] if telling else sentence
-    if prose.width(clause) <= _WIDEST:
+    if prose.width(clause) <= widest:
         return clause
-    length = _WIDEST * len(clause) // prose.width(clause)
+    length = widest * len(clause) // prose.width(clause)
     ends = [match.start() for match in _NEXT_PHRASE.finditer(clause[: length + 9])]
     fitting = [end for end in ends if length * 0.6 <= end <= length]
     if fitting:
         return clause[: fitting[-1]]
-    if prose.width(clause) <= _WIDEST * 1.3:
+    if prose.width(clause) <= widest * 1.3:
         return clause  # a little long is better than cut off
     return _DANGLING.sub("…", prose.shorten(clause, length))

@@ -53,7 +53,7 @@ def call(question: Question, usage: Usage) -> str:
 
 def _run(question: Question) -> _Result:
     if not (client := find_client()):
-        raise ModelError("`claude` is not on the session's PATH", "rejected")
+        raise ModelError("`claude` is not on the session's PATH", "outage")
     arguments = (
         *("--model", question.model, "--system-prompt", question.system),
         *("--json-schema", json.dumps(question.schema)),
