@@ -31,10 +31,10 @@ from claude_mem_hooks.recall.recaller import PROMPT_TOKENS
 DATA = Path(__file__).parent / "data"
 CALIBRATION = Path(gate.__file__).with_name("calibration.json")
 SETS = ("coding", "coding-wide")
-SMALL_STORE = 5
+SMALL_STORE = 1
 KEYWORD_EVIDENCE = ("keywords", "identifier", "error_line", "pasted")
 HYBRID_EVIDENCE = (*KEYWORD_EVIDENCE, "meaning", "specific")
-FALSE_INJECTION = 0.04  # on each project's whole store, hard negatives left out
+FALSE_INJECTION = 0.02  # hard negatives left out; under the 5% aimed at, as other data will differ
 CANDIDATES = 6
 
 
@@ -83,7 +83,7 @@ def collect(encoder, encode, folder):
     rng, hybrid, keywords = random.Random(0), defaultdict(list), defaultdict(list)
     for project in dict.fromkeys(card["project"] for card in cards):
         own = [card for card in cards if card["project"] == project]
-        small = [rng.sample(own, SMALL_STORE) for _ in range(8)]
+        small = [rng.sample(own, SMALL_STORE) for _ in range(30)]
         for store in own, cards, *small:
             ids = {card["id"] for card in store}
             with index.without([filed for filed in index.catalog if filed.id not in ids]):
@@ -118,10 +118,12 @@ def fit_weights(by_size, names):
     nearest = [case for case in by_size[own] if case.evidence]
     rows = np.array([features(case.evidence[0]) for case in nearest])
     weights, _ = logistic(rows, np.array([case.relevant[0] for case in nearest]), penalty=0.05)
-    rise = (bar(by_size[large]) - bar(by_size[small])) / (
-        ranking.crowd(large) - ranking.crowd(small)
-    )
-    bias = rise * ranking.crowd(own) - bar(by_size[own])  # the default threshold is then one half
+    crowd = {
+        size: np.mean([case.evidence[0].crowd for case in cases if case.evidence])
+        for size, cases in by_size.items()
+    }
+    rise = (bar(by_size[large]) - bar(by_size[small])) / (crowd[large] - crowd[small])
+    bias = rise * crowd[own] - bar(by_size[own])  # the default threshold is then one half
     named = {**dict(zip(names, weights, strict=True)), "crowd": -rise}
     return gate.Weights(round(float(bias), 2), {k: round(float(w), 2) for k, w in named.items()})
 

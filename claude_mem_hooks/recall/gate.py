@@ -11,6 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+# An exact match passes the default threshold by itself, in a store of any size.
+_RARE_NAME, _EXACT_ODDS = 0.7, 0.1
+
 
 class Evidence(msgspec.Struct):
     keywords: float  # BM25, where one word that no other card has counts 1
@@ -56,7 +59,11 @@ def log_odds(evidence: Evidence) -> float:
     fitted = calibration()
     weights = fitted.keywords_only if evidence.meaning is None else fitted.hybrid
     terms = (weight * getattr(evidence, name) for name, weight in weights.by_evidence.items())
-    return weights.bias + math.fsum(terms)
+    odds = weights.bias + math.fsum(terms)
+    # In pasted output, names are mostly those of libraries and frames.
+    is_named = evidence.identifier >= _RARE_NAME and not evidence.pasted
+    is_exact = is_named or evidence.error_line == 1
+    return max(odds, _EXACT_ODDS + evidence.keywords / 100) if is_exact else odds
 
 
 def score(odds: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from claude_mem_hooks.recall.entry import Passage
+from claude_mem_hooks.recall.terms import FIRST_PAIR_ID
 
 _MOST_RECENT_ROWS = 256
 
@@ -31,6 +32,7 @@ class _Segment:
         terms = terms[order]
         firsts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]][: len(terms)])
         self.terms, self.starts = terms[firsts], np.r_[firsts, len(terms)]
+        self.words = int(self.terms.searchsorted(np.uint64(FIRST_PAIR_ID)))
 
     def find(self, wanted: NDArray[np.uint64]) -> Matches:
         starts = self.starts[self.terms.searchsorted(wanted)]
@@ -44,6 +46,11 @@ class Postings:
     def __init__(self) -> None:
         self._settled = self._recent = _Segment([], 0)
         self._settled_rows = 0
+
+    @property
+    def vocabulary(self) -> int:
+        """About how many different words there are."""
+        return max(self._settled.words, self._recent.words)
 
     def extend(self, passages: Sequence[Passage]) -> None:
         """`passages` are all rows so far; those seen before must not have moved."""

@@ -25,13 +25,19 @@ _PASTED_LINE = re.compile(
 )
 _STACK_FRAME = re.compile(r"^[ \t]+(?:at |File |from |# |❯ |/).*\n?", re.MULTILINE)
 _PLAIN_WORD = re.compile(r"[^\W\d]+(?:[./-][^\W\d]+)*")
+# Spelled like code, and named in passing all the time: GitHub, MySQL, macOS, Node.js, and/or.
+_PRODUCT_NAME = re.compile(
+    r"[A-Z][a-z]+[A-Z][A-Za-z]{0,5}|[a-z]{1,3}[A-Z]{2,}|i[A-Z][a-z]+|[A-Z][a-z]+\.js"
+    r"|[A-Za-z]+/[A-Za-z]+"
+)
+_LONGEST_WORD = 30
 _DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
 class Query:
     weights: dict[str, float]  # by term
-    names: list[str]  # the terms that are identifiers or paths
+    names: set[str]  # the terms that are identifiers or paths, or the prompt's only word
     question: str
     errors: list[str]
     context: str
@@ -84,9 +90,15 @@ def _compose(asked: str, pasted: str) -> Query:
     for text, share in (question, 1.0), (reported, _ERROR_WEIGHT), (context, _CONTEXT_WEIGHT):
         for term, weight in weighted_terms(text):
             weights[term] = max(weights.get(term, 0), weight * share)
+    return Query(weights, _names(question, reported), question, errors, context)
+
+
+def _names(question: str, reported: str) -> set[str]:
+    if len(question) < _LONGEST_WORD and not reported and (word := tokens.lone_word(question)):
+        return {word}
     identifiers = tokens.identifiers(f"{question}\n{reported}")
-    names = list(dict.fromkeys(name for found in identifiers for name in exact_names(found)))
-    return Query(weights, names, question, errors, context)
+    exact = (found for found in identifiers if not _PRODUCT_NAME.fullmatch(found))
+    return {name for found in exact for name in exact_names(found)}
 
 
 def _divide(prompt: str) -> tuple[str, str]:

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from claude_mem_hooks.recall.embedding.encoder import Encoder
 
 GIVEN = "given"
-PROMPT_TOKENS, _SEARCH_TOKENS = 40, 128  # embedded; a prompt has about 5 ms for it
+PROMPT_TOKENS, _SEARCH_TOKENS = 48, 128  # embedded; a prompt has about 5 ms for it
 _RUNNERS_UP, _MOST_LOOKED_AT = 3, 60
-# In log-odds: a card this far behind the best is a near miss, however good it looks alone.
-_MARGIN = 2.0
+# In log-odds: a card this far behind the best is a near miss, unless it is sure by itself.
+_MARGIN, _SURE = 1.0, 2.5
 _LEAST_MEANING_TO_LIST = 0.25
 
 
@@ -68,7 +68,7 @@ class Recaller:
             for hit in eligible:
                 if hit.score < threshold:
                     outcomes[hit.filed.id] = "below the threshold"
-                elif hit.odds < best - _MARGIN:
+                elif hit.odds < min(best - _MARGIN, _SURE):
                     outcomes[hit.filed.id] = "far behind the best card"
             eligible = [hit for hit in eligible if hit.filed.id not in outcomes]
             eligible.sort(key=lambda hit: -hit.odds - 2 * self.weight(hit.filed))

@@ -6,9 +6,11 @@ These terms share the word's weight, so a full match counts once and a synonym a
 
 import hashlib
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.chinese import segmenter
@@ -17,8 +19,10 @@ Weighted = tuple[str, float]
 
 CONCEPT_SHARE = 0.7
 CHARACTER_SHARE = 0.3
-COMMON_WEIGHT = 0.25
+PAIR_WEIGHT = 0.4
+COMMON_WEIGHT = 0.35
 LONE_CHARACTER_WEIGHT = 0.4
+FIRST_PAIR_ID = 1 << 63  # pairs sort after words, so that words can be counted
 _SEGMENT_BREAK = re.compile(r"[/.]|::")
 _LONGEST_NAME = 3  # words in a glossary name, as jieba may cut it
 
@@ -40,6 +44,7 @@ def weighted_terms(text: str) -> Iterator[Weighted]:
             sequence += stems
             yield from terms
     yield from _phrase_concepts(sequence)
+    yield from _pairs(sequence)
 
 
 def exact_names(identifier: str) -> list[str]:
@@ -90,6 +95,14 @@ def _weight(word: str) -> float:
     return LONE_CHARACTER_WEIGHT if len(word) == 1 and word not in _glossary() else 1.0
 
 
+def _pairs(sequence: list[str]) -> Iterator[Weighted]:
+    """Neighbours say more than each alone, and join a new Chinese word that jieba cut apart."""
+    stop = tokens.stop_words()
+    for first, second in pairwise(sequence):
+        if first not in stop and second not in stop:
+            yield f"{first}+{second}", PAIR_WEIGHT
+
+
 def _phrase_concepts(sequence: list[str]) -> Iterator[Weighted]:
     glossary = _glossary()
     for start, word in enumerate(sequence):
@@ -118,4 +131,5 @@ def _latin_stems(name: str) -> list[str]:
 @lru_cache(maxsize=50_000)
 def term_id(term: str) -> bytes:
     """Eight bytes in the term's place, so the index needs no vocabulary."""
-    return hashlib.blake2b(term.encode(), digest_size=8).digest()
+    number = int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest()) >> 1
+    return (number + FIRST_PAIR_ID * ("+" in term)).to_bytes(8, sys.byteorder)

@@ -54,6 +54,12 @@ def topic_words(text: str) -> list[str]:
     return [word for word in words(text) if word not in common]
 
 
+def lone_word(text: str) -> str:
+    """The word, if the text is one topic word and nothing else."""
+    pieces = [segmenter().cut(c) if is_chinese(c) else parts(c) for c in chunks(text)]
+    return "".join(topic_words(text)) if sum(map(len, pieces)) == 1 else ""
+
+
 def identifiers(text: str) -> list[str]:
     """Names and paths from code, as written."""
     return list(dict.fromkeys(chunk for chunk in chunks(text) if is_identifier(chunk)))
