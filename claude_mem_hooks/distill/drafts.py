@@ -116,6 +116,8 @@ class Drafter:
         }
         for card_id, card in facts.items():
             sections[_SECTION_OF_TYPE.get(card.type, "conclusions")].append(f"[[{card_id}]]")
+        if [name for name, lines in sections.items() if lines] == ["conclusions"]:
+            return "\n".join(f"- {line}" for line in sections["conclusions"])
         language = self._settings.card_language
         chinese = language == "zh" or (language == "auto" and bool(tokens.HAN_RUN.search(topic)))
         return "\n\n".join(

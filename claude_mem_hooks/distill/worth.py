@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from claude_mem_hooks.distill.local.commands import remedies
 from claude_mem_hooks.distill.local.markers import LASTING, Mark, marks_of
 from claude_mem_hooks.distill.local.prose import width
-from claude_mem_hooks.distill.local.sentences import Exchange, Sentence, read_exchanges
+from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
+from claude_mem_hooks.distill.local.telling import exchanges_of, is_told
 from claude_mem_hooks.recall.tokens import identifiers
 from claude_mem_hooks.transcripts.turn import Turn
 
@@ -20,11 +21,13 @@ def why_not_worth(turns: Sequence[Turn]) -> str:
     """A reason to show the user, or "" when the session is worth distilling."""
     if _is_substantial(turns) or any(turn.correction for turn in turns) or any(remedies(turns)):
         return ""
-    exchanges = read_exchanges(turns)
+    exchanges = exchanges_of(turns)
     said = [sentence for exchange in exchanges for sentence in exchange.said]
     # What follows a compaction in mid-answer has no prompt of its own.
     acted = any(e.actions for e in exchanges) or any(t.kind != "user" for t in turns[:1])
     chatty = not acted and any(map(_is_chatty, turns))
+    if is_told(said):
+        return ""
     if any(_tells_something(s) for s in said if not (chatty and _is_about_oneself(s))):
         return ""
     if not chatty and any(_brings_news(e, opening=e is exchanges[0]) for e in exchanges):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from claude_mem_hooks.distill.local.commands import Remedy, remedies
 from claude_mem_hooks.distill.local.facts import edited_in, fact_from, fact_from_remedy
 from claude_mem_hooks.distill.local.selection import best_passages
-from claude_mem_hooks.distill.local.sentences import read_exchanges
+from claude_mem_hooks.distill.local.telling import exchanges_of
 from claude_mem_hooks.distill.local.titles import headline
 from claude_mem_hooks.distill.local.topics import cues_by_exchange
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
@@ -18,10 +18,13 @@ _MOST_REMEDIES = 2
 
 def extract(turns: Sequence[Turn], max_length: int = 300) -> Notes:
     """A session's facts, best first, and its summary; neither if nothing in it will last."""
-    exchanges = read_exchanges(turns)
+    exchanges = exchanges_of(turns)
     cues = cues_by_exchange(exchanges)
     facts = []
-    for passage in best_passages(turns, exchanges, max_length)[:MOST_FACTS]:
+    passages = best_passages(turns, exchanges, max_length)
+    # A user who lists facts expects every one to be kept.
+    most = MOST_FACTS + sum(passage.is_told for passage in passages)
+    for passage in passages[:most]:
         edited = edited_in([exchanges[passage.exchange]], turns)
         facts.append(fact_from(passage, cues[passage.exchange], edited, max_length))
     cues_at = {i: each for e, each in zip(exchanges, cues, strict=True) for i in e.actions}
@@ -29,7 +32,7 @@ def extract(turns: Sequence[Turn], max_length: int = 300) -> Notes:
         fact_from_remedy(remedy, turns, cues_at[remedy.turn][-1:], max_length)
         for remedy in _untold_remedies(turns, facts)
     ]
-    facts = facts[: MOST_FACTS - len(mended)] + mended
+    facts = facts[: most - len(mended)] + mended
     if not facts:
         return Notes([], [])
     return Notes([_summary(facts, next(filter(None, cues), []))], facts)

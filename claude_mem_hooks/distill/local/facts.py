@@ -33,7 +33,7 @@ def fact_from(passage: Passage, cues: list[str], edited: list[str], length: int)
         tags=keywords(text, 3),
         files=_files(text, edited),
         entities=list(dict.fromkeys(identifiers(text)[:6] + passage.rejected[:3])),
-        importance=4 if passage.score >= 4.5 else 3,
+        importance=_importance_of(passage),
         confidence=_confidence_in(passage),
         personal=kind == "preference",
         relation=_relation_of(passage),
@@ -79,11 +79,13 @@ def _type_of(passage: Passage) -> FactType:
         return "goal"
     if marks & (Mark.RULE | Mark.PREFERENCE) and not marks & (Mark.RELAYED | Mark.DOUBT):
         return "constraint"
+    if Mark.TOLD | Mark.CONVENTION in marks:
+        return "constraint"
     if Mark.FINISHED in marks:
         return "fact"
     if marks_in(passage.sentences) & (Mark.CHOICE | Mark.REVERSAL):
         return "decision"
-    return "gotcha" if Mark.TROUBLE in marks else "fact"
+    return "gotcha" if Mark.TROUBLE in marks and not passage.is_told else "fact"
 
 
 def _is_personal(marks: Mark) -> bool:
@@ -93,6 +95,12 @@ def _is_personal(marks: Mark) -> bool:
         return Mark.TEAM not in marks
     local = Mark.HERE | Mark.TEAM | Mark.FOR_NOW
     return bool(marks & (Mark.PREFERENCE | Mark.REPLY_STYLE)) and not marks & local
+
+
+def _importance_of(passage: Passage) -> int:
+    if _relation_of(passage) == "closes" and not passage.is_told:
+        return 2  # enough to close a todo, not for a card of its own
+    return 4 if passage.score >= 4.5 else 3
 
 
 def _confidence_in(passage: Passage) -> float:

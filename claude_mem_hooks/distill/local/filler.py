@@ -58,7 +58,9 @@ def without_label(text: str) -> str:
 def _is_aside(clause: str, spread: Counter[str]) -> bool:
     """The user speaks of their own life, in words that the session has little use for."""
     marks = marks_of(clause)
-    if marks & (Mark.REPLY_STYLE | Mark.TEAM | Mark.REMEMBER) or prose.values_in(clause):
+    if marks & (Mark.REPLY_STYLE | Mark.TEAM | Mark.REMEMBER | Mark.HABIT) or prose.values_in(
+        clause
+    ):
         return False
     if Mark.DAILY_LIFE in marks and Mark.RULE not in marks:
         return len(echoed_words(clause, spread)) < 3

@@ -2,8 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from enum import Flag, auto
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 from claude_mem_hooks.recall.tokens import fold
@@ -52,6 +53,14 @@ class Mark(Flag):
     POINTING = auto()  # at text that follows
     CONDITION = auto()
     ANAPHOR = auto()  # leans on the sentence before
+    STATING = auto()  # the verb of a statement in the present tense
+    CONVENTION = auto()  # a bare order about how things are done
+    ORDER = auto()  # any verb with its object, at the start
+    HABIT = auto()
+    STANDING = auto()  # holds beyond one task
+    MENDING = auto()  # a request to change what is there
+    CHAT = auto()  # opinions, and remarks on the day
+    TOLD = auto()  # has no wording: see telling.py
 
 
 NONE = Mark(0)
@@ -73,24 +82,41 @@ _CLAUSE_ZH = r"(?:^|(?<=[,;: ]))"
 _QUOTED = re.compile(r'`[^`]*`|\[redacted:[\w-]+\]|"[^"]*"|“[^“”]*”|「[^「」]*」')
 
 
+@lru_cache(maxsize=4096)
 def marks_of(text: str) -> Mark:
     plain = _QUOTED.sub("§", fold(text)).lower().strip()
-    marks = Mark.QUESTION if plain.endswith("?") else NONE
-    for mark, pattern in _patterns().items():
-        if pattern.search(plain):
-            marks |= mark
+    found = (bit for bit, search in _searches(plain.isascii()) if search(plain))
+    marks = Mark(sum(found)) | (Mark.QUESTION if plain.endswith("?") else NONE)
     # "Once that is done" reports nothing done.
     return marks & ~Mark.FINISHED if Mark.CONDITION in marks else marks
 
 
+def split_at(mark: Mark, text: str) -> tuple[str, str]:
+    """What stands before the first wording of a class, and all from there on."""
+    folded = fold(text)
+    match = _patterns(only_english=False)[mark].search(folded.lower())
+    return (folded[: match.start()], folded[match.start() :]) if match else (folded, "")
+
+
 @cache
-def _patterns() -> dict[Mark, re.Pattern[str]]:
+def _searches(only_english: bool) -> list[tuple[int, Callable[[str], object]]]:
+    return [
+        (mark.value, each.search) for mark, each in _patterns(only_english=only_english).items()
+    ]
+
+
+@cache
+def _patterns(*, only_english: bool) -> dict[Mark, re.Pattern[str]]:
     source = files("claude_mem_hooks.distill.local").joinpath("wording.toml")
     wording = tomllib.loads(source.read_text(encoding="utf-8"))
-    return {Mark[name.upper()]: _compile(**languages) for name, languages in wording.items()}
+    return {
+        Mark[name.upper()]: _compile(each["en"], "" if only_english else each["zh"])
+        for name, each in wording.items()
+    }
 
 
 def _compile(en: str, zh: str) -> re.Pattern[str]:
     english, chinese = en.replace("<clause>", _CLAUSE_EN), zh.replace("<clause>", _CLAUSE_ZH)
+    either = "|".join(filter(None, [rf"\b(?:{english})\b", chinese]))
     # ASCII boundaries, so that an English word next to a Chinese one is still a word.
-    return re.compile(rf"\b(?:{english})\b|{chinese}".replace("\n", ""), re.ASCII)
+    return re.compile(either.replace("\n", ""), re.ASCII)

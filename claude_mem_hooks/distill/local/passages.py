@@ -66,13 +66,19 @@ class Passage:
         return marks_in([s for s in self.sentences if s.by_user == self.by_user])
 
     @property
+    def is_told(self) -> bool:
+        return Mark.TOLD in self.marks
+
+    @property
     def topic(self) -> frozenset[str]:
         return frozenset().union(*(sentence.topic for sentence in self.sentences))
 
     @property
     def text(self) -> str:
         first, *rest = (sentence.text for sentence in self.sentences)
-        return prose.join_sentences([self.question, without_errand(first), *rest])
+        return prose.join_sentences(
+            [self.question, first if self.is_told else without_errand(first), *rest]
+        )
 
 
 def marks_in(sentences: Sequence[Sentence]) -> Mark:
@@ -114,6 +120,8 @@ def _continues(run: list[Sentence], sentence: Sentence, length: int) -> bool:
         return False
     if sentence.has(Mark.ANAPHOR) or sentence.topic & last.topic:
         return True
+    if sentence.has(Mark.TOLD) and last.has(Mark.TOLD) and not sentence.has(REASONED):
+        return False
     # Open work and personal taste are filed apart from whatever was said in the same breath.
     apart = Mark.OPEN | Mark.PREFERENCE | Mark.REPLY_STYLE | Mark.FINISHED
     return not sentence.by_user or (sentence.marks & apart) == (last.marks & apart)

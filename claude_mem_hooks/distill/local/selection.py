@@ -140,6 +140,8 @@ def _distinct(ranked: list[Passage]) -> list[Passage]:
     kept: list[Passage] = []
     for passage in ranked:
         topic = passage.topic
-        if all(len(topic & other.topic) < 0.6 * len(topic) for other in kept):
+        # Two plain statements may differ in one word: staging's port, and production's.
+        share = 1.0 if passage.is_told else 0.6
+        if all(len(topic & other.topic) < share * len(topic) for other in kept):
             kept.append(passage)
     return kept

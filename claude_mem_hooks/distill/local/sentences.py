@@ -29,7 +29,7 @@ class Sentence:
     listed: bool = False
 
     def has(self, marks: Mark) -> bool:
-        return bool(self.marks & marks)
+        return bool(self.marks.value & marks.value)
 
 
 @dataclass

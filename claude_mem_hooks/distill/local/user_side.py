@@ -13,9 +13,11 @@ from claude_mem_hooks.distill.local.passages import (
     weight,
 )
 from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
+from claude_mem_hooks.distill.local.telling import is_told
 from claude_mem_hooks.recall.tokens import words
 
 _DIRECTIVE = Mark.RULE | Mark.REMEMBER | Mark.PREFERENCE | Mark.REPLY_STYLE
+_LONG_BRIEF = 250  # in letters
 
 
 def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> Iterator[Passage]:
@@ -27,7 +29,8 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
     for run in runs([s for s in exchange.said if _user_states(s, exchange)], length):
         marks = marks_in(run)
         score = weight(run) + 1.5 * exchange.correction
-        if sum(len(words(sentence.text)) for sentence in run) < (2 if marks & _DIRECTIVE else 3):
+        fewest = 1 if is_told(run) else 2 if marks & _DIRECTIVE else 3
+        if sum(len(words(sentence.text)) for sentence in run) < fewest:
             continue
         if not marks & LASTING and not exchange.correction:
             score += _standing_of_plain_statement(run, exchange, number)
@@ -35,7 +38,19 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
             score -= 2
         if Mark.FOR_NOW in marks and not marks & (REASONED | Mark.OPEN | Mark.HERE | Mark.TEAM):
             score -= 2
-        yield Passage(run, number, score)
+        elif _belongs_to_the_task(marks, exchange):
+            score = 0
+        yield Passage(run, number, max(score, WORTH_A_CARD) if is_told(run) else score)
+
+
+def _belongs_to_the_task(marks: Mark, exchange: Exchange) -> bool:
+    """The musts and don'ts of a long brief end with its task, unless they say otherwise."""
+    lasts = LASTING & ~Mark.RULE | REASONED | Mark.STANDING | Mark.HERE
+    worked = exchange.actions or len({sentence.turn for sentence in exchange.replies}) > 1
+    if Mark.RULE not in marks or marks & lasts or exchange.correction or not worked:
+        return False
+    is_long = sum(prose.width(sentence.text) for sentence in exchange.said) > _LONG_BRIEF
+    return is_long and bool(marks_in(exchange.said) & (Mark.REQUEST | Mark.ORDER))
 
 
 def _is_complaint(marks: Mark) -> bool:
@@ -51,7 +66,9 @@ def _is_short_answer(exchange: Exchange) -> bool:
 
 def _standing_of_plain_statement(run: list[Sentence], exchange: Exchange, number: int) -> float:
     """At the start it is a symptom or a wish; later on it is what the assistant did not know."""
-    asks = any(sentence.has(Mark.REQUEST | Mark.QUESTION) for sentence in exchange.said)
+    asks = any(
+        sentence.has(Mark.REQUEST | Mark.ORDER | Mark.QUESTION) for sentence in exchange.said
+    )
     if number == 0:
         if Mark.TROUBLE in marks_in(run) or (asks and Mark.TEAM not in marks_in(run)):
             return -1.5
@@ -62,6 +79,8 @@ def _standing_of_plain_statement(run: list[Sentence], exchange: Exchange, number
 
 
 def _user_states(sentence: Sentence, exchange: Exchange) -> bool:
+    if sentence.has(Mark.TOLD):
+        return True
     if sentence.has(Mark.QUESTION):
         return sentence.has(Mark.DOUBT | Mark.REMEMBER)
     if Mark.REQUEST | Mark.HEDGE in sentence.marks and not sentence.has(Mark.OPEN | Mark.DOUBT):
