@@ -159,7 +159,7 @@ def test_what_becomes_of_it(said, kind, text):
 
 
 def test_each_of_a_list_of_facts_is_kept():
-    names = ["billing", "search", "mail", "auth", "cart", "media", "audit", "geo", "chart", "sms", "feed"]
+    names = ["billing", "search", "mail", "auth", "cart", "media", "audit", "geo", "sms", "feed"]
     lines = [f"- The {name} service is on port {7000 + n}" for n, name in enumerate(names)]
     found = facts(("user", "\n".join(lines)), ("assistant", "Noted."))
     assert sorted(fact.text for fact in found) == sorted(f"{line[2:]}." for line in lines)

@@ -17,7 +17,7 @@ from claude_mem_hooks.distill.local.telling import is_told
 from claude_mem_hooks.recall.tokens import words
 
 _DIRECTIVE = Mark.RULE | Mark.REMEMBER | Mark.PREFERENCE | Mark.REPLY_STYLE
-_LONG_BRIEF = 250  # in letters
+_LONG_BRIEF = 200  # in letters
 
 
 def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> Iterator[Passage]:
