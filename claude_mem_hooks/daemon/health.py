@@ -19,7 +19,7 @@ def line(workspace: Workspace) -> tuple[str, Callable[[], None]]:
     db, project, loaded = workspace.db, workspace.project, workspace.load_settings()
     posted = notices.waiting(db, project.id)
     troubles = [*loaded.problems[:1], *posted]
-    if jobs.where(db, "project = ? LIMIT 1", project.id) and not project.paused:
+    if jobs.where(db, "project = ?", project.id) and not project.paused:
         obstacle = obstacles.to_distilling(workspace)
         troubles += [f"sessions wait to be distilled: {obstacle}"] if obstacle else []
     undecided = project.capture and not loaded.settings.distiller and not db.get(_TOLD_TO_CHOOSE)

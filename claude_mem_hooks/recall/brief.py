@@ -1,6 +1,7 @@
 """What a session, or a subagent, is told before its first prompt."""
 
 from collections.abc import Callable
+from itertools import chain, zip_longest
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import Filed
@@ -32,11 +33,13 @@ def cards(recaller: Recaller, folder: str) -> list[Hit]:
             return False
         return not filed.shelf.in_repo or bool(recaller.workspace.marks.of(filed.id).written)
 
-    hits = [
-        *pinned(recaller, folder),
-        *_select(recaller, folder, is_profile, _MOST_PREFERENCES),
-        *_select(recaller, folder, is_own_todo, _MOST_TODOS),
-    ]
+    kinds = (
+        pinned(recaller, folder),
+        _select(recaller, folder, is_profile, _MOST_PREFERENCES),
+        _select(recaller, folder, is_own_todo, _MOST_TODOS),
+    )
+    # In turns, so that no kind uses up the budget.
+    hits = filter(None, chain.from_iterable(zip_longest(*kinds)))
     return list({hit.filed.id: hit for hit in hits}.values())
 
 
