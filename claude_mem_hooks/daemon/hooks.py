@@ -40,7 +40,8 @@ class Hooks:
         self._surveyed: dict[checkout.Checkout | None, float] = {}
 
     def answer(self, request: Request) -> Reply:
-        if not (payload := _decode(request.body)):
+        payload = _decode(request.body)
+        if not payload or "\0" in f"{payload.cwd}{payload.transcript_path}":
             return Reply()
         name, respond = EVENTS[request.operation]
         try:

@@ -1,0 +1,236 @@
+"""Every hook exits 0 with one JSON object or nothing, whatever is wrong."""
+
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from rig.sandbox import Session, ask, wait_until
+
+from claude_mem_hooks import hook, paths
+from claude_mem_hooks.install import client_settings, launcher
+
+EVENTS = list(client_settings.our_hooks())
+RULE = "退款必须经过账务服务。"
+ASKED = "退款怎么经过账务服务"
+
+
+@pytest.fixture
+def session(project):
+    project.write_card("refunds.md", RULE)
+    return Session(project)
+
+
+def fire_all(session, raw=None, **fields):
+    outcomes = {event: session.fire(event, raw, **fields) for event in EVENTS}
+    for outcome in outcomes.values():
+        assert outcome.code == 0
+        assert isinstance(json.loads(outcome.stdout or "{}"), dict)
+    return outcomes
+
+
+def serves(session):
+    return wait_until(lambda: RULE in ask(session, ASKED).context, 30)
+
+
+def daemons(sandbox):
+    found = psutil.process_iter(["cmdline", "environ"])
+    ours = (p for p in found if (p.info["environ"] or {}).get("HOME") == str(sandbox.home))
+    return [p for p in ours if "claude_mem_hooks.daemon" in (p.info["cmdline"] or [])]
+
+
+def test_bad_input_is_passed_over_in_silence(sandbox, session):
+    assert serves(session)
+    odd = b'{"prompt": 5, "cwd": []}', b'{"cwd": "/no\\u0000where"}', b'{"a":' + b"[" * 100_000
+    for raw in b"", b"not json", b"[]", b"null", b"{}", b"\xff\xfe\0\0", *odd:
+        assert {outcome.stdout for outcome in fire_all(session, raw).values()} == {""}
+    assert serves(session)
+    assert not (sandbox.state / "errors.log").exists()
+
+
+def test_a_5_mb_prompt_and_a_missing_transcript(sandbox, session):
+    assert serves(session)
+    prompt = f"{ASKED}\n" + "12:00:00 INFO all is well\n" * 200_000
+    assert RULE in fire_all(session, prompt=prompt)["UserPromptSubmit"].context
+    assert "Nothing is left" in session.project.cmh("process", "--pending")
+    assert Session(session.project).start().message == ""
+
+
+def test_half_an_emoji_in_the_prompt(session):
+    assert serves(session)
+    raw = json.dumps(
+        {"session_id": "s", "cwd": str(session.project.path), "prompt": f"{ASKED} \ud83d"}
+    )
+    assert RULE in session.fire("UserPromptSubmit", raw.encode()).context
+
+
+def test_a_gbk_locale_and_a_chinese_folder(sandbox):
+    project = sandbox.project("订单服务")
+    project.write_card("退款.md", RULE)
+    session = Session(project)
+    locales = sandbox.root / "locales"
+    locales.mkdir()
+    if shutil.which("localedef"):
+        build = ["localedef", "-i", "zh_CN", "-f", "GBK", locales / "zh_CN.GBK"]
+        subprocess.run(build, capture_output=True, check=False)
+    session.env |= {"LOCPATH": str(locales), "LC_ALL": "zh_CN.GBK", "PYTHONIOENCODING": "gbk"}
+    session.start()
+    assert wait_until(lambda: ".memory/退款.md" in session.prompt(ASKED).context, 30)
+    fire_all(session, prompt=ASKED)
+
+
+def test_a_folder_that_takes_no_marker_is_swept(project, session):
+    for n in range(150):
+        project.write_card(f"filler/{n}.md", f"Filler number {n}.")
+    assert serves(session)
+    project.memory.chmod(0o555)
+    # Modes do not bind root, but the immutable flag does.
+    chattr = shutil.which("chattr") if os.getuid() == 0 else None
+    if chattr:
+        subprocess.run([chattr, "+i", project.memory], capture_output=True, check=False)
+    try:
+        fire_all(session, prompt=ASKED)
+        project.write_card("filler/0.md", "nightly_job sends mail.")
+        assert "sends mail" in ask(session, "what does nightly_job do?").context
+    finally:
+        if chattr:
+            subprocess.run([chattr, "-i", project.memory], capture_output=True, check=False)
+        project.memory.chmod(0o755)
+
+
+def test_a_damaged_index(sandbox, project, session):
+    assert serves(session)
+    project.cmh("daemon", "stop")
+    (paths.cache_folder() / "index.db").write_bytes(b"damaged" * 1000)
+    assert RULE in fire_all(session, prompt=ASKED)["UserPromptSubmit"].context
+
+
+def test_a_damaged_state_database_is_reported_and_kept(sandbox, project, session):
+    (sandbox.state / "state.db").write_bytes(b"damaged" * 1000)
+    for extra in sandbox.state.glob("state.db-*"):
+        extra.unlink()
+    assert "not a database" in fire_all(session, prompt=ASKED)["SessionStart"].message
+    assert (sandbox.state / "state.db").read_bytes().startswith(b"damaged")
+
+
+def test_a_hung_daemon_is_given_up_on_and_can_be_stopped(sandbox, project, session):
+    assert serves(session)
+    os.kill(sandbox.daemon_pid(), signal.SIGSTOP)
+    with ThreadPoolExecutor(len(EVENTS)) as pool:
+        outcomes = list(pool.map(lambda event: session.fire(event, prompt=ASKED), EVENTS))
+    assert {(outcome.code, outcome.context) for outcome in outcomes} == {(0, "")}
+    assert "cmh doctor" in outcomes[EVENTS.index("SessionStart")].message
+    project.cmh("daemon", "stop")
+    assert serves(session)
+
+
+def test_a_killed_daemon_is_replaced(sandbox, session):
+    assert serves(session)
+    killed = sandbox.daemon_pid()
+    os.kill(killed, signal.SIGKILL)
+    fire_all(session, prompt=ASKED)
+    assert serves(session)
+    assert sandbox.daemon_pid() != killed
+
+
+@pytest.mark.parametrize("gone", ["launcher", "interpreter", "package"])
+def test_a_deleted_installation(sandbox, session, gone):
+    if gone == "launcher":
+        shutil.rmtree(paths.data_folder())
+    elif gone == "interpreter":
+        paths.launcher().write_bytes(launcher.script(str(sandbox.root / "python")))
+    else:
+        paths.launcher().write_bytes(launcher.script().replace(b"sys.path.append", b"str"))
+    assert {outcome.stdout for outcome in fire_all(session, prompt=ASKED).values()} == {""}
+
+
+def test_eight_hooks_at_once_start_one_daemon(sandbox, session):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: Session(session.project, session.client).start(), range(8)))
+    assert serves(session)
+    assert [process.pid for process in daemons(sandbox)] == [sandbox.daemon_pid()]
+
+
+def test_the_daemon_has_nothing_of_the_session_that_started_it(sandbox, session):
+    session.env |= {"ANTHROPIC_API_KEY": "dummy", "AWS_PROFILE": "prod"}
+    session.start()
+    daemon = psutil.Process(sandbox.daemon_pid())
+    assert not {"ANTHROPIC_API_KEY", "AWS_PROFILE", "CLAUDE_PID"} & set(daemon.environ())
+    assert (daemon.cwd(), daemon.net_connections("inet")) == ("/", [])
+    for folder in sandbox.state, sandbox.state / "run":
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+
+
+def test_where_no_daemon_can_run_the_hook_does_the_work(sandbox, project, session):
+    (sandbox.state / "run" / hook.SOCKET).mkdir(parents=True)
+    assert serves(session)
+    session.say("Remember: the zebra cluster must never be restarted on Fridays.")
+    assert wait_until(lambda: session.end() and "zebra" in "".join(project.cards().values()), 60)
+    assert project.json("search", "zebra cluster")
+    assert daemons(sandbox) == []
+
+
+def test_a_home_too_deep_for_a_socket_address(sandbox, session):
+    session.env["XDG_STATE_HOME"] = sandbox.env["XDG_STATE_HOME"] = str(
+        sandbox.root / ("deep" * 40)
+    )
+    try:
+        assert serves(session)
+        assert sandbox.daemon_pid()
+    finally:
+        session.project.cmh("daemon", "stop")
+
+
+@pytest.fixture
+def own_copy(sandbox, project):
+    """The launcher runs a copy of the package, which a test may change."""
+    site = sandbox.root / "site"
+    package = site / "claude_mem_hooks"
+    shutil.copytree(os.path.dirname(hook.__file__), package)
+    python = sandbox.root / "venv/bin/python"
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", sandbox.root / "venv"], check=True
+    )
+    (libraries,) = (sandbox.root / "venv/lib").glob("python*/site-packages")
+    (libraries / "ours.pth").write_text(
+        f"{site}\n{os.path.dirname(os.path.dirname(psutil.__file__))}\n"
+    )
+    subprocess.run(
+        [python, "-P", "-c", f"import {launcher.__name__} as it; it.write()"], check=True
+    )
+    return package
+
+
+def change(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
+    assert serves(session)
+    change(own_copy / "recall/injection.py", "Background from", "Upgraded from")
+    (own_copy / "hook.py").touch()
+    assert wait_until(lambda: "Upgraded from" in ask(session, ASKED).context, 30)
+
+
+def test_the_daemon_stays_for_a_live_session_and_then_leaves(sandbox, own_copy, session):
+    change(own_copy / "daemon/server.py", "IDLE_SECONDS = 600", "IDLE_SECONDS = 0.2")
+    assert wait_until(lambda: session.start() and serves(session), 30)
+    assert not wait_until(lambda: not daemons(sandbox), 1.5)
+    session.kill()
+    assert wait_until(lambda: not daemons(sandbox), 30)
+
+
+def test_the_prompt_path_loads_no_library(session):
+    assert serves(session)
+    command = [sys.executable, "-IS", "-X", "importtime", paths.launcher(), "prompt"]
+    loaded = subprocess.run(command, input=b"{}", capture_output=True, check=True).stderr.decode()
+    modules = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
+    assert "claude_mem_hooks.hook" in modules
+    assert not modules & {"os", "json", "re", "typing", "socket", "site"}

@@ -1,0 +1,125 @@
+"""Told in one session, known in the next: the real Claude Code against the stub API."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from rig.real_client import API_KEY
+from rig.sandbox import Session, wait_until
+from rig.stub_api import text, tool
+
+FACT = "Invoice exports must use the Big5 encoding, because the accounting system rejects UTF-8."
+RELATED = "Which encoding should the new invoice export use?"
+MARK = "accounting system rejects"
+BASH = ("--permission-mode", "default", "--allowedTools", "Bash,Read")
+
+
+def as_the_model(request):
+    """Answers a distiller with the fact, and a session with a word."""
+    if not request.contains("long-term memory of a software team"):
+        return text("OK.")
+    fact = {
+        "type": "constraint",
+        "title": "By the model",
+        "text": FACT,
+        "turn": 0,
+        "quote": "use the Big5",
+    }
+    notes = {"summaries": [], "facts": [fact]}
+    if "StructuredOutput" not in request.tool_names:
+        return text(json.dumps(notes))
+    if request.contains("tool_result"):
+        return text("Done.")
+    schema = request.body["tools"][0]["input_schema"]["properties"]["facts"]["items"]["properties"]
+    empty = {"string": "", "array": [], "boolean": False, "integer": 4, "number": 1}
+    whole = (
+        {name: empty[field["type"]] for name, field in schema.items()} | {"relation": "new"} | fact
+    )
+    return tool("StructuredOutput", summaries=[], facts=[whole])
+
+
+def has_the_card(project):
+    return any(MARK in card for card in project.cards().values())
+
+
+def first_request(client, api, prompt, *options):
+    start = len(api.requests)
+    client.ask(prompt, *options)
+    return next(request for request in api.requests[start:] if request.contains(prompt))
+
+
+@pytest.mark.parametrize("distiller", ["local", "api", "claude-cli"])
+def test_a_fact_from_one_session_reaches_the_next(sandbox, project, client, api, distiller):
+    sandbox.configure(distiller=distiller)
+    # Stands for the login: `claude-cli` is given no key, but reads the user's own settings.
+    (client.config_dir / "settings.json").write_text(
+        json.dumps({"env": {"ANTHROPIC_API_KEY": API_KEY}})
+    )
+    api.load(as_the_model)
+    client.ask(FACT)
+    assert wait_until(lambda: has_the_card(project), 90)
+    assert any("By the model" in card for card in project.cards().values()) == (
+        distiller != "local"
+    )
+    assert first_request(client, api, RELATED).contains(MARK)
+    unrelated = first_request(client, api, "Make the footer a little darker.")
+    assert not unrelated.contains(MARK)
+    assert not unrelated.contains("<memory>")
+
+
+def test_a_killed_session_is_distilled(project, client, api):
+    api.load([tool("Bash", command="true"), text("Too late.", delay=300)])
+    command = [client.binary, "-p", FACT, *BASH]
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=project.path, env=client.env, **quiet) as running:
+        wait_until(
+            lambda: (
+                len(api.requests) > 1 and any(MARK in p.read_text() for p in client.transcripts())
+            ),
+            60,
+        )
+        running.kill()
+    assert wait_until(lambda: has_the_card(project), 30)
+    assert first_request(client, api, RELATED).contains(MARK)
+    assert not first_request(client, api, "Make the footer a little darker.").contains(MARK)
+
+
+def test_after_a_reboot_the_next_start_distils(sandbox, project):
+    lost = Session(project)
+    lost.start()
+    lost.say(FACT)
+    os.kill(sandbox.daemon_pid(), signal.SIGKILL)
+    lost.kill()
+    assert not has_the_card(project)
+    Session(project).start()
+    assert wait_until(lambda: has_the_card(project), 60)
+
+
+def test_tools_and_subagents_get_their_cards(project, client, api):
+    (project.path / "export.py").write_text("pass\n")
+    project.write_card("file.md", f"---\nfiles: [export.py]\n---\n{FACT}")
+    project.write_card("fix.md", 'For "could not open the ledger socket", start ledgerd first.')
+    project.write_card(
+        "pin.md", "---\ntype: constraint\npinned: true\n---\nNever touch the thermostat."
+    )
+    steps = [
+        tool("Read", file_path=str(project.path / "export.py")),
+        tool("Bash", command="echo 'Error: could not open the ledger socket'; exit 1"),
+        tool(
+            "Agent", description="Look", prompt="Count the ducks.", subagent_type="general-purpose"
+        ),
+    ]
+
+    def is_subagent(request):
+        return not request.contains("Have a look.")
+
+    api.load(lambda request: steps.pop(0) if steps and not is_subagent(request) else text("OK."))
+    client.ask("Have a look.", *BASH)
+    given = [
+        re.findall(r"\.memory/(\w+)\.md", json.dumps(r.body["messages"])) for r in api.requests
+    ]
+    assert given[:3] == [["pin"], ["pin", "file"], ["pin", "file", "fix"]]
+    assert any(is_subagent(request) and request.contains("thermostat") for request in api.requests)

@@ -1,0 +1,209 @@
+"""Recall by keywords alone, and its gate."""
+
+import random
+from importlib.resources import files
+
+import jieba
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from claude_mem_hooks import Memory
+from claude_mem_hooks.recall import cache, chinese, passages, query
+
+CARDS = {
+    "index": "# 订单列表改用覆盖索引\n\n原查询回表导致慢查询，改用 idx_order_user_status。",
+    "lock": "# 扣库存要加锁\n\n并发扣减会超卖，用 SELECT FOR UPDATE。",
+    "invoice": "# 發票匯出用 Big5 編碼\n\n會計的舊系統不收 UTF-8。",
+    "retry": "# Webhook deliveries are retried five times\n\nThe backoff doubles; see deliver_webhook in app/hooks/dispatch.py.",
+    "pool": '# Idle connections are cut by the proxy\n\nIt shows as "server closed the connection unexpectedly". Set pool_recycle to 240.',
+}
+RELATED = [
+    ("订单列表查询很慢", "index"),
+    ("訂單列表查詢很慢", "index"),
+    ("锁", "lock"),
+    ("超卖", "lock"),
+    ("发票汇出的编码是什么", "invoice"),
+    ("why do we keep retrying a webhook delivery?", "retry"),
+    ("看下 deliverWebhook", "retry"),
+    ("walk me through app/hooks/dispatch.py", "retry"),
+    ("ｐｏｏｌ＿ｒｅｃｙｃｌｅ 能改吗", "pool"),
+    ("the order list has a slow query", "index"),
+    ("psycopg2.OperationalError: server closed the connection unexpectedly", "pool"),
+]
+
+
+@pytest.fixture
+def store(repo, memory):
+    for name, text in CARDS.items():
+        repo.write_card(f"{name}.md", text)
+    return memory
+
+
+def recalled(memory, prompt):
+    return [card.id for card in memory.preview(prompt).cards]
+
+
+@pytest.mark.parametrize(("prompt", "name"), RELATED)
+def test_a_prompt_gets_its_card_alone_or_among_others(repo, memory, prompt, name):
+    repo.write_card(f"{name}.md", CARDS[name])
+    assert recalled(memory, prompt) == [name]
+    for other, text in CARDS.items():
+        repo.write_card(f"{other}.md", text)
+    assert recalled(memory, prompt) == [name]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "thanks, go ahead",
+        "好的，继续",
+        "",
+        "?!",
+        "rename this function",
+        "周末去哪里玩",
+        'a" OR NEAR( * %',
+    ],
+)
+def test_chatter_and_other_subjects_get_nothing(store, prompt):
+    assert store.preview(prompt).text == ""
+
+
+def noise(lines):
+    rng = random.Random(0)
+    words = ["订单", "列表", "库存", "webhook", "proxy", "served", "request", "發票"]
+    return "\n".join(
+        f"12:00:{n % 60:02} INFO {' '.join(rng.choices(words, k=8))}" for n in range(lines)
+    )
+
+
+def test_a_pasted_log_does_not_drown_the_question(store):
+    question = "why is a webhook delivery retried five times?"
+    assert recalled(store, f"{question}\n{noise(400)}") == ["retry"]
+    assert recalled(store, f"{noise(400)}\n{question}") == ["retry"]
+    assert recalled(store, f"have a look\n{noise(400)}") == []
+
+
+def test_an_error_in_the_middle_of_a_log_is_found(store):
+    error = "12:00:07 ERROR server closed the connection unexpectedly"
+    assert recalled(store, f"have a look\n{noise(200)}\n{error}\n{noise(200)}") == ["pool"]
+
+
+def test_an_identifier_passes_in_a_large_store(repo, store):
+    rng = random.Random(1)
+    for n in range(600):
+        words = ("".join(rng.choices("bcdfgklmnprst", k=6)) for _ in range(25))
+        repo.write_card(f"filler/{n}.md", f"pool recycle {' '.join(words)}")
+    assert recalled(store, "is poolRecycle still needed?") == ["pool"]
+
+
+def test_importance_and_age_order_relevant_cards_and_admit_none(repo, memory):
+    text = "Payroll exports are encrypted with the finance key."
+    repo.write_card("a-minor.md", f"---\nimportance: 1\n---\n{text}")
+    repo.write_card("b-old.md", f"---\ncreated: 2001-01-01\nimportance: 1\n---\n{text}")
+    repo.write_card("c-major.md", f"---\nimportance: 5\n---\n{text}")
+    repo.write_card("vital.md", "---\nimportance: 5\n---\nNever touch the thermostat.")
+    repo.configure(recall_count=10)
+    assert recalled(memory, "how are payroll exports encrypted?") == ["c-major", "a-minor", "b-old"]
+
+
+def test_threshold_zero_gives_the_plain_ranking(repo, store):
+    prompt = "draw five ducks in a row"
+    assert recalled(store, prompt) == []
+    repo.configure(recall_threshold=0)
+    assert recalled(store, prompt) == ["retry"]
+
+
+def test_a_session_gets_a_card_once_and_no_runner_up_in_its_place(store):
+    assert store.recall("订单列表查询很慢", session="one").cards
+    again = store.recall("订单列表查询很慢", session="one")
+    assert (again.text, again.verdicts[0].outcome) == ("", "already given in this session")
+    assert store.recall("订单列表查询很慢", session="two").cards
+
+
+def test_a_fact_is_not_given_twice_through_its_session_card(repo, memory):
+    fact = "Payroll exports are encrypted with the finance key."
+    repo.write_card("fact.md", f"---\nsource: s1\n---\n{fact}")
+    repo.write_card(
+        "summary.md", f"---\nsource: s1\ntype: session\n---\n# Payroll exports\n\n{fact}"
+    )
+    assert recalled(memory, "how are payroll exports encrypted?") == ["fact"]
+
+
+def test_projects_do_not_see_each_other(sandbox, store):
+    other = sandbox.repo("other")
+    other.write_card("own.md", "Something else.")
+    assert store.search("订单列表")
+    assert Memory(other.path).search("订单列表") == []
+
+
+@pytest.mark.parametrize("damage", ["garbage", "middle", "cut", "deleted"])
+def test_a_damaged_index_is_rebuilt(repo, store, damage):
+    for n in range(60):
+        repo.write_card(f"{n}.md", f"Filler card about topic{n}, with some more words in it.")
+    before = [store.search(f"topic{n}")[0].id for n in range(60)]
+    data = bytearray(cache._path().read_bytes())
+    data[20_000::97] = bytes(len(data[20_000::97]))
+    damaged = {"garbage": b"x" * 9000, "middle": data, "cut": data[:9000], "deleted": b""}
+    cache._path().write_bytes(damaged[damage])
+    fresh = Memory(repo.path)
+    assert [fresh.search(f"topic{n}")[0].id for n in range(60)] == before
+
+
+def test_an_index_kept_up_to_date_equals_a_new_one(repo, memory):
+    rng = random.Random(2)
+    words = [
+        "kafka",
+        "redis",
+        "订单",
+        "库存",
+        "invoice",
+        "ledger",
+        "retry",
+        "缓存",
+        "shard",
+        "token",
+    ]
+    for _ in range(40):
+        for _ in range(rng.choice([1, 1, 30])):
+            name = f"{rng.randrange(40)}.md"
+            front = rng.choice(
+                ["", f"key: k{rng.randrange(5)}", f"supersedes: ['{rng.randrange(40)}']"]
+            )
+            repo.write_card(
+                name, f"---\n{front}\n---\n{' '.join(rng.choices(words, k=rng.choice([4, 300])))}"
+            )
+            (repo.memory / f"{rng.randrange(40)}.md").unlink(missing_ok=True)
+        prompt = " ".join(rng.sample(words, 2))
+        kept, new = (
+            {c.id for c in m.search(prompt, limit=99)} for m in (memory, Memory(repo.path))
+        )
+        assert kept == new
+
+
+def test_words_loaded_on_demand_are_cut_as_jieba_cuts_them():
+    whole = jieba.Tokenizer()
+    with files(jieba).joinpath("dict.txt").open("rb") as dictionary:
+        whole.FREQ, whole.total = whole.gen_pfdict(dictionary)
+    whole.initialized = True
+    assert whole.total == chinese.TOTAL_FREQUENCY
+    rng, known = random.Random(3), [word for word, count in whole.FREQ.items() if count > 50]
+    for _ in range(200):
+        text = "".join(rng.choices(known, k=8))
+        assert chinese.segmenter().cut_for_search(text) == list(
+            whole.cut_for_search(text, HMM=False)
+        )
+
+
+@given(st.text("ab 。\n订😀", max_size=400), st.integers(1, 60))
+def test_passages_cover_the_text_and_fit(text, limit):
+    pieces = [text[start:end] for start, end in passages.split(text, limit)]
+    assert "".join(pieces) == text
+    assert all(passages.count_tokens(piece) <= max(limit, 2) for piece in pieces)
+
+
+@pytest.mark.parametrize("unit", ["a", "a.", "订", "\n", " ", "error x\n", "A_", "{", "😀"])
+def test_a_huge_prompt_gives_a_small_query(unit):
+    parsed = query.parse(unit * (5_000_000 // len(unit)))
+    assert len(parsed.weights) < 1000
+    assert len(parsed.text) < 3000

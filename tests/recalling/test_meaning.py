@@ -1,0 +1,82 @@
+"""Hybrid recall, with the real model."""
+
+import json
+from pathlib import Path
+
+import pytest
+from rig.sandbox import Session, ask, read_jsonl, wait_until
+
+from claude_mem_hooks import Memory
+
+CAT = "The office cat sleeps on the windowsill every afternoon."
+ASKED = "办公室的猫每天下午在窗台上睡觉"
+HELD_OUT = Path(__file__).parents[2] / "benchmarks/data/recall/coding-held-out"
+
+
+def test_a_card_is_found_by_meaning_unless_that_is_off(semantic, repo, memory):
+    repo.write_card("cat.md", CAT)
+    assert [card.id for card in memory.preview(ASKED).cards] == ["cat"]
+    assert memory.preview("rebase this branch and push it").cards == []
+    repo.configure(semantic=False)
+    assert memory.preview(ASKED).cards == []
+
+
+def test_the_daemon_embeds_new_cards_by_itself(semantic, project):
+    session = Session(project)
+    session.start()
+    project.write_card("deploy.md", "Canary deploys stop at ten percent.")
+    assert "Canary" in ask(session, "when do canary deploys stop?").context
+    project.write_card("cat.md", CAT)
+    assert wait_until(lambda: CAT in ask(session, ASKED).context, 60)
+
+
+def test_index_returns_with_the_vectors_built(semantic, project):
+    project.write_card("cat.md", CAT)
+    assert "1 card indexed by keywords and by meaning" in project.cmh("index", "--rebuild")
+    assert CAT in Session(project).prompt(ASKED).context
+
+
+def test_without_the_model_keywords_serve_and_doctor_says_so(sandbox, project):
+    sandbox.configure(semantic=True)
+    models = sandbox.home / ".cache/claude-mem-hooks/models"
+    models.unlink()
+    project.write_card("cat.md", CAT)
+    assert CAT in Session(project).prompt("where does the office cat sleep?").context
+    assert "keywords only" in project.cmh("doctor")
+    assert not models.exists()
+
+
+@pytest.mark.parametrize(("by_meaning", "least"), [(True, 65), (False, 50)])
+def test_quality_on_prompts_that_the_gate_was_not_fitted_to(semantic, sandbox, by_meaning, least):
+    sandbox.configure(semantic=by_meaning)
+    cards, delivered, false = read_jsonl(HELD_OUT / "cards.jsonl"), [], []
+    memories = {}
+    for name in {card["project"] for card in cards}:
+        repo = sandbox.repo(name)
+        for card in (card for card in cards if card["project"] == name):
+            repo.write_card(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}")
+        memories[name] = Memory(repo.path)
+    for prompt in read_jsonl(HELD_OUT / "queries.jsonl"):
+        given = {card.id for card in memories[prompt["project"]].preview(prompt["query"]).cards}
+        if prompt["relevant"]:
+            delivered.append(not given.isdisjoint(prompt["relevant"]))
+        else:
+            false.append(bool(given))
+    assert 100 * sum(delivered) >= least * len(delivered)
+    assert 100 * sum(false) <= 5 * len(false)
+
+
+def test_eval_prints_the_trade_off(project):
+    project.write_card("cat.md", CAT)
+    labels = [
+        {"query": "where does the office cat sleep?", "relevant": ["cat"]},
+        {"query": "order a new printer and toner for the upstairs office", "relevant": []},
+    ]
+    path = project.path / "labels.jsonl"
+    path.write_bytes("\r\n".join(map(json.dumps, labels)).encode("utf-16"))
+    rows = {row.pop("threshold"): row for row in project.json("eval", path)}
+    assert rows[0] == {"delivered": 100, "precision": 50, "false_injection": 100}
+    assert rows[0.7] == {"delivered": 100, "precision": 100, "false_injection": 0}
+    assert "0.5 (yours)" in project.cmh("eval", path)
+    path.write_text('{"query": "a", "relevant": []}\n{"query": "b"}')
+    assert "line 2" in project.refusal("eval", path)
