@@ -5,7 +5,9 @@ from rig.sandbox import Session, wait_until
 
 RULE = "Refunds must go through the ledger service."
 ASKED = "how do refunds reach the ledger?"
-TRACE = "Exit code 1\nTraceback (most recent call last):\npsycopg2.OperationalError: server closed the connection unexpectedly"
+TRACE = """Exit code 1
+Traceback (most recent call last):
+psycopg2.OperationalError: server closed the connection unexpectedly"""
 FIX = 'The proxy cuts idle links: "server closed the connection unexpectedly". Set pool_recycle.'
 
 

@@ -15,8 +15,10 @@ CARDS = {
     "index": "# 订单列表改用覆盖索引\n\n原查询回表导致慢查询，改用 idx_order_user_status。",
     "lock": "# 扣库存要加锁\n\n并发扣减会超卖，用 SELECT FOR UPDATE。",
     "invoice": "# 發票匯出用 Big5 編碼\n\n會計的舊系統不收 UTF-8。",
-    "retry": "# Webhook deliveries are retried five times\n\nThe backoff doubles; see deliver_webhook in app/hooks/dispatch.py.",
-    "pool": '# Idle connections are cut by the proxy\n\nIt shows as "server closed the connection unexpectedly". Set pool_recycle to 240.',
+    "retry": "# Webhook deliveries are retried five times\n\n"
+    "The backoff doubles; see deliver_webhook in app/hooks/dispatch.py.",
+    "pool": "# Idle connections are cut by the proxy\n\n"
+    'It shows as "server closed the connection unexpectedly". Set pool_recycle to 240.',
 }
 RELATED = [
     ("订单列表查询很慢", "index"),
