@@ -1,8 +1,146 @@
 """Commands that exchange cards with other programs."""
 
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from claude_mem_hooks.cli import console
+from claude_mem_hooks.cli.console import AsJson, Yes, open_memory, print_json, say
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.text import plural, printable, shorten
+
+if TYPE_CHECKING:
+    from claude_mem_hooks.exchange.importing import Report
+    from claude_mem_hooks.exchange.record import Skipped
+
 app = typer.Typer()
+_MOST_LISTED = 20
+
+
+class Format(StrEnum):
+    json = "json"
+    markdown = "markdown"
+
+
+@app.command()
+def export(
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="A .json file or a new folder; with none, JSON is printed."),
+    ] = None,
+    format: Annotated[Format | None, typer.Option(help="If not the one that PATH implies.")] = None,
+    personal: Annotated[bool, typer.Option("--personal", help="Add your personal cards.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Write all of this project's cards as JSON, or as a folder of Markdown files."""
+    from claude_mem_hooks import files
+    from claude_mem_hooks.exchange import archive
+
+    path = None if path == Path("-") else path
+    if path:
+        archive.check_target(path, personal=personal)
+    elif format is Format.markdown:
+        raise CmhError("a Markdown export is a folder; name one")
+    batch = archive.collect(open_memory().workspace, personal=personal)
+    _warn(batch.skipped)
+    if path is None:
+        sys.stdout.buffer.write(archive.as_json(batch.records))
+        return
+    if format is Format.json or (format is None and path.suffix.lower() == ".json"):
+        if path.exists() and not path.is_file():
+            raise CmhError(f"{path} is not a file")
+        if not console.confirm(f"Replace {path}?", yes=yes or not path.exists()):
+            raise typer.Abort
+        files.write_atomically(path.resolve(), archive.as_json(batch.records), 0o600)
+    else:
+        archive.write_folder(batch.records, path)
+    say(f"Exported {_by_shelf([record.shelf for record in batch.records])} to {path}.")
+
+
+@app.command("import")
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            help="An export (- for stdin), notes or ADRs, ~/.claude for its auto memory, "
+            "or ~/.claude-mem."
+        ),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be imported; write nothing.")
+    ] = False,
+    personal: Annotated[
+        bool, typer.Option("--personal", help="Make personal cards of everything.")
+    ] = False,
+    from_project: Annotated[
+        list[str] | None,
+        typer.Option(help="A project in claude-mem's database, if not this one; may be repeated."),
+    ] = None,
+    all_projects: Annotated[
+        bool, typer.Option("--all-projects", help="Every project in claude-mem's database.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add cards from an export, notes, auto memory or claude-mem. No card is overwritten."""
+    from claude_mem_hooks.exchange import importing, sources
+
+    workspace = open_memory().workspace
+    with console.progress() as progress:
+        reading = progress.add_task("Reading", total=None)
+        batch = sources.read(workspace, path, from_project or (), all_projects=all_projects)
+        progress.remove_task(reading)
+        report = importing.run(
+            workspace,
+            batch,
+            personal=personal,
+            dry_run=dry_run,
+            track=lambda items, step: progress.track(items, description=step),
+        )
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+    raise typer.Exit(int(bool(report.skipped) and not (report.imported or report.known)))
+
+
+def _print_report(report: "Report") -> None:
+    # A dry run is there to be read. Otherwise only the first rows and the unusual ones matter.
+    listed = [
+        card
+        for number, card in enumerate(report.imported)
+        if report.dry_run or number < _MOST_LISTED or card.outcome != "new" or card.redacted
+    ]
+    console.print_table((c.outcome, c.shelf, c.id + " (redacted)" * c.redacted) for c in listed)
+    for line in ["…"] * (len(listed) < len(report.imported)) + report.remarks:
+        say(line)
+    _warn(report.skipped)
+    verb = "Would import" if report.dry_run else "Imported"
+    counts = {
+        "already here": report.known,
+        "redacted": sum(card.redacted for card in report.imported),
+        "skipped": len(report.skipped),
+    }
+    rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
+    say(f"{verb} {_by_shelf([c.shelf for c in report.imported])} from {report.source}{rest}.")
+    if any(card.outcome == "renamed" for card in report.imported):
+        say("Where a different card had the name, both are kept. `cmh review` finds overlaps.")
+
+
+def _by_shelf(shelves: list[str]) -> str:
+    counts = Counter(shelf for shelf in shelves if shelf != "project")
+    listed = ", ".join(f"{count:,} {shelf}" for shelf, count in counts.items())
+    return plural(len(shelves), "card") + f" ({listed})" * bool(listed)
+
+
+def _warn(skipped: "Iterable[Skipped]") -> None:
+    for each in skipped:
+        line = f"Skipped {shorten(each.record, 200)}: {shorten(each.reason, 300)}"
+        print(printable(line), file=sys.stderr)
 
 
 @app.command()

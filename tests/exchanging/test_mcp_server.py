@@ -7,12 +7,11 @@ import subprocess
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
+from exchanging_helpers import KEY
 from mcp import Client, StdioServerParameters
 from rig.stub_api import StubApi, text, tool
 
 from claude_mem_hooks import Memory
-
-KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 3
 
 
 class Agent:

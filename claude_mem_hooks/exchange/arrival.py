@@ -1,0 +1,120 @@
+"""A record made fit to be a card here: checked, redacted, and given a shelf and a name."""
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from claude_mem_hooks import files
+from claude_mem_hooks.cards import markdown
+from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, Shelf, file_name
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.exchange import links
+from claude_mem_hooks.exchange.record import Record
+from claude_mem_hooks.redaction import redact_together
+from claude_mem_hooks.state.marks import PERSONAL_PREFIX
+from claude_mem_hooks.workspace import Workspace
+
+_MARKER = re.compile(r"\[redacted:[a-z-]+\]")
+_LONGEST_PART, _LONGEST_NAME = 255, 800  # bytes
+_NEWLINE = re.compile(r"\r\n?")
+
+
+@dataclass(eq=False)
+class Arrival:
+    record: Record
+    original: Card
+    card: Card  # redacted, as is the text
+    text: str
+    shelf: Shelf
+    name: str
+    problem: str  # what is wrong with its front matter
+
+    @property
+    def id(self) -> str:
+        return self.shelf.id_of(self.name)
+
+    @functools.cached_property
+    def gists(self) -> list[str]:
+        """The card that it was exported from may still hold its secret."""
+        return [gist(card) for card in dict.fromkeys([self.card, self.original])]
+
+
+def gist(card: Card) -> str:
+    """Equal for cards that say the same, however they have been tagged, archived or relinked."""
+    return files.digest(f"{card.scope}\0{links.without_targets(card.text)}")
+
+
+def parse(text: str) -> tuple[Card, list[markdown.Problem]]:
+    card, problems = markdown.parse(_NEWLINE.sub("\n", text))
+    if card is None:
+        raise CmhError(
+            f"line {problems[0].line}: {problems[0].text}" if problems else "has no text"
+        )
+    return card, problems
+
+
+class Customs:
+    def __init__(self, workspace: Workspace, *, personal: bool) -> None:
+        self._workspace, self._personal = workspace, personal
+        self._patterns = workspace.settings.redact_patterns
+        self._shared = workspace.new_cards_go_to
+        self._check_folder = functools.cache(_check_folder)
+
+    def admit(self, record: Record) -> Arrival:
+        if len(record.text.encode(record.encoding)) > MAX_CARD_BYTES:
+            raise CmhError("is larger than 1 MB")
+        if "\0" in record.text:
+            raise CmhError("is not text")
+        if not record.name.endswith("/") or not record.origin:
+            _check_name(record.name)
+        original, problems = parse(record.text)
+        text, stem = self.redacted(record.text, [record.name.removesuffix(".md")])
+        card = original if text == record.text else parse(text)[0]
+        name = record.name
+        if name.endswith("/"):
+            name = file_name(card, name[:-1], text)
+        elif stem != name.removesuffix(".md"):
+            name = _check_name(_MARKER.sub("redacted", stem).removesuffix(".md") + ".md")
+        shelf = self._shelf(record)
+        self._check_folder(shelf, os.path.dirname(name))
+        problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
+        return Arrival(record, original, card, text, shelf, name, problem)
+
+    def redacted(self, text: str, others: Sequence[str] = ()) -> list[str]:
+        clean, *rest = redact_together([text, *others], self._patterns)
+        if clean != text and parse(clean)[1] != parse(text)[1] and clean.lstrip().startswith("---"):
+            # To YAML a marker's brackets are a list, and broken front matter loses every field.
+            front, closing, body = clean.partition("\n---")
+            clean = _MARKER.sub("REDACTED", front) + closing + body
+        return [clean, *rest]
+
+    def _shelf(self, record: Record) -> Shelf:
+        shelves = self._workspace.shelves
+        if self._personal:
+            return shelves["personal-pending" if record.shelf.endswith("pending") else "personal"]
+        return shelves[self._shared if record.shelf == "project" else record.shelf]
+
+
+def _check_name(name: str) -> str:
+    parts = re.split(r"[/\\]", name)
+    if not parts[0] or ".." in parts or re.match(r"[A-Za-z]:[/\\]", name):
+        raise CmhError("its name leads out of the folder of cards")
+    if len(name.encode()) > _LONGEST_NAME or any(len(p.encode()) > _LONGEST_PART for p in parts):
+        raise CmhError("its name is too long")
+    hidden = any(part[:1] in ("", ".") for part in name.split("/"))
+    odd = re.search(r"[\0-\x1f\x7f]", name) or name.startswith(PERSONAL_PREFIX)
+    if hidden or odd or not name.lower().endswith(".md") or parts[-1].lower() == "readme.md":
+        raise CmhError("its name is not that of a card")
+    return name
+
+
+def _check_folder(shelf: Shelf, folder: str) -> None:
+    path = shelf.root if shelf.in_repo else shelf.root.resolve()
+    for part in "", *Path(folder).parts:
+        path /= part
+        if path.is_symlink() or (path.exists() and not path.is_dir()):
+            raise CmhError(f"{path} is a link or a file, where a folder is needed")
