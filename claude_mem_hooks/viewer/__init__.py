@@ -1,0 +1,1 @@
+"""`cmh ui`: a local page on top of `Memory`."""

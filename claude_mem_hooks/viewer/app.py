@@ -1,0 +1,61 @@
+"""The page's files, and `POST /api/OPERATION` with a `Question` as JSON."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.viewer import card, graph, listing, usage
+from claude_mem_hooks.viewer.guard import Guard, refusal
+from claude_mem_hooks.viewer.places import Places
+from claude_mem_hooks.viewer.question import Question
+
+_MOST_BODY_BYTES = 4 * MAX_CARD_BYTES  # room for JSON's escapes
+Operation = Callable[[Memory, Question], object]
+
+
+def create_app(places: Places, token: str) -> ASGIApp:
+    operations: dict[str, Operation] = {
+        "projects": lambda memory, asked: places.listed(),
+        "facets": listing.facets,
+        "cards": listing.cards,
+        "weeks": listing.weeks,
+        "graph": graph.graph,
+        "card": card.show,
+        "save": card.save,
+        "change": card.change,
+        "preview": usage.preview,
+        "prompts": usage.prompts,
+        "spending": usage.spent,
+    }
+
+    def answer(operation: Operation, body: bytes) -> Response:
+        try:
+            asked = msgspec.json.decode(body, type=Question)
+            result = operation(places.memory(asked.project), asked)
+        except (CmhError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            return refusal(400, str(error))
+        except (OSError, sqlite3.Error) as error:
+            return refusal(500, str(error))
+        places.release_unused()
+        return Response(msgspec.json.encode(result), media_type="application/json")
+
+    def route(name: str, operation: Operation) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await run_in_threadpool(answer, operation, await request.body())
+
+        return Route(f"/api/{name}", endpoint, methods=["POST"], max_body_size=_MOST_BODY_BYTES)
+
+    page = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return Guard(Starlette(routes=[*(route(*item) for item in operations.items()), page]), token)

@@ -1,0 +1,94 @@
+"""Lists of cards, a page at a time, and the counts around them."""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from claude_mem_hooks import views
+from claude_mem_hooks.cards.card import TYPES
+from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.curation.browse import Browser
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.viewer import prose, usage
+from claude_mem_hooks.viewer.question import Question
+
+PAGE = 50
+_MOST_CHOICES, _MOST_MATCHES, _WEEKS = 200, 200, 26
+
+
+def cards(memory: Memory, asked: Question) -> dict[str, object]:
+    progress = usage.embedding(memory) if asked.text.strip() else None
+    found = matching(memory, asked)
+    offset = min(asked.offset, max(len(found) - 1, 0))
+    with memory.browser() as browser:
+        rows = [row(browser, filed) for filed in found[offset : offset + PAGE]]
+    return {
+        "cards": rows,
+        "total": len(found),
+        "offset": offset,
+        "page": PAGE,
+        "embedding": progress,
+    }
+
+
+def matching(memory: Memory, asked: Question) -> list[Filed]:
+    """Newest first, or for a search the best first."""
+    with memory.browser() as browser:
+        found = browser.select(asked.filter)
+    if not asked.text.strip():
+        return found
+    passing = {filed.id for filed in found}
+    with memory.recaller() as recaller:
+        filtered_out = len(recaller.index.catalog) - len(passing)
+        hits = recaller.search(asked.text, _MOST_MATCHES + filtered_out, everything=True)
+    return [hit.filed for hit in hits if hit.filed.id in passing][:_MOST_MATCHES]
+
+
+def row(browser: Browser, filed: Filed) -> views.CardInfo:
+    """With just the opening of its text."""
+    return replace(browser.describe(filed), text=prose.opening(filed.card.body))
+
+
+def facets(memory: Memory, asked: Question) -> dict[str, object]:
+    """What the filters offer."""
+    with memory.browser() as browser:
+        every = browser.select(views.Filter(status="all"))
+        recalled = browser.select(views.Filter())
+    sources = dict.fromkeys(filed.card.source for filed in every if filed.card.source)
+    topics = {f.card.source: f.card.headline for f in every if f.card.type == "session"}
+    return {
+        "recalled": len(recalled),
+        "pending": sum(filed.shelf.is_pending for filed in every),
+        "types": TYPES,
+        "tags": _commonest(tag for filed in every for tag in filed.tags),
+        "buckets": _commonest(filed.bucket for filed in every if filed.bucket),
+        "sources": [(source, topics.get(source, "")) for source in list(sources)[:_MOST_CHOICES]],
+    }
+
+
+def _commonest(names: Iterable[str]) -> list[str]:
+    return [name for name, _ in Counter(names).most_common(_MOST_CHOICES)]
+
+
+def weeks(memory: Memory, asked: Question) -> list[dict[str, object]]:
+    """Cards by type in the weeks up to the newest card, and where each week starts in the list."""
+    with memory.browser() as browser:
+        found = browser.select(asked.filter)
+    if not found:
+        return []
+    mondays = [_monday(filed.date) for filed in found]
+    last = min(mondays[0], _monday(datetime.datetime.now().timestamp()))
+    types = {last - datetime.timedelta(weeks=back): Counter[str]() for back in range(_WEEKS)}
+    offsets: dict[datetime.date, int] = {}
+    for offset, (monday, filed) in enumerate(zip(mondays, found, strict=True)):
+        if monday in types:
+            types[monday][filed.card.type] += 1
+            offsets.setdefault(monday, offset)
+    return [{"day": day, "types": types[day], "offset": offsets.get(day)} for day in sorted(types)]
+
+
+def _monday(moment: float) -> datetime.date:
+    day = datetime.date.fromtimestamp(moment)
+    return day - datetime.timedelta(days=day.weekday())

@@ -1,0 +1,84 @@
+"""A card's Markdown as a tree of elements. The page builds it node by node, and parses no HTML."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markdown_it.tree import SyntaxTreeNode
+
+from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.text import printable, shorten
+
+Node = str | tuple[str, dict[str, str], "list[Node]"]  # text, or tag, attributes and children
+_MOST_FORMATTED, _OPENING = 50_000, 200  # characters
+_DEEPEST = 30  # far deeper, the parser drops text
+_WEB_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_BRACKETED = re.compile(r"(\[\[[^\[\]]*\]\])")
+# A reference's definition would be hidden from the user who approves the card, but not from Claude.
+_MARKDOWN = MarkdownIt("js-default").disable("reference")
+
+
+def tree(markdown: str, targets: Mapping[str, str]) -> list[Node]:
+    """`targets` gives the card that each `[[link]]` means."""
+    markdown = printable(markdown)
+    if len(markdown) > _MOST_FORMATTED or _depth(tokens := _MARKDOWN.parse(markdown)) > _DEEPEST:
+        return [("pre", {}, [markdown])]
+    return list(_nodes(SyntaxTreeNode(tokens).children, targets))
+
+
+def _depth(tokens: list[Token]) -> int:
+    return max((token.level + _depth(token.children or []) for token in tokens), default=0)
+
+
+def opening(markdown: str) -> str:
+    """The first words, without their marks."""
+    return shorten(" ".join(_words(tree(markdown[: 2 * _OPENING], {})).split()), _OPENING)
+
+
+def _words(nodes: list[Node]) -> str:
+    def of(node: Node) -> str:
+        if isinstance(node, str):
+            return node
+        return _words(node[2]) + " " * (node[0] not in ("a", "code", "em", "s", "span", "strong"))
+
+    return "".join(map(of, nodes))
+
+
+def _nodes(parsed: Iterable[SyntaxTreeNode], targets: Mapping[str, str]) -> Iterator[Node]:
+    for node in parsed:
+        children = list(_nodes(node.children, targets))
+        match node.type:
+            case "text" | "text_special":
+                yield from (_card_link(part, targets) for part in _BRACKETED.split(node.content))
+            case "softbreak":
+                yield "\n"
+            case "code_inline":
+                yield "code", {}, [node.content]
+            case "fence" | "code_block":
+                yield "pre", {}, [node.content]
+            case "link":
+                yield _web_link(str(node.attrs["href"]), children)
+            case "image":  # never loaded: that would tell its host who reads the card
+                address = str(node.attrs["src"])
+                yield _web_link(address, children or [address])
+            case "ordered_list":
+                yield "ol", {"start": str(node.attrs.get("start", 1))}, children
+            case _ if node.type == "inline" or node.hidden:
+                yield from children
+            case _:
+                yield node.tag, {}, children
+
+
+def _web_link(address: str, children: list[Node]) -> Node:
+    if not _WEB_LINK.match(address):
+        return "span", {"title": address}, children
+    attributes = {"href": address, "title": address, "target": "_blank", "rel": "noreferrer"}
+    return "a", attributes, children
+
+
+def _card_link(text: str, targets: Mapping[str, str]) -> Node:
+    names = Card(body=text).links
+    if names and names[0] in targets:
+        return "a", {"card": targets[names[0]]}, [text[2:-2].rpartition("|")[2]]
+    return text

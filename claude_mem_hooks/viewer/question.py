@@ -1,0 +1,17 @@
+"""What the page sends."""
+
+from typing import Annotated
+
+import msgspec
+
+from claude_mem_hooks import views
+
+
+class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    project: str = ""  # a place's key; empty for where the command was typed
+    filter: views.Filter = views.Filter()
+    offset: Annotated[int, msgspec.Meta(ge=0)] = 0
+    text: str = ""  # a search, a prompt or a card's file
+    id: str = ""
+    version: str = ""  # of the card's file as the user saw it
+    action: str = ""

@@ -1,0 +1,48 @@
+// The keyboard.
+
+import { closeDetail } from "./detail.js";
+import { $, dialog, h } from "./dom.js";
+import { go, route } from "./route.js";
+import { t } from "./words.js";
+
+const press = (key) => $(`#detail [data-key=${key}]`)?.click();
+const KEYS = {
+  "/": ["Search cards", () => ($("#search") ?? $("#prompt"))?.focus()],
+  j: ["Next card", () => step(1)],
+  k: ["Previous card", () => step(-1)],
+  e: ["Edit", () => press("edit")],
+  a: ["Approve", () => press("approve")],
+  Escape: ["Close", () => route().card && closeDetail()],
+  "?": ["Keyboard", showKeys],
+};
+
+function step(by) {
+  const links = [...document.querySelectorAll("main [data-card]")];
+  const focused = links.indexOf(document.activeElement);
+  const next = links[(focused < 0 ? links.findIndex((link) => link.dataset.card === route().card) : focused) + by];
+  if (!next) return;
+  next.focus();
+  go({ card: next.dataset.card }, { replace: Boolean(route().card) });
+}
+
+export function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog")) return;
+  if (event.target.matches("input, textarea, select")) {
+    if (event.key === "Escape" || (event.key === "Enter" && event.target.id === "search")) event.target.blur();
+    return;
+  }
+  // The pane lags behind the address while a card loads, and a held key would approve the queue.
+  const isUnseen = event.repeat || $("#detail").dataset.id !== route().card;
+  if ("ae".includes(event.key) && isUnseen) return;
+  const view = /^[1-9]$/.test(event.key) && document.querySelectorAll("nav a")[event.key - 1];
+  const action = view ? () => view.click() : KEYS[event.key]?.[1];
+  if (action) event.preventDefault();
+  action?.();
+}
+
+export function showKeys() {
+  const own = Object.entries(KEYS).map(([key, [label]]) => [key.slice(0, 3), t(label)]);
+  const rows = [["1–6", t("Change the view")], ...own, ["Ctrl+Enter", t("Save")]];
+  const list = h("dl", {}, rows.map(([key, label]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, label)]));
+  dialog(t("Keyboard"), list, t("Close"));
+}

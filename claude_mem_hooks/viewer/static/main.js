@@ -1,0 +1,84 @@
+// Drawing the page from the address. Each part is drawn again only when what it shows has changed.
+
+import { ask, newestOnly, takeToken } from "./api.js";
+import { showDetail } from "./detail.js";
+import { $, empty, fill, h } from "./dom.js";
+import { filterBar, syncFilters } from "./filters.js";
+import { graphView } from "./graph.js";
+import { onKey } from "./keys.js";
+import { cardsView, pendingView } from "./list.js";
+import { recallView } from "./recall.js";
+import { route } from "./route.js";
+import { sidebar } from "./sidebar.js";
+import { spendingView } from "./spending.js";
+import { timelineView } from "./timeline.js";
+import { applyChoices, t } from "./words.js";
+
+const VIEWS = {
+  cards: cardsView,
+  pending: pendingView,
+  timeline: timelineView,
+  graph: graphView,
+  recall: recallView,
+  spending: spendingView,
+};
+const [newestFrame, newestContent] = [newestOnly(), newestOnly()];
+const drawn = new Map();
+let revision = 0;
+let overview;
+
+function hasChanged(part, ...inputs) {
+  const [before, now] = [drawn.get(part), JSON.stringify(inputs)];
+  drawn.set(part, now);
+  return before !== now;
+}
+
+async function drawFrame(name) {
+  const { project } = route();
+  if (hasChanged("overview", project, revision)) {
+    overview = Promise.all([ask("projects", { project: "" }).catch(() => []), ask("facets").catch(() => null)]);
+  }
+  const [projects, facets] = await newestFrame(overview);
+  fill($("#side"), sidebar(VIEWS, name, projects, facets));
+  syncFilters(facets);
+}
+
+async function drawContent(view, isElsewhere) {
+  const content = $("#content");
+  content.ariaBusy = true;
+  const failure = (error) => empty(t("Nothing to show"), error.message);
+  fill(content, await newestContent(view.draw().catch(failure)));
+  if (isElsewhere) content.scrollTop = 0;
+  content.ariaBusy = false;
+  markOpenCard();
+}
+
+function markOpenCard() {
+  const { card } = route();
+  for (const link of document.querySelectorAll("main [data-card]")) {
+    link.ariaCurrent = link.dataset.card === card;
+  }
+}
+
+function draw() {
+  if (takeToken()) revision++;
+  const { card, ...place } = route();
+  const name = Object.hasOwn(VIEWS, place.view) ? place.view : "cards";
+  const view = VIEWS[name];
+  if (hasChanged("head", name, document.documentElement.lang)) {
+    document.title = `${t(view.title)} · ${t("Memory")}`;
+    fill($("#head"), h("h1", {}, t(view.title)), h("p", {}, t(view.about)), view.filters && filterBar(view.filters), view.head?.());
+  }
+  drawFrame(name);
+  if (hasChanged("content", place, revision)) drawContent(view, hasChanged("place", place));
+  if (hasChanged("detail", place, card, revision)) showDetail(card);
+  markOpenCard();
+}
+
+applyChoices();
+addEventListener("hashchange", draw);
+addEventListener("refresh", () => (revision++, draw()));
+// Cards may have been written while the user was in another tab.
+document.addEventListener("visibilitychange", () => document.hidden || (revision++, draw()));
+addEventListener("keydown", onKey);
+draw();

@@ -1,0 +1,29 @@
+// Where the user is. It lives in the address, so Back, reloading and new tabs all work.
+
+export const FILTERS = ["type", "status", "tag", "bucket", "source", "entity"];
+export const UNFILTERED = Object.fromEntries([...FILTERS, "q", "offset"].map((name) => [name, ""]));
+
+export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+
+export function href(changes) {
+  const entries = Object.entries({ ...route(), ...changes });
+  return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
+}
+
+export function go(changes, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"](null, "", href(changes));
+  dispatchEvent(new Event("hashchange"));
+}
+
+// All cards with one value of a field.
+export const hrefOfAll = (field, value) =>
+  href({ ...UNFILTERED, view: route().view === "graph" ? "graph" : "", card: "", [field]: value });
+
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+export function selection(defaults = {}) {
+  const now = route();
+  const chosen = FILTERS.filter((name) => now[name]).map((name) => [name, now[name]]);
+  const offset = Math.max(parseInt(now.offset) || 0, 0);
+  return { filter: { ...defaults, ...Object.fromEntries(chosen) }, text: now.q ?? "", offset };
+}
