@@ -34,6 +34,12 @@ class Checkout:
         own, *others = self._config_files
         return others[0] if others and not own.exists() and others[0].exists() else own
 
+    def worktrees(self) -> list["Checkout"]:
+        """The linked worktrees that still exist."""
+        pointers = self.common_dir.glob("worktrees/*/gitdir") if self.common_dir else ()
+        roots = (os.path.realpath(p.parent / _first_line(str(p)) / "..") for p in sorted(pointers))
+        return [c for c in map(_git_checkout, roots) if c and c.identity == self.identity]
+
     def branch(self) -> str:
         head = _first_line(f"{self.git_dir}/HEAD") if self.git_dir else ""
         name = head.removeprefix("ref: refs/heads/")

@@ -5,6 +5,8 @@ import subprocess
 from pathlib import Path
 
 _TIMEOUT_SECONDS = 60
+# A larger file is data, and counts as binary in a diff.
+_OPTIONS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.bigFileThreshold=2m")
 
 
 def ask(root: Path, *arguments: str, stdin: str = "") -> str | None:
@@ -12,8 +14,8 @@ def ask(root: Path, *arguments: str, stdin: str = "") -> str | None:
     environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
     try:
         done = subprocess.run(
-            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", root, *arguments],
-            input=stdin.encode(),
+            ["git", *_OPTIONS, "-C", root, *arguments],
+            input=os.fsencode(stdin),
             capture_output=True,
             env=environment,
             timeout=_TIMEOUT_SECONDS,
@@ -22,6 +24,12 @@ def ask(root: Path, *arguments: str, stdin: str = "") -> str | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return os.fsdecode(done.stdout)
+
+
+def names(root: Path, command: str, *arguments: str, stdin: str = "") -> list[str]:
+    """The paths that a command lists."""
+    listed = (ask(root, command, "-z", *arguments, stdin=stdin) or "").split("\0")
+    return [name for field in listed if (name := field.strip("\n"))]
 
 
 def tip(root: Path, branch: str) -> str:

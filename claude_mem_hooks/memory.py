@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import checkout, paths, views
-from claude_mem_hooks.cards.card import TYPES, Card, CardType
+from claude_mem_hooks.cards.card import Card, CardType
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing, history
 from claude_mem_hooks.curation.browse import Browser
@@ -28,8 +28,10 @@ class Memory:
 
     `project` is any folder in the project. `user` names one of an application's users, whose
     personal cards no other user sees. With neither, the project is that of the current folder.
-    Expected failures raise `CmhError`.
+    Expected failures raise `CmhError`. docs/python.md has examples.
     """
+
+    _folder = ""  # where in the project it was opened, which decides the scope
 
     def __init__(
         self, project: str | os.PathLike[str] | None = None, user: str | None = None
@@ -42,6 +44,7 @@ class Memory:
             found = checkout.find(Path(project)) or checkout.Checkout(Path(project).resolve())
         self._host = Host(Home(user))
         self.workspace = Workspace(self._host.home, found)
+        self._folder = (found and found.relative(os.path.abspath(project or "."))) or ""
 
     @classmethod
     def hosted(cls, host: Host, found: checkout.Checkout | None) -> "Memory":
@@ -74,38 +77,26 @@ class Memory:
         from claude_mem_hooks.curation import remember
 
         workspace = self.workspace
-        default: CardType = "preference" if personal and not bucket else "fact"
+        fields = Card(
+            type=type or ("preference" if personal and not bucket else "fact"),
+            key=key,
+            scope=scope,
+            tags=_several(tags),
+            files=_several(files),
+            entities=_several(entities),
+            importance=importance,
+            ttl=ttl,
+            supersedes=_several(supersedes),
+            pinned=pinned,
+        )
         personal = personal or bool(bucket) or not workspace.checkout or workspace.home.is_app_user
-        workspace.register()
-        with workspace.lock(), self.browser() as browser:
-            fields = Card(
-                type=_checked_type(type or default),
-                key=key,
-                scope=scope,
-                tags=tuple(tags),
-                files=tuple(files),
-                entities=tuple(entities),
-                importance=importance,
-                ttl=ttl,
-                supersedes=tuple(browser.find(name).id for name in supersedes),
-                pinned=pinned,
-            )
-            card = remember.compose(workspace, text, fields)
-            shelf, folder = remember.destination(workspace, card, personal=personal, bucket=bucket)
-            repeated, replaced = remember.related(self.index(), card, shelf)
-            hidden = card.text.count("[redacted:") > text.count("[redacted:")
-            if repeated:
-                workspace.marks.repeated(repeated.id)
-                return views.Remembered(browser.describe(repeated), known=True, redacted=hidden)
-            if replaced:
-                card = replace(card, key=replaced.card.key, supersedes=(replaced.id,))
-            card_id = remember.write(workspace, card, shelf, folder)
-        return views.Remembered(self.card(card_id), False, list(card.supersedes), hidden)
+        with self._changing() as index:
+            return remember.add(workspace, index, text, fields, personal=personal, bucket=bucket)
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The few cards that bear on a prompt, or none. A `session` is given each card once."""
         given = prompts.given(self.workspace.db, session) if session else set()
-        recollection = self.preview(prompt, given=given)
+        recollection = self.preview(prompt, folder=self._folder, given=given)
         self.note_given(recollection, session)
         return recollection
 
@@ -128,7 +119,7 @@ class Memory:
         session: str = "",
         before: str = "",
         all: bool = False,
-        confirm: Callable[[views.Forgotten], bool] = lambda going: True,
+        confirm: Callable[[views.Forgotten], bool] | None = None,
     ) -> views.Forgotten:
         """Delete cards with their traces: named ones, a session's, those `before` a date, or `all`.
 
@@ -136,14 +127,16 @@ class Memory:
         """
         from claude_mem_hooks.curation.forget import Forgetting
 
-        self.workspace.register()
-        forgetting = Forgetting(self.workspace, self.index(), ids, session, before, all)
-        if confirm(going := forgetting.describe()):
-            with self.workspace.lock():
-                # A job may have written more while the user was thinking.
-                forgetting = Forgetting(self.workspace, self.index(), ids, session, before, all)
-                forgetting.carry_out()
-        return going
+        def plan(index: Index) -> Forgetting:
+            return Forgetting(self.workspace, index, ids, session, before, all)
+
+        if confirm:
+            with self._changing() as index:
+                going = plan(index).describe()
+            if not confirm(going):
+                return views.Forgotten()
+        with self._changing() as index:  # anew: a job may have written while the user thought
+            return plan(index).carry_out()
 
     def review(
         self, *, apply: bool | Callable[[views.Finding], bool] = False, use_model: bool = True
@@ -155,21 +148,12 @@ class Memory:
         from claude_mem_hooks.curation import review
 
         self.survey()
-        findings = []
-        for proposal in review.propose(self.workspace, self.index(), use_model=use_model):
-            finding = review.describe(self.workspace, proposal)
-            if proposal.changes and (apply(finding) if callable(apply) else apply):
-                with self.workspace.lock():
-                    review.apply(proposal.changes)
-                finding.applied = True
-            findings.append(finding)
-        if any(finding.applied for finding in findings):
-            self.index()  # so that the cache drops a secret that was just removed
-        return findings
+        agreed = apply if callable(apply) else lambda finding: bool(apply)
+        return review.run(self.workspace, self.index, agreed, use_model=use_model)
 
     def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
         """Change fields of a card's front matter. Every other line stays as it is."""
-        with self._changing(id) as filed:
+        with self._changing_card(id) as filed:
             editing.save(filed, editing.with_fields(editing.text_of(filed), fields))
         return self.card(filed.id)
 
@@ -181,27 +165,28 @@ class Memory:
 
     def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
         """Replace a card's file with redacted text, unless it has changed since `read` gave it."""
-        with self._changing(id) as filed:
-            editing.save(filed, editing.checked(self.workspace.redact(file.text)), file.version)
+        with self._changing_card(id) as filed:
+            text = editing.checked(editing.redacted(self.workspace, file.text))
+            editing.save(filed, text, file.version)
         return self.card(filed.id)
 
     def approve(self, id: str) -> views.CardInfo:
         """Put a pending card into recall."""
-        with self._changing(id) as filed:
+        with self._changing_card(id) as filed:
             editing.approve(self.workspace, self.index().catalog, filed)
         return self.card(filed.id)
 
     def share(self, *ids: str) -> None:
         """Move private cards into `.memory/`."""
-        with self.workspace.lock(), self.browser() as browser:
-            for filed in [browser.find(id) for id in ids]:
-                editing.share(self.workspace, filed)
+        with self._changing() as index:
+            editing.share(self.workspace, [*map(Browser(self.workspace, index.catalog).find, ids)])
 
     def mute(self, id: str, *, muted: bool = True) -> views.CardInfo:
         """Hide a card from this user, or stop hiding it."""
-        with self._changing(id) as filed:
-            self.workspace.marks.mute(filed.id, muted)
-        return self.card(filed.id)
+        with self._changing() as index:
+            browser = Browser(self.workspace, index.catalog)
+            self.workspace.marks.mute((filed := browser.find(id)).id, muted)
+            return browser.describe(filed)
 
     def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
         """Cards by relevance, with no threshold. `all` adds those that are out of recall."""
@@ -211,6 +196,7 @@ class Memory:
             return [browser.describe(hit.filed, hit) for hit in hits]
 
     def search_sessions(self, text: str, *, limit: int = 10) -> list[views.Passage]:
+        """The best passages of this project's session logs."""
         return history.search_logs(self.workspace, text, limit)
 
     def cards(
@@ -218,11 +204,11 @@ class Memory:
     ) -> list[views.CardInfo]:
         """Cards by their fields, newest first."""
         wanted = filter or views.Filter()
-        _checked_type(wanted.type or "fact")
         with self.browser() as browser:
             return [browser.describe(filed) for filed in browser.select(wanted)[offset:][:limit]]
 
     def card(self, id: str) -> views.CardInfo:
+        """A card by its id, its path, or an ending of its id that no other has."""
         with self.browser() as browser:
             return browser.describe(browser.find(id))
 
@@ -251,6 +237,7 @@ class Memory:
             return [browser.describe(filed) for filed in found if filed.shelf.kind == "private"]
 
     def stats(self) -> views.Stats:
+        """Counts of cards, sessions, jobs and model tokens."""
         with self.browser() as browser:
             return browser.stats()
 
@@ -261,6 +248,7 @@ class Memory:
     # The rest serves this package's own interfaces, and may change.
 
     def index(self) -> Index:
+        self.workspace.catch_up()
         return self._host.index_for(self.workspace)
 
     def embed(self, patience: float) -> tuple[int, int]:
@@ -277,16 +265,23 @@ class Memory:
 
     def survey(self) -> None:
         """Check what the cards cite against the code."""
+        from claude_mem_hooks.recall.survey import survey
+
         index = self.index()
         with index.lock:
             cards = [filed.card for filed in index.catalog if not filed.shelf.is_personal]
-        drift.survey(self.workspace, cards)
+        survey(self.workspace, cards)
 
     @contextlib.contextmanager
-    def _changing(self, id: str) -> Iterator[Filed]:
+    def _changing(self) -> Iterator[Index]:
         self.workspace.register()
-        with self.workspace.lock(), self.browser() as browser:
-            yield browser.find(id)
+        with self.workspace.lock(), (index := self.index()).lock:
+            yield index
+
+    @contextlib.contextmanager
+    def _changing_card(self, id: str) -> Iterator[Filed]:
+        with self._changing() as index:
+            yield editing.own(self.workspace, Browser(self.workspace, index.catalog).find(id))
 
     @contextlib.contextmanager
     def browser(self) -> Iterator[Browser]:
@@ -325,7 +320,6 @@ class Memory:
                     prompts.give(self.workspace.db, session, agent, ids)
 
 
-def _checked_type(name: str) -> CardType:
-    if name not in TYPES:
-        raise CmhError(f"unknown type `{name}`; the types are {', '.join(TYPES)}")
-    return name
+def _several(names: Sequence[str]) -> tuple[str, ...]:
+    """A string is a sequence too, but `tags="db"` means one tag."""
+    return (names,) if isinstance(names, str) else tuple(names)

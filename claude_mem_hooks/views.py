@@ -126,12 +126,12 @@ class Filter(msgspec.Struct, kw_only=True, frozen=True):
 
 
 class Forgotten(msgspec.Struct):
-    cards: list[str]
-    files: list[str]
-    turns: int  # of the session logs
-    in_git: list[str]  # cards that Git still holds
-    revived: list[str]  # cards that the forgotten ones had superseded
-    still_logged: list[str]  # sessions whose logs still hold what the cards said
+    cards: list[str] = []
+    files: list[str] = []
+    turns: int = 0  # of the session logs
+    in_git: list[str] = []  # cards that Git still holds
+    revived: list[str] = []  # cards that the forgotten ones had superseded
+    still_logged: list[str] = []  # sessions whose logs still hold what the cards said
 
 
 FindingKind = Literal[

@@ -17,6 +17,8 @@ class Home:
     """A user's own folders. `user` names one of an application's users."""
 
     def __init__(self, user: str | None = None) -> None:
+        if user is not None and not (isinstance(user, str) and user.strip()):
+            raise CmhError("`user` must be a string that is not empty")
         self.storage_root = settings.load().settings.storage_root
         data, state = storage_folders(self.storage_root)
         own = Path("users", files.digest(user)) if user is not None else Path()
@@ -42,7 +44,16 @@ class Workspace:
     def register(self) -> None:
         """Called before anything is stored that must outlast a move of the repo."""
         if self.checkout and not self.project.identity:
-            self.project = projects.register(self.db, self.checkout)
+            self._become(projects.register(self.db, self.checkout))
+
+    def catch_up(self) -> None:
+        """Another process may have registered the project since this one opened it."""
+        if self.checkout and not self.project.identity:
+            self._become(projects.lookup(self.db, self.checkout))
+
+    def _become(self, project: projects.Project) -> None:
+        if project != self.project:
+            self.project = project
             self.__dict__.pop("shelves", None)
 
     @property

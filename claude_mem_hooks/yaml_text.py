@@ -1,6 +1,7 @@
 """YAML as people write it: read within limits, and edited one field at a time."""
 
 import contextlib
+import re
 from typing import Any
 
 import yaml
@@ -77,20 +78,35 @@ class _OneLineDumper(yaml.SafeDumper):
 
 def set_field(text: str, key: str, value: str) -> str:
     """Give `key` the YAML `value`; comments, order and all other fields stay as typed."""
-    load_mapping(text)
-    newline = "\r\n" if "\r\n" in text else "\n"
+    wanted = load_mapping(text) | load_mapping(f"{key}: {value}")
+    with contextlib.suppress(yaml.YAMLError, YamlError):
+        changed = _spliced(text, key, value)
+        if load_mapping(changed) == wanted:
+            return changed
+    # As when the value is an anchor that another field refers to.
+    raise YamlError(line_of(text, key), f"`{key}` cannot be changed alone; edit the file by hand")
+
+
+def newline_of(text: str) -> str:
+    """The ending of the first line."""
+    return match[0] if (match := re.search(r"\r\n?|\n", text)) else "\n"
+
+
+def _spliced(text: str, key: str, value: str) -> str:
+    newline = newline_of(text)
     root = yaml.compose(text, yaml.BaseLoader)
     fields = root.value if isinstance(root, yaml.MappingNode) else []
     for name, node in reversed(fields):
         if name.value == key:
-            end = _end_of(node, text)
-            return f"{text[: name.end_mark.index]}: {value}{text[end:]}"
+            colon = text.index(":", name.end_mark.index) + 1
+            end = max(_end_of(node, text), colon)
+            return f"{text[:colon]} {value}{text[end:]}"
     if isinstance(root, yaml.MappingNode) and root.flow_style:
         closing = root.end_mark.index - 1
         opening = text[:closing].rstrip().rstrip(",") + (", " if fields else "")
         return f"{opening}{key}: {value}{text[closing:]}"
     indent = " " * fields[0][0].start_mark.column if fields else ""
-    separator = newline if text and not text.endswith("\n") else ""
+    separator = newline if text and not text.endswith(("\n", "\r")) else ""
     return f"{text}{separator}{indent}{key}: {value}{newline}"
 
 

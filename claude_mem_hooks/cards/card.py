@@ -11,6 +11,7 @@ CardType = Literal[
     "decision", "constraint", "gotcha", "fact", "preference", "goal", "todo", "session"
 ]
 TYPES: tuple[CardType, ...] = get_args(CardType)
+LABELS = ("tags", "cues", "files", "entities")
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,300})[^\[\]\n]{0,300}\]\]")
 
 

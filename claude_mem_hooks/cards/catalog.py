@@ -58,7 +58,7 @@ class Filed:
 
     @property
     def ttl(self) -> int:
-        return self.card.ttl or (TEMP_TTL if self.bucket == TEMP_BUCKET else 0)
+        return self.card.ttl or (TEMP_TTL if self.bucket.lower() == TEMP_BUCKET else 0)
 
     @property
     def expires(self) -> float:
@@ -133,17 +133,35 @@ class Catalog:
             if names != is_named:
                 if names and not (other.shelf.in_repo and filed.shelf.is_personal):
                     yield other
-            elif other.shelf.is_personal == filed.shelf.is_personal and (
-                (other.card.created, other.id) > (card.created, filed.id)
+            elif (
+                other.shelf.is_personal == filed.shelf.is_personal
+                and (other.card.created, other.id) > (card.created, filed.id)
+                # Clocks differ and seconds tie, so a chain of names counts for more than dates.
+                and (names or other_id not in self._ancestors(filed))
             ):
                 yield other
 
-    def successor(self, filed: Filed) -> Filed | None:
+    def _ancestors(self, filed: Filed) -> Iterator[str]:
+        seen, waiting = set(), list(filed.card.supersedes)
+        while waiting:
+            if (card_id := waiting.pop()) not in seen:
+                seen.add(card_id)
+                yield card_id
+                waiting += old.card.supersedes if (old := self.get(card_id)) else ()
+
+    def successors(self, filed: Filed) -> Iterator[Filed]:
         for other in self.challengers(filed):
             overreaches = filed.card.is_protected and not other.card.is_protected
             if not other.shelf.is_pending and not overreaches:
-                return other
-        return None
+                yield other
+
+    def successor(self, filed: Filed) -> Filed | None:
+        return next(self.successors(filed), None)
+
+    def predecessors(self, filed: Filed) -> list[Filed]:
+        """The cards that this one keeps out of recall."""
+        rivals = filter(None, map(self.get, sorted(set(self._rivals(filed.card)))))
+        return [other for other in rivals if filed in self.successors(other)]
 
     def standing(self, filed: Filed, now: float) -> Standing:
         if filed.shelf.is_pending:

@@ -11,7 +11,7 @@ from claude_mem_hooks.cards.card import TYPES, Card
 from claude_mem_hooks.errors import CmhError
 
 _FRONT_MATTER = re.compile(
-    r"\A\s*---[ \t]*\r?\n(.*?)^(?:---|\.\.\.)[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE
+    r"\A\s*---[ \t]*(?>\r\n?|\n)(.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL
 )
 _HEADING = re.compile(r"\A#{1,6}[ \t\u3000]+([^\n]{1,300})$", re.MULTILINE)
 _TAG_LINE = re.compile(r"^[*_]{0,2}(?:标签|標籤|Tags)[*_]{0,2} ?[:：][*_]{0,2}(.*)$", re.I | re.M)
@@ -170,19 +170,34 @@ def field_value(name: str, value: object) -> object:
     return value if name == "created" else msgspec.to_builtins(read)
 
 
+def front_matter_of(text: str) -> str:
+    return match[0] if (match := _FRONT_MATTER.match(text)) else ""
+
+
 def with_body(text: str, body: str) -> str:
     """The file's text with its front matter and heading, and another body."""
-    front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
-    heading = _HEADING.match(text[len(front) :].strip().replace("\r\n", "\n"))
+    front = front_matter_of(text)
+    heading = _HEADING.match(re.sub(r"\r\n?", "\n", text[len(front) :].strip()))
     rest = f"{heading[0]}\n\n{body}\n" if heading else f"{body}\n"
-    return front + (rest.replace("\n", "\r\n") if "\r\n" in text else rest)
+    return front + rest.replace("\n", yaml_text.newline_of(text))
 
 
 def with_field(text: str, name: str, value: object) -> str:
     """The file's text with one field changed, and nothing else."""
     written = yaml_text.dump_value(field_value(name, value))
-    if match := _FRONT_MATTER.match(text):
+    newline = yaml_text.newline_of(text)
+    if not (match := _FRONT_MATTER.match(text)):
+        return newline.join(["---", f"{name}: {written}", "---", text])
+    if not match[1]:
+        return f"{text[: match.end(1)]}{name}: {written}{newline}{text[match.end(1) :]}"
+    try:
         changed = yaml_text.set_field(match[1], name, written)
-        return text[: match.start(1)] + changed + text[match.end(1) :]
-    newline = "\r\n" if "\r\n" in text else "\n"
-    return newline.join(["---", f"{name}: {written}", "---", text])
+    except yaml_text.YamlError as error:
+        raise CmhError(f"front matter, {error}") from None
+    return text[: match.start(1)] + changed + text[match.end(1) :]
+
+
+def problems_of(text: str) -> list[Problem]:
+    """What is wrong with a file's text, whatever its line endings."""
+    card, problems = parse(re.sub(r"\r\n?", "\n", text))
+    return problems or ([] if card else [Problem(1, "the card would be empty")])

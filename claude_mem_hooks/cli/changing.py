@@ -11,7 +11,7 @@ import typer
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, CardId, CardIds, Yes, open_memory, print_json, say
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import plural
+from claude_mem_hooks.text import plural, printable
 
 if TYPE_CHECKING:
     from claude_mem_hooks.views import Finding, Forgotten
@@ -127,10 +127,8 @@ def forget(
     """Delete cards and their traces. Outside a project, --before and --all mean personal cards."""
 
     def agreed(going: "Forgotten") -> bool:
-        if not as_json:
-            say(
-                "\n".join([*going.files[:_MOST_LISTED], *["…"] * (len(going.files) > _MOST_LISTED)])
-            )
+        for line in [*going.files[:_MOST_LISTED], *["…"] * (len(going.files) > _MOST_LISTED)]:
+            typer.echo(printable(line), err=as_json)
         what = f"{plural(len(going.files), 'file')} and {plural(going.turns, 'logged turn')}"
         if not console.confirm(f"Delete {what}?", yes=yes or not (going.files or going.turns)):
             raise typer.Abort
@@ -145,13 +143,15 @@ def forget(
     say(f"Forgot {plural(len(gone.cards), 'card')} and {plural(gone.turns, 'logged turn')}.")
     if gone.in_git:
         say(
-            f"Git history still holds {plural(len(gone.in_git), 'card')}, as do other branches, "
-            "worktrees and clones. Commit the deletion; only rewriting history removes the text."
+            f"Git history still holds {plural(len(gone.in_git), 'card')}, as do other branches "
+            "and clones. Commit the deletion; only rewriting history removes the text."
         )
     for card in gone.revived:
         say(f"{card} is no longer superseded, and holds again.")
     for source in gone.still_logged:
         say(f"Its session's log is kept: `cmh forget --session {source}` removes that too.")
+    if gone.turns or gone.still_logged:
+        say("Claude Code's own transcripts are not touched.")
 
 
 @app.command()
@@ -202,7 +202,9 @@ def approve(id: CardId) -> None:
 def share(ids: CardIds = None, yes: Yes = False) -> None:
     """Move private cards into .memory/; with no ID, all of them."""
     memory = open_memory()
-    cards = [memory.card(id) for id in ids] if ids else memory.private_cards()
+    with memory.browser() as browser:
+        named = [browser.describe(browser.find(id)) for id in ids or ()]
+    cards = named or memory.private_cards()
     if not cards:
         say("No private cards.")
         return

@@ -96,7 +96,10 @@ def chosen_bucket(option: str) -> str:
 def complete_id(incomplete: str) -> list[str]:
     from claude_mem_hooks.daemon import client
 
-    cards = client.call("cards", filter={"status": "all"}, limit=2000)
+    try:
+        cards = client.call("cards", seconds=5, filter={"status": "all"}, limit=None)
+    except CmhError:  # it would be printed into the line that is being typed
+        return []
     return [card["id"] for card in cards if card["id"].startswith(incomplete)]
 
 

@@ -1,15 +1,19 @@
 """Looking at cards."""
 
 import difflib
+import math
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import get_args
 
 import msgspec
 
 from claude_mem_hooks import dates, views
 from claude_mem_hooks.cards import lifecycle
+from claude_mem_hooks.cards.card import TYPES
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.ranking import Hit
@@ -29,7 +33,9 @@ class Browser:
     def find(self, name: str) -> Filed:
         """A card by its id or its path, or by an ending of its id that no other has."""
         stem = name.removesuffix(".md")
-        if filed := self._catalog.get(stem) or self._catalog.get(stem.removeprefix(".memory/")):
+        if filed := self._catalog.get(stem) or self._catalog.get(
+            re.sub(r"^(?:\.\.?/)*\.memory/", "", stem)
+        ):
             return filed
         if os.path.isabs(name):
             found = [f for f in self._catalog if name.endswith(f.name) and str(f.path) == name]
@@ -77,8 +83,11 @@ class Browser:
 
     def select(self, wanted: views.Filter) -> list[Filed]:
         """Newest first."""
-        since = dates.parse_moment(wanted.since) if wanted.since else 0
+        check_choice("type", wanted.type or "fact", TYPES)
+        check_choice("status", wanted.status or "all", ("all", *get_args(views.Status)))
+        since = dates.parse_moment(wanted.since) if wanted.since else -math.inf
         tag, bucket, entity = map(self._spellings, (wanted.tag, wanted.bucket, wanted.entity))
+        mention = _mention_of(entity)
         marks = self._workspace.marks.every()
         statuses = {"": ("active", "fading"), "all": ()}.get(wanted.status, (wanted.status,))
         found = [
@@ -89,7 +98,7 @@ class Browser:
             and filed.card.source.startswith(wanted.source)
             and (not tag or not tag.isdisjoint(map(str.casefold, filed.tags)))
             and (not bucket or filed.bucket.casefold() in bucket)
-            and (not entity or not entity.isdisjoint(_things(filed)))
+            and (not entity or mention.search(_all_words(filed)))
             and (not statuses or self.status(filed, marks.get(filed.id, _UNMARKED)) in statuses)
         ]
         return sorted(found, key=lambda filed: (filed.date, filed.id), reverse=True)
@@ -98,21 +107,16 @@ class Browser:
         return set(map(str.casefold, self._settings.names_of(name))) if name else set()
 
     def neighbours(self, filed: Filed) -> list[views.Neighbour]:
-        found = {
-            other.id: (relation, other) for relation, other in reversed([*self._related(filed)])
-        }
-        found.pop(filed.id, None)
-        nearest = list(reversed(found.values()))[:_MOST_NEIGHBOURS]
-        return [views.Neighbour(how, other.id, other.card.headline) for how, other in nearest]
+        found: dict[str, views.Neighbour] = {}
+        for how, other in self._related(filed):
+            if other is not filed and len(found) < _MOST_NEIGHBOURS:
+                found.setdefault(other.id, views.Neighbour(how, other.id, other.card.headline))
+        return list(found.values())
 
     def _related(self, filed: Filed) -> Iterator[tuple[str, Filed]]:
         catalog, card = self._catalog, filed.card
-        if successor := catalog.successor(filed):
-            yield "superseded by", successor
-        rivals = [*filter(None, map(catalog.get, card.supersedes))]
-        for other in *rivals, *catalog.on_subject(card.key, card.scope):
-            if filed in catalog.challengers(other):
-                yield "supersedes", other
+        yield from (("superseded by", other) for other in catalog.successors(filed))
+        yield from (("supersedes", other) for other in catalog.predecessors(filed))
         links = set(card.links)
         entities = {name for entity in card.entities for name in self._spellings(entity)}
         sharing = []
@@ -149,6 +153,20 @@ class Browser:
         )
 
 
-def _things(filed: Filed) -> Iterator[str]:
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise CmhError(f"unknown {name} `{value}`; expected one of {', '.join(choices)}")
+
+
+def _mention_of(names: set[str]) -> re.Pattern[str]:
+    """A whole name. Chinese has no spaces, so only ASCII letters can make it part of another."""
+    patterns = (
+        r"(?<!\w)" * name[0].isascii() + re.escape(name) + r"(?!\w)" * name[-1].isascii()
+        for name in filter(None, names)
+    )
+    return re.compile("|".join(patterns), re.ASCII)
+
+
+def _all_words(filed: Filed) -> str:
     card = filed.card
-    return map(str.casefold, [*card.entities, *card.files, *card.links])
+    return "\n".join([*card.entities, *card.files, card.text]).casefold()

@@ -1,15 +1,27 @@
 """Changing a card's file on the user's command. Only the named field changes."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, git
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.cards.shelf import Shelf
-from claude_mem_hooks.curation.folder import create_memory_folder
+from claude_mem_hooks.curation.folder import check_memory_folder
 from claude_mem_hooks.distill.support import PENDING_BELOW
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.workspace import Workspace
+
+
+def is_own(workspace: Workspace, filed: Filed) -> bool:
+    """A project's cards are shared by all of an application's users, so none may change them."""
+    return filed.shelf.is_personal or not workspace.home.is_app_user
+
+
+def own(workspace: Workspace, filed: Filed) -> Filed:
+    if not is_own(workspace, filed):
+        raise CmhError(f"{filed.id} is the project's, not this user's; `mute` hides it from them")
+    return filed
 
 
 def current_bytes(filed: Filed, digest: str = "") -> bytes:
@@ -30,12 +42,18 @@ def with_fields(text: str, fields: Mapping[str, object]) -> str:
     return text
 
 
+def redacted(workspace: Workspace, text: str) -> str:
+    """A whole file. Inside a YAML list the brackets of a marker would be read as another list."""
+    clean = workspace.redact(text)
+    if len(markdown.problems_of(clean)) <= len(markdown.problems_of(text)):
+        return clean
+    front = markdown.front_matter_of(clean)
+    return re.sub(r"\[(redacted:[a-z-]+)\]", r"<\1>", front) + clean[len(front) :]
+
+
 def checked(text: str) -> str:
-    card, problems = markdown.parse(text.replace("\r\n", "\n"))
-    if problems:
-        raise CmhError(f"line {problems[0].line}: {problems[0].text}")
-    if card is None:
-        raise CmhError("the card would be empty")
+    for problem in markdown.problems_of(text):
+        raise CmhError(f"line {problem.line}: {problem.text}")
     return text
 
 
@@ -64,18 +82,22 @@ def approve(workspace: Workspace, catalog: Catalog, filed: Filed) -> None:
     for old in filter(None, map(catalog.get, filed.card.supersedes)):
         if old.card.is_protected:
             save(old, with_fields(text_of(old), {"status": "archived"}))
-    _move(workspace, filed, shelf, text)
+    _move(filed, shelf, text)
 
 
-def share(workspace: Workspace, filed: Filed) -> None:
-    if filed.shelf.kind != "private":
-        raise CmhError(f"{filed.id} is not one of this project's private cards")
-    _move(workspace, filed, workspace.shelves["project"], text_of(filed))
+def share(workspace: Workspace, cards: Sequence[Filed]) -> None:
+    """A worktree may also take uncommitted cards from the main checkout, for its pull request."""
+    for filed in cards:
+        loose = filed.shelf.kind == "main" and not git.may_track(filed.path.parent, filed.path)
+        if filed.shelf.kind != "private" and not loose:
+            raise CmhError(f"{filed.id} is not one of this project's private cards")
+    for filed in dict.fromkeys(cards):
+        _move(filed, workspace.shelves["project"], current_bytes(filed))
 
 
-def _move(workspace: Workspace, filed: Filed, shelf: Shelf, text: str) -> None:
+def _move(filed: Filed, shelf: Shelf, text: str | bytes) -> None:
     if shelf.in_repo:
-        create_memory_folder(shelf.root.parent)
+        check_memory_folder(shelf.root)
     if (shelf.root / filed.name).exists():
         raise CmhError(f"{shelf.root / filed.name} exists already")
     shelf.write(filed.name, text)

@@ -17,10 +17,15 @@ to Claude Code when a prompt needs it. Add, edit and delete cards by hand; commi
 }
 
 
-def create_memory_folder(root: Path) -> None:
-    folder = root / MEMORY_FOLDER
+def check_memory_folder(folder: Path) -> None:
     if folder.is_symlink() or folder.is_file():
         raise CmhError(f"{folder} must be a real folder, not a link or a file")
+
+
+def create_memory_folder(root: Path) -> None:
+    """For `init` alone: untracked files that another checkout also adds would block `git pull`."""
+    folder = root / MEMORY_FOLDER
+    check_memory_folder(folder)
     # A README that the team deleted stays away.
     for name in [".gitignore"] if folder.is_dir() else _STARTERS:
         if not (folder / name).exists():

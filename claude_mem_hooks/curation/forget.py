@@ -1,25 +1,24 @@
 """Removing cards, and every trace of them that is ours to remove."""
 
-import contextlib
-import time
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
-from claude_mem_hooks import dates, git, views
+from claude_mem_hooks import dates, files, git, views
 from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.curation import editing, traces
 from claude_mem_hooks.curation.browse import Browser
-from claude_mem_hooks.distill.tombstones import Tombstones
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.recall import cache
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.state import sessions
-from claude_mem_hooks.transcripts.log import Log
-from claude_mem_hooks.transcripts.reader import read_transcript
 from claude_mem_hooks.workspace import Workspace
 
 _CACHE_PATIENCE_SECONDS = 30
-_TURN_TIME = "coalesce(strftime('%s', json_extract(turn, '$.at')) + 0, logged)"
 
 
 class Forgetting:
@@ -36,20 +35,52 @@ class Forgetting:
     ) -> None:
         if sum(map(bool, (ids, session, before, everything))) != 1:
             raise CmhError("name cards, or give one of --session, --before and --all")
-        self._workspace, self._index, self._everything = workspace, index, everything
-        self._db, self._project = workspace.db, workspace.project.id
-        self._known = {s.id for s in sessions.where(self._db, "project = ?", self._project)}
+        self._workspace, self._catalog, self._everything = workspace, index.catalog, everything
+        self._in_project = bool(workspace.checkout) and not workspace.home.is_app_user
+        self._known = {
+            s.id for s in sessions.where(workspace.db, "project = ?", workspace.project.id)
+        }
         self._session = self._session_id(session) if session else ""
-        self._before = dates.parse_moment(before) if before else float("inf")
-        self._erases_logs = not ids and not workspace.home.is_app_user
+        self._before = dates.parse_moment(before) if before else math.inf
+        self._logs = None if ids else traces.Logs(workspace, self._session, self._before)
         browser = Browser(workspace, index.catalog)
-        named = [browser.find(name) for name in ids] or list(
-            filter(self._is_covered, index.catalog)
+        named = [editing.own(workspace, browser.find(name)) for name in ids]
+        named = named or list(filter(self._is_covered, index.catalog))
+        self._cards = dict.fromkeys([*named, *self._retellings(named)])
+
+    def describe(self) -> views.Forgotten:
+        sources = {filed.card.source for filed in self._cards}
+        return views.Forgotten(
+            cards=[filed.id for filed in self._cards],
+            files=[str(path).encode(errors="backslashreplace").decode() for path in self._paths],
+            turns=self._logs.count() if self._logs else 0,
+            in_git=self._in_git(),
+            revived=self._orphans.get(None, []),
+            still_logged=traces.logged(
+                self._workspace, sources - self._known if self._logs else sources
+            ),
         )
-        self._cards = list(dict.fromkeys([*named, *self._retellings(named)]))
+
+    def carry_out(self) -> views.Forgotten:
+        workspace, gone = self._workspace, self.describe()
+        for heir, orphans in self._orphans.items():
+            if heir:
+                fields = {"supersedes": [*heir.card.supersedes, *orphans]}
+                editing.save(heir, editing.with_fields(editing.text_of(heir), fields))
+        with workspace.db.transaction():
+            traces.erase_cards(workspace, list(self._cards), for_good=not self._everything)
+            if self._logs:
+                self._logs.erase()
+            if self._everything:
+                traces.erase_the_rest(workspace, workspace.project.id if self._in_project else "")
+        for path in self._paths:
+            path.unlink(missing_ok=True)
+        workspace.db.flush()
+        cache.prune(_CACHE_PATIENCE_SECONDS)
+        return gone
 
     def _session_id(self, prefix: str) -> str:
-        every = self._known | {filed.card.source for filed in self._index.catalog}
+        every = self._known | {filed.card.source for filed in self._catalog}
         found = [prefix] if prefix in every else sorted(s for s in every if s.startswith(prefix))
         if len(found) != 1:
             raise CmhError(
@@ -60,119 +91,66 @@ class Forgetting:
     def _is_covered(self, filed: Filed) -> bool:
         """In a project, a personal card goes only if one of the project's sessions wrote it."""
         if self._session:
-            return filed.card.source == self._session
-        if self._workspace.home.is_app_user or not self._workspace.checkout:
-            ours = filed.shelf.is_personal
-        else:
+            return filed.card.source == self._session and editing.is_own(self._workspace, filed)
+        if self._in_project:
             ours = not filed.shelf.is_personal or filed.card.source in self._known
+        else:
+            ours = filed.shelf.is_personal
         return ours and filed.date < self._before
 
     def _retellings(self, cards: list[Filed]) -> list[Filed]:
+        """A session's summary says its facts again."""
         ids = {filed.id for filed in cards}
         summaries = (
-            f for f in self._index.catalog if f.card.type == "session" and not f.card.is_protected
+            f for f in self._catalog if f.card.type == "session" and not f.card.is_protected
         )
-        return [filed for filed in summaries if not ids.isdisjoint(filed.card.links)]
-
-    def _paths(self) -> list[Path]:
-        """With the copies that a worktree shadows, and for `--all` the files that are withheld."""
-        ids = {filed.id for filed in self._cards}
-        whole_project = self._everything and self._erases_logs
         return [
-            mirror.shelf.root / name
-            for mirror in self._index.mirrors
-            for name in mirror.entries
-            if mirror.shelf.id_of(name) in ids or (whole_project and not mirror.shelf.is_personal)
+            filed
+            for filed in summaries
+            if not ids.isdisjoint(filed.card.links) and editing.is_own(self._workspace, filed)
         ]
 
-    def _turn_condition(self) -> tuple[str, object]:
-        return (
-            ("session = ?", self._session) if self._session else (f"{_TURN_TIME} < ?", self._before)
-        )
+    @cached_property
+    def _orphans(self) -> dict[Filed | None, list[str]]:
+        """The cards that only forgotten ones supersede, by the later card that takes them over."""
+        found: dict[Filed | None, list[str]] = defaultdict(list)
+        olds = {old: filed for filed in self._cards for old in self._catalog.predecessors(filed)}
+        for old, filed in olds.items():
+            if old not in self._cards and set(self._catalog.successors(old)) <= self._cards.keys():
+                found[self._heir_of(filed)].append(old.id)
+        return found
 
-    def describe(self) -> views.Forgotten:
-        catalog, going = self._index.catalog, set(self._cards)
-        condition, value = self._turn_condition()
-        counted = (
-            f"SELECT count(*) FROM turns WHERE project = ? AND turn IS NOT NULL AND {condition}"
-        )
-        replaced = (catalog.get(old) for filed in self._cards for old in filed.card.supersedes)
-        sources = {filed.card.source for filed in self._cards} & self._known
-        return views.Forgotten(
-            cards=[filed.id for filed in self._cards],
-            files=[str(path) for path in self._paths()],
-            turns=self._db.value(counted, self._project, value) if self._erases_logs else 0,
-            in_git=self._in_git(),
-            revived=[
-                f.id for f in replaced if f and f not in going and catalog.successor(f) in going
-            ],
-            still_logged=[] if self._erases_logs else sorted(sources),
-        )
+    def _heir_of(self, filed: Filed) -> Filed | None:
+        heir: Filed | None = filed
+        for _ in self._cards:  # bounded, as hand-written cards can name each other in a ring
+            heir = self._catalog.successor(heir) if heir and heir in self._cards else heir
+            if heir not in self._cards:
+                return heir
+        return None
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        """With every worktree's copy; for `--all` also withheld files and half-written ones."""
+        ids, paths = {filed.id for filed in self._cards}, []
+        for shelf in self._shelves():
+            whole = self._everything and shelf.is_personal != self._in_project
+            paths += [shelf.root / n for n in shelf.scan() if whole or shelf.id_of(n) in ids]
+            if whole and shelf.exists():
+                paths += shelf.root.rglob(f"{files.TEMPORARY_PREFIX}*")
+        return sorted(set(paths))
+
+    def _shelves(self) -> Iterator[Shelf]:
+        yield from self._workspace.shelves.values()
+        if checkout := self._workspace.checkout:
+            yield from (Shelf("project", w.root / MEMORY_FOLDER) for w in checkout.worktrees())
 
     def _in_git(self) -> list[str]:
-        if not (checkout := self._workspace.checkout) or not self._cards:
+        shared = [filed for filed in self._cards if not filed.shelf.is_personal]
+        if not (checkout := self._workspace.checkout) or not shared:
             return []
-        arguments = ("log", "--all", "--format=", "--name-only", "-z", "--", MEMORY_FOLDER)
-        listings = (
-            git.ask(checkout.root, *arguments),
-            git.ask(checkout.root, "ls-files", "-z", MEMORY_FOLDER),
-        )
-        held = {name.strip("\n") for listing in listings for name in (listing or "").split("\0")}
-        return [
-            filed.id
-            for filed in self._cards
-            if filed.shelf.in_repo and f"{MEMORY_FOLDER}/{filed.name}" in held
-        ]
-
-    def carry_out(self) -> None:
-        if self._erases_logs:
-            self._pass_over_unread_turns()
-        with self._db.transaction():
-            tombstones = Tombstones(self._workspace)
-            for filed in self._cards:
-                tombstones.add(filed)
-                self._erase_state_of(filed)
-            if self._erases_logs:
-                self._erase_logs()
-            if self._everything:
-                owner = self._project if self._workspace.checkout and self._erases_logs else ""
-                for table in "tombstones", "marks", "notices":
-                    self._db.run(f"DELETE FROM {table} WHERE project = ?", owner)
-            self._db.run("DELETE FROM surveys WHERE project = ?", self._project)
-        for path in self._paths():
-            path.unlink(missing_ok=True)
-        self._db.flush()
-        cache.prune(_CACHE_PATIENCE_SECONDS)
-
-    def _erase_state_of(self, filed: Filed) -> None:
-        self._workspace.marks.erase(filed.id)
-        self._db.run("DELETE FROM given WHERE card = ?", filed.id)
-        self._db.run("DELETE FROM prompts WHERE instr(verdicts, ?)", filed.id)
-        sessions.update(self._db, self._project, filed.card.source, handoff="")
-
-    def _pass_over_unread_turns(self) -> None:
-        """Or a session that is still open would log them when it ends."""
-        log = Log(self._db, self._project)
-        limit = dates.iso(min(self._before, time.time() + dates.DAY))
-        for session in sessions.unfinished(self._db, self._project):
-            if self._session in ("", session.id):
-                with contextlib.suppress(OSError):
-                    turns = read_transcript(Path(session.transcript)).turns
-                    log.skip(session.id, [turn for turn in turns if turn.at < limit])
-
-    def _erase_logs(self) -> None:
-        db, project = self._db, self._project
-        condition, value = self._turn_condition()
-        touched = f"SELECT job FROM turns WHERE project = ? AND turn IS NOT NULL AND {condition}"
-        db.run(f"UPDATE jobs SET plan = '', stand_ins = '' WHERE id IN ({touched})", project, value)
-        log = Log(db, project)
-        log.erase(condition, value)
-        log.drop_empty_jobs()
-        by_prompt, by_session = (
-            ("session = ?", "id = ?") if self._session else ("at < ?", "seen < ?")
-        )
-        db.run(f"DELETE FROM prompts WHERE project = ? AND {by_prompt}", project, value)
-        forgotten = "handoff = '', branch = '', outcome = 'forgotten'"
-        db.run(
-            f"UPDATE sessions SET {forgotten} WHERE project = ? AND {by_session}", project, value
-        )
+        history = ("--all", "--reflog", "--no-renames", "--format=", "--name-only")
+        held = {
+            *git.names(checkout.root, "log", *history, "--", MEMORY_FOLDER),
+            *git.names(checkout.root, "ls-files", MEMORY_FOLDER),
+        }
+        return [filed.id for filed in shared if f"{MEMORY_FOLDER}/{filed.name}" in held]

@@ -6,17 +6,19 @@ import time
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, views
 from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards.card import LABELS, TYPES, Card
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, Shelf, file_name
-from claude_mem_hooks.curation.folder import create_memory_folder
+from claude_mem_hooks.curation.browse import Browser, check_choice
+from claude_mem_hooks.curation.folder import check_memory_folder
 from claude_mem_hooks.distill import kin, local
 from claude_mem_hooks.distill.notes import Relation
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.state.marks import PERSONAL_PREFIX
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
@@ -24,15 +26,42 @@ _BUCKET_NAME = re.compile(r"\w[\w .-]{0,60}")
 _LONGEST_TO_MERGE = 600
 
 
+def add(
+    workspace: Workspace, index: Index, text: str, fields: Card, *, personal: bool, bucket: str
+) -> views.Remembered:
+    """`fields` are those that the user set. Hold the project's lock and the index's."""
+    browser = Browser(workspace, index.catalog)
+    check_choice("type", fields.type, TYPES)
+    named = [browser.find(name) for name in fields.supersedes]
+    shelf, folder = destination(workspace, fields, personal=personal, bucket=bucket)
+    if not shelf.is_personal and any(old.shelf.is_personal for old in named):
+        raise CmhError("a project's card cannot supersede a personal one; add --personal")
+    card = compose(workspace, text, replace(fields, supersedes=tuple(old.id for old in named)))
+    hidden = card.text.count("[redacted:") > text.count("[redacted:")
+    repeated, replaced = related(index, card, shelf, folder)
+    if repeated and _covers(repeated, fields):
+        workspace.marks.repeated(repeated.id)
+        return views.Remembered(browser.describe(repeated), known=True, redacted=hidden)
+    # An old card that says more must not give way to one that only adds a field.
+    if repeated and repeated.card.body == card.body:
+        card = _succeeding(_with_labels_of(card, repeated.card), repeated)
+    elif replaced:
+        card = _succeeding(card, replaced)
+    card_id = write(workspace, card, shelf, folder)
+    index.refresh(lambda mirror: [f"{card_id.removeprefix(PERSONAL_PREFIX)}.md"])
+    written = browser.describe(browser.find(card_id))
+    return views.Remembered(written, supersedes=list(card.supersedes), redacted=hidden)
+
+
 def compose(workspace: Workspace, text: str, fields: Card) -> Card:
-    """The card for this text, redacted throughout. `fields` are those that the user set."""
+    """The card for this text, redacted throughout."""
     data = text.encode(errors="replace")
     if len(data) > MAX_CARD_BYTES:
         raise CmhError("a card cannot be larger than 1 MB")
     if not text.strip():
         raise CmhError("there is nothing to remember: the text is empty")
     whole = markdown.render(replace(fields, body=data.decode(), created=time.time() // 1))
-    card, problems = markdown.parse(whole.replace("\r\n", "\n"))
+    card, problems = markdown.parse(re.sub(r"\r\n?", "\n", whole))
     if card is None or problems:
         raise CmhError(problems[0].text)
     card = redacted(workspace, card)
@@ -44,7 +73,7 @@ def compose(workspace: Workspace, text: str, fields: Card) -> Card:
 def redacted(workspace: Workspace, card: Card) -> Card:
     from claude_mem_hooks.redaction import redact_together
 
-    lists = {name: getattr(card, name) for name in ("tags", "cues", "files", "entities")}
+    lists = {name: getattr(card, name) for name in LABELS}
     texts = [card.title, card.body, card.key, *(item for items in lists.values() for item in items)]
     title, body, key, *items = redact_together(texts, workspace.settings.redact_patterns)
     rest = iter(items)
@@ -63,26 +92,66 @@ def destination(
         return workspace.shelves["personal"], workspace.settings.names_of(bucket or default)[0]
     shelf = workspace.shelves[workspace.new_cards_go_to]
     if shelf.in_repo:
-        create_memory_folder(shelf.root.parent)
+        check_memory_folder(shelf.root)
     return shelf, f"{card.type}s"
 
 
-def related(index: Index, card: Card, shelf: Shelf) -> tuple[Filed | None, Filed | None]:
+def related(
+    index: Index, card: Card, shelf: Shelf, folder: str = ""
+) -> tuple[Filed | None, Filed | None]:
     """The card that this one repeats, and the card that it replaces."""
-    if len(card.text) > _LONGEST_TO_MERGE or card.key or card.supersedes:
-        return next((f for f in index.catalog if _is_twin(index, f, card, shelf)), None), None
+
+    def is_peer(filed: Filed) -> bool:
+        # A key names one subject in all buckets; a likeness of words holds in one only.
+        near = card.key or not folder or filed.bucket.casefold() in ("", folder.casefold())
+        same_place = (filed.shelf.is_personal, filed.card.scope) == (shelf.is_personal, card.scope)
+        return bool(near) and same_place and catalog.standing(filed, time.time()) == "active"
+
+    catalog = index.catalog
+    rivals = catalog.on_subject(card.key, card.scope) if card.key else catalog
+    twins = (f for f in rivals if f.card.body == card.body and card.title in ("", f.card.title))
+    if twin := next(filter(is_peer, twins), None):
+        return twin, None
+    if card.key:
+        return None, next(filter(is_peer, rivals), None)
+    if card.supersedes or len(card.text) > _LONGEST_TO_MERGE:
+        return None, None
     said = local.extract([Turn("", "user", card.text)]).facts
     claimed: Relation = "replaces" if any(fact.relation == "replaces" for fact in said) else "new"
     relation, old = kin.relate(index, card, claimed, personal=shelf.is_personal)
-    if old is None or old.shelf.is_pending:
-        return None, None
-    settled = not card.pinned or old.card.pinned
-    return (old, None) if relation == "repeats" and settled and not old.ttl else (None, old)
+    old = old if old and is_peer(old) else None
+    return (old, None) if relation == "repeats" else (None, old)
 
 
-def _is_twin(index: Index, filed: Filed, card: Card, shelf: Shelf) -> bool:
-    alike = filed.card.body == card.body and filed.card.key == card.key and not card.supersedes
-    return alike and filed.shelf == shelf and kin.is_current(index, filed)
+def _succeeding(card: Card, old: Filed) -> Card:
+    return replace(
+        card,
+        key=card.key or old.card.key,
+        pinned=card.pinned or old.card.pinned,
+        supersedes=tuple(dict.fromkeys([*card.supersedes, old.id])),
+    )
+
+
+def _with_labels_of(card: Card, old: Card) -> Card:
+    lists = {
+        name: tuple(dict.fromkeys(getattr(old, name) + getattr(card, name))) for name in LABELS
+    }
+    kind = old.type if card.type == "fact" else card.type
+    return replace(card, title=old.title, type=kind, **lists)
+
+
+def _covers(old: Filed, fields: Card) -> bool:
+    """Whether the old card lasts, and has all that the user set."""
+    plain = Card()
+    lists = (*LABELS, "supersedes")
+    return (
+        not old.ttl
+        and all(set(getattr(fields, name)) <= set(getattr(old.card, name)) for name in lists)
+        and all(
+            getattr(fields, name) in (getattr(plain, name), getattr(old.card, name))
+            for name in ("type", "importance", "pinned", "ttl")
+        )
+    )
 
 
 def write(workspace: Workspace, card: Card, shelf: Shelf, folder: str) -> str:

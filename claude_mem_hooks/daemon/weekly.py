@@ -5,19 +5,23 @@ import os
 import sys
 
 from claude_mem_hooks import files
+from claude_mem_hooks.curation import review
 from claude_mem_hooks.daemon import errors
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.state import notices
 from claude_mem_hooks.text import plural
 
+_NOTICE = "project = ? AND topic = ?"
+
 
 def prepare(memory: Memory) -> None:
     """Tell the user once of each finding. It calls no model, so it costs nothing."""
     db, project = memory.workspace.db, memory.workspace.project.id
+    untold = db.value(f"SELECT 1 FROM notices WHERE {_NOTICE}", project, review.NOTICE)
     found = {files.digest(f"{f.kind} {f.cards or f.text}") for f in memory.review(use_model=False)}
-    if found - set(json.loads(db.get(f"told of {project}") or "[]")):
+    if found - set([] if untold else json.loads(db.get(f"told of {project}") or "[]")):
         text = f"`cmh review` has {plural(len(found), 'suggestion')}"
-        notices.post(db, project, "review", text)
+        notices.post(db, project, review.NOTICE, text)
     db.put(f"told of {project}", json.dumps(sorted(found)))
 
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 from claude_mem_hooks.errors import CmhError
@@ -29,7 +30,7 @@ def run(arguments: list[str]) -> int:
 
 def _take_settings(arguments: list[str]) -> tuple[str, list[str]]:
     """The client reads one `--settings`, so the user's is merged into ours."""
-    for place, argument in enumerate(arguments):
+    for place, argument in enumerate(takewhile("--".__ne__, arguments)):
         name, equals, value = argument.partition("=")
         if name != _OPTION or not (equals or arguments[place + 1 :]):
             continue

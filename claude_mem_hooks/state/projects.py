@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, git
 from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.state.database import Database
 
@@ -47,22 +47,35 @@ def lookup(db: Database, checkout: Checkout | None) -> Project:
 def register(db: Database, checkout: Checkout) -> Project:
     """Give the project a lasting id. A fresh clone in a project's old place takes over its id."""
     with db.transaction():
-        project = lookup(db, checkout)
-        if project.identity:
-            return project
+        unregistered = lookup(db, checkout)
+        if unregistered.identity:
+            return unregistered
         token = _read_token(checkout.common_dir)
         copied = db.value("SELECT 1 FROM projects WHERE token = ?", token)
         if checkout.common_dir and (copied or not token):
             token = os.urandom(16).hex()
             files.write_atomically(checkout.common_dir / TOKEN_FILE, token)
-        places = str(checkout.identity), str(checkout.root)
-        former = db.value("SELECT id FROM projects WHERE identity IN (?, ?)", *places)
-        project_id = former or os.urandom(8).hex()
+        project_id = _lasting_id(db, checkout)
         db.run(
             "INSERT OR REPLACE INTO projects (id, identity, root, token) VALUES (?, '', '', '')",
             project_id,
         )
+        for table in "marks", "prompts", "surveys":  # what recall has noted so far
+            sql = f"UPDATE OR REPLACE {table} SET project = ? WHERE project = ?"
+            db.run(sql, project_id, unregistered.id)
         return _place(db, project_id, checkout, token)
+
+
+def _lasting_id(db: Database, checkout: Checkout) -> str:
+    """The first commit tells a fresh clone from another repository in the same place."""
+    listed = git.ask(checkout.root, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
+    first_commit = (listed or "").strip()
+    places = str(checkout.identity), str(checkout.root)
+    formers = db.column("SELECT id FROM projects WHERE identity IN (?, ?)", *places)
+    same = (p for p in formers if db.get(f"first commit of {p}") in ("", first_commit))
+    project_id: str = next(same, os.urandom(8).hex())
+    db.put(f"first commit of {project_id}", first_commit)
+    return project_id
 
 
 def set_capture(db: Database, project_id: str, capture: bool) -> None:

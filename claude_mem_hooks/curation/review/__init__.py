@@ -1,26 +1,65 @@
 """Finding what is wrong with a store, and the changes that would mend it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from claude_mem_hooks import views
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.curation.review import overlaps, singles
+from claude_mem_hooks.curation.review.arbiter import Arbiter
 from claude_mem_hooks.curation.review.proposal import Change, Proposal
+from claude_mem_hooks.recall import cache
 from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.state import notices
 from claude_mem_hooks.workspace import Workspace
 
+NOTICE = "review"
 
-def propose(workspace: Workspace, index: Index, *, use_model: bool) -> list[Proposal]:
+
+def run(
+    workspace: Workspace,
+    fresh_index: Callable[[], Index],
+    agreed: Callable[[views.Finding], bool],
+    *,
+    use_model: bool,
+) -> list[views.Finding]:
+    """Those that were applied, then those that are left. Each is offered once."""
+    notices.withdraw(workspace.db, workspace.project.id, NOTICE)
+    arbiter = Arbiter(workspace) if use_model else None
+    applied: list[views.Finding] = []
+    offered: set[tuple[str, ...]] = set()
+    while True:  # a change can settle other findings, or let those that waited have their turn
+        count = len(applied)
+        left: list[views.Finding] = []
+        for proposal in propose(workspace, fresh_index(), arbiter):
+            finding = describe(proposal)
+            subject = finding.kind, finding.text, *finding.cards
+            if proposal.changes and subject not in offered:
+                offered.add(subject)
+                finding.applied = agreed(finding)
+            if finding.applied:
+                with workspace.lock():
+                    apply(proposal.changes)
+            (applied if finding.applied else left).append(finding)
+        if len(applied) == count:
+            break
+    if applied:
+        cache.prune()  # the vectors of deleted cards, and of secrets
+    return applied + left
+
+
+def propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list[Proposal]:
     """No two proposals change one file; the more urgent has it, and the other waits its turn."""
-    found = [
-        *singles.broken(index),
-        *singles.secrets(workspace, index),
-        *overlaps.find(workspace, index, use_model=use_model),
-        *singles.stale(workspace, index),
-        *singles.aged(workspace, index),
-        *singles.pending(index),
-    ]
+    with index.lock:
+        found = [
+            *singles.broken(index),
+            *singles.secrets(workspace, index),
+            *overlaps.find(index, arbiter),
+            *singles.stale(workspace, index),
+            *singles.aged(workspace, index),
+            *singles.pending(index),
+        ]
+    found = [p for p in found if all(editing.is_own(workspace, filed) for filed in p.cards)]
     changed: set[str] = set()
     for proposal in found:
         if not changed.isdisjoint(filed.id for filed in proposal.cards):
@@ -29,24 +68,24 @@ def propose(workspace: Workspace, index: Index, *, use_model: bool) -> list[Prop
     return found
 
 
-def describe(workspace: Workspace, proposal: Proposal) -> views.Finding:
-    diff = "".join(map(_diff, proposal.changes))
+def describe(proposal: Proposal) -> views.Finding:
+    """A secret's proposal comes first, so no other diff shows a file that holds one."""
+    secret = proposal.kind == "secret"
     return views.Finding(
         kind=proposal.kind,
         cards=[filed.id for filed in proposal.cards],
         text=proposal.text,
-        diff=workspace.redact(diff),
+        diff="".join(f"{line}\n" for c in proposal.changes for line in _diff(c, secret=secret)),
         blocking=proposal.is_blocking,
     )
 
 
-def _diff(change: Change) -> str:
+def _diff(change: Change, *, secret: bool) -> list[str]:
     path = change.filed.shown_path
     before, after = editing.text_of(change.filed).splitlines(), (change.text or "").splitlines()
     target = "/dev/null" if change.text is None else path
-    return "".join(
-        f"{line}\n" for line in difflib.unified_diff(before, after, path, target, n=1, lineterm="")
-    )
+    lines = list(difflib.unified_diff(before, after, path, target, n=1, lineterm=""))
+    return lines[:2] + ["-(not shown)" if secret and x[0] == "-" else x for x in lines[2:]]
 
 
 def apply(changes: Iterable[Change]) -> None:

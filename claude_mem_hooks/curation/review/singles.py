@@ -8,7 +8,7 @@ from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.curation.review.proposal import Change, Proposal, set_fields
-from claude_mem_hooks.recall.drift import Drift
+from claude_mem_hooks.recall.drift import Drift, names_in_code
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.redaction import find_secrets
 from claude_mem_hooks.state.marks import Mark
@@ -36,9 +36,8 @@ def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
         if found := find_secrets(text, patterns):
             places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
             advice = "If it was ever committed, replace the secret too."
-            yield Proposal(
-                "secret", [filed], f"{places}. {advice}", [Change(filed, workspace.redact(text))]
-            )
+            change = Change(filed, editing.redacted(workspace, text))
+            yield Proposal("secret", [filed], f"{places}. {advice}", [change])
 
 
 def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
@@ -52,7 +51,7 @@ def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
             cited = [renames.get(path, path) for path in card.files]
             yield Proposal("stale", [filed], text, set_fields(filed, files=cited))
         elif lost := drift.losses(filed):
-            all_lost = len(lost) == len(card.files) + len(card.entities) and not card.pinned
+            all_lost = len(lost) == len(card.files) + len(names_in_code(card)) and not card.pinned
             changes = set_fields(filed, status="archived") if all_lost else []
             yield Proposal(
                 "stale", [filed], f"no longer in this checkout: {', '.join(lost)}", changes
@@ -63,11 +62,9 @@ def aged(workspace: Workspace, index: Index) -> Iterator[Proposal]:
     now, catalog = time.time(), index.catalog
     marks, half_life = workspace.marks.every(), workspace.settings.half_life_days
     for filed in sorted(catalog, key=lambda filed: filed.id):
-        card = filed.card
         if filed.lapses <= now:
             # Deleting it would bring back whatever it supersedes.
-            replaced = filter(None, map(catalog.get, card.supersedes))
-            if all(old.lapses <= now for old in replaced):
+            if all(old.lapses <= now for old in catalog.predecessors(filed)):
                 yield Proposal(
                     "expired",
                     [filed],
