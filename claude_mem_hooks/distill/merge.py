@@ -173,7 +173,9 @@ class Merger:
         card = self._drafter.session(summary, turns, holding, self._discretion.may_tell)
         if earlier and not self._plan.stands_in and is_replaceable(self._workspace, earlier):
             self._plan.removals.append(Removal(earlier.shelf.kind, earlier.name))
-            card = replace(card, supersedes=earlier.card.supersedes)
+            card = replace(
+                card, supersedes=tuple(filter(self._index.catalog.get, earlier.card.supersedes))
+            )
         elif earlier:
             card = replace(card, supersedes=(earlier.id,))
         self._write(card)

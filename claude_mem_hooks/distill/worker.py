@@ -179,7 +179,8 @@ class Worker:
         return [
             filed
             for filed in cards
-            if not (catalog.successor(filed) or self._workspace.marks.of(filed.id).repeats)
+            if (filed.card.type == "session" or not catalog.successor(filed))
+            and not self._workspace.marks.of(filed.id).repeats
             and plan.is_replaceable(self._workspace, filed)
         ]
 

@@ -23,7 +23,20 @@ _TURNING = re.compile(r"\b(?:before|after|off|up|down|above|below|more|less)\b|[
 _EMPHASIS = frozenset(
     map(
         tokens.stem,
-        ["remember", "remind", "note", "said", "always", "记住", "记得", "注意", "提醒"],
+        [
+            "remember",
+            "remind",
+            "note",
+            "said",
+            "always",
+            "记住",
+            "记得",
+            "注意",
+            "提醒",
+            "repo",
+            "repository",
+            "codebase",
+        ],
     )
 )
 # A number that is a setting, as opposed to one that names the subject, as in "shard 2".

@@ -20,7 +20,7 @@ class Conversation:
     def __init__(self) -> None:
         self.context_tokens = 0
         self._turns: list[Turn] = []
-        self._nodes = array("l")  # for each turn, its place in the history
+        self._nodes = array("i")  # for each turn, its place in the history
         self._history = History()
         self._open_calls: dict[str, Call] = {}
         self._hashes: Counter[str] = Counter()
@@ -41,11 +41,12 @@ class Conversation:
             self._keep(record, [])
 
     def turns(self) -> list[Turn]:
+        """Call it once, after the last record."""
         abandoned = self._history.abandoned()
-        return [
-            replace(turn, rewound=True) if abandoned[node] else turn
-            for turn, node in zip(self._turns, self._nodes, strict=True)
-        ]
+        for place, node in enumerate(self._nodes):
+            if abandoned[node]:
+                self._turns[place] = replace(self._turns[place], rewound=True)
+        return self._turns
 
     def _add_reply(self, record: Record, blocks: list[Block]) -> None:
         text = ""

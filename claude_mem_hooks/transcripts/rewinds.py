@@ -17,8 +17,8 @@ class History:
     """The conversation as a tree. A parent always has the lower number, so there is no cycle."""
 
     def __init__(self) -> None:
-        self._parents = array("l")
-        self._prompts = array("l")
+        self._parents = array("i")
+        self._prompts = array("i")
         self._nodes: dict[str, int] = {}
         self._unseen: dict[str, int] = {}  # parents that were skipped, or lie before a tail
         self._roots: dict[str, int] = {}  # by session
@@ -38,7 +38,8 @@ class History:
         return node
 
     def abandoned(self) -> bytearray:
-        """A flag for each node."""
+        """A flag for each node. Nothing can be added afterwards."""
+        self._nodes.clear()  # the largest part, and of no more use
         flags = bytearray(len(self._parents))
         for prompt in self._abandoned_prompts():
             flags[prompt] = True
@@ -50,7 +51,7 @@ class History:
     def _abandoned_prompts(self) -> list[int]:
         """Of prompts with one parent, all but the one whose branch went on last."""
         latest = self._latest_descendants()
-        live = array("l", [0]) * len(latest)
+        live = array("i", [0]) * len(latest)
         for prompt in self._prompts:
             parent = self._parents[prompt]
             live[parent] = max(live[parent], latest[prompt])
@@ -64,7 +65,7 @@ class History:
         ]
 
     def _latest_descendants(self) -> "array[int]":
-        latest = array("l", range(len(self._parents)))
+        latest = array("i", range(len(self._parents)))
         for node in reversed(range(len(latest))):
             parent = self._parents[node]
             if parent != _NO_PARENT and latest[node] > latest[parent]:

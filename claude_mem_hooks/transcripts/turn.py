@@ -7,7 +7,7 @@ import msgspec
 Kind = Literal["user", "assistant", "command", "edit"]
 
 
-class Turn(msgspec.Struct, frozen=True, omit_defaults=True):
+class Turn(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Something said or done. The session log stores these, so fields may only be added."""
 
     id: str  # the same in every copy of a transcript, so a fork repeats nothing

@@ -18,6 +18,8 @@ def cues_by_exchange(exchanges: Sequence[Exchange]) -> list[list[str]]:
     asked_before: list[Sentence] = []
     for exchange in exchanges:
         telling = [s for s in exchange.said if len(words(s.text)) >= 3 or s.values]
+        if not exchange.actions:  # a plain statement is a fact of its own, and no way to ask
+            telling = [sentence for sentence in telling if not sentence.has(Mark.TOLD)]
         asking = [s for s in telling if _asks(s) and len(s.topic) + s.values >= 2][:2]
         if not opening:
             opening = _opening(telling, exchange)

@@ -1,0 +1,134 @@
+"""Sessions that are distilled in this process, and a stub model's replies."""
+
+import json
+import os
+import re
+
+import msgspec
+from rig.sandbox import Session
+from rig.stub_api import text
+
+from claude_mem_hooks import Memory
+from claude_mem_hooks.distill import runs
+from claude_mem_hooks.distill.notes import Notes
+from claude_mem_hooks.distill.worker import Worker
+from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.state import accounts, jobs, notices
+
+PORT = "The staging database is on port 6543"
+INVOICES = "Invoices are numbered per tenant"
+EXPORT = "The nightly export runs in UTC"
+
+
+class Talk(Session):
+    """A session without hooks: only its transcript."""
+
+    def __init__(self, project, *prompts):
+        super().__init__(project, client=object())
+        self.say(*prompts)
+
+    def prompt(self, text):
+        pass
+
+    def edit(self, path):
+        self._append_tool_call({"tool": "Edit", "input": {"file_path": path}, "result": "ok"})
+        return self
+
+
+class Desk:
+    def __init__(self, project):
+        self.project = project
+        self.workspace = Memory(project.path).workspace
+        self.workspace.register()
+        self.db = self.workspace.db
+
+    def use_api(self, api, script=None):
+        self.project.sandbox.configure(distiller="api")
+        account = {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url}
+        os.environ.update(account)
+        self.project.sandbox.env |= account
+        api.load(script or echo)
+
+    def distil(self, *talks, force=False):
+        paths = [talk.transcript for talk in talks]
+        return [done.outcome for done in runs.distil_files(self.workspace, paths, force=force)]
+
+    def tell(self, *prompts):
+        talk = Talk(self.project, *prompts)
+        self.distil(talk)
+        return talk
+
+    def work(self):
+        Worker(self.workspace, accounts.fingerprint(self.db, os.environ)).run()
+
+    def work_later(self):
+        """As if every back-off had passed."""
+        self.db.run("UPDATE jobs SET not_before = 0")
+        self.work()
+
+    @property
+    def jobs(self):
+        return jobs.where(self.db, "1")
+
+    @property
+    def notices(self):
+        return notices.waiting(self.db, self.workspace.project.id)
+
+    def cards(self, standing="active", *, sessions=False):
+        index = Index(self.workspace.shelves.values())
+        index.refresh()
+        return [
+            filed
+            for filed in index.catalog
+            if (filed.card.type == "session") == sessions
+            and index.catalog.standing(filed, 0) == standing
+        ]
+
+    def facts(self, standing="active"):
+        return sorted(filed.card.body.rstrip(".。") for filed in self.cards(standing))
+
+    def in_repo(self):
+        """All that a commit would publish, file names too."""
+        return "\n".join(f"{path.name}\n{card}" for path, card in self.project.cards().items())
+
+    def commit(self):
+        self.project.git("add", "-A")
+        self.project.git("commit", "-m", "Add cards")
+
+    def changed_tracked_files(self):
+        return self.project.git("status", "--porcelain", "--untracked-files=no")
+
+
+def fact(said, **fields):
+    return {"type": "fact", "title": "", "text": said, "turn": 0, "quote": said, **fields}
+
+
+def reply(*facts, **summary):
+    summaries = [{"turn": 0, "topic": "Setup", **summary}]
+    return text(json.dumps({"summaries": summaries, "facts": facts}))
+
+
+def user_turns(request):
+    content = request.body["messages"][0]["content"]
+    whole = content if isinstance(content, str) else "\n".join(b["text"] for b in content)
+    return [json.loads(line) for line in re.findall(r'^{"n": \d+, "user".*', whole, re.MULTILINE)]
+
+
+def echoed_notes(request):
+    said = user_turns(request)
+    notes = {
+        "summaries": [{"turn": line["n"], "topic": "Setup"} for line in said],
+        "facts": [fact(line["user"][:200], turn=line["n"], tags=["by-model"]) for line in said],
+    }
+    return msgspec.to_builtins(
+        msgspec.convert(notes, Notes)
+    )  # with every field, as the schema asks
+
+
+def echo(request):
+    """A model that takes each of the user's turns for a fact."""
+    return text(json.dumps(echoed_notes(request)))
+
+
+def by_model(desk):
+    return sorted(filed.card.body for filed in desk.cards() if "by-model" in filed.card.tags)
