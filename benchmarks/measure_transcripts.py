@@ -39,6 +39,7 @@ def exchange(prompt: int, answer: int, output: int) -> list[tuple[str, object]]:
 
 def write(path: Path, megabytes: int, shape: tuple[int, int, int]) -> None:
     common = {"sessionId": path.stem, "cwd": "/shop", "timestamp": "2027-01-02T09:30:00.000Z"}
+    common |= {"isSidechain": False, "userType": "external", "version": "2.1.358"}
     parent = None
     with path.open("wb") as out:
         while out.tell() < megabytes * 1e6:

@@ -29,9 +29,8 @@ class Support:
         self._everything = " ".join([*self._said, _letters(known)])
 
     def is_invented(self, notes: Notes) -> bool:
-        """Whether it has facts that matter, and none of them comes from the conversation."""
-        weighty = [fact for fact in notes.facts if fact.importance >= LEAST_IMPORTANCE]
-        return bool(weighty) and all(self._position(fact) is None for fact in weighty)
+        """Whether it has facts, and none of them comes from the conversation."""
+        return bool(notes.facts) and all(self._position(fact) is None for fact in notes.facts)
 
     def checked(self, notes: Notes) -> Notes:
         """What a fact may not say, a summary may not either."""

@@ -1,7 +1,11 @@
 """What a model is sent, and how much of its answer is believed."""
 
+import json
+from pathlib import Path
+
 import pytest
 from distilling_kit import INVOICES, PORT, Desk, Talk, by_model, fact, reply, user_turns
+from rig.stub_api import text
 
 from claude_mem_hooks.distill.intake import JOB_CHARACTERS
 from claude_mem_hooks.distill.notes import Fact, Notes
@@ -128,3 +132,13 @@ def test_short_sessions_share_a_call_and_keep_their_own_cards(desk, api):
     sources = {filed.card.body: filed.card.source for filed in desk.cards()}
     assert sources == {PORT: talks[0].id, INVOICES: talks[1].id}
     assert len(desk.cards(sessions=True)) == 2
+
+
+def test_a_server_that_ignores_structured_output_is_told_the_schema(desk, api):
+    api.load([text(f"```json\n{json.dumps({'summaries': [], 'facts': [fact(PORT)]})}\n```\nDone.")])
+    desk.tell(PORT)
+    assert (desk.facts(), desk.jobs) == ([PORT], [])
+    body = api.requests[0].body
+    schema = body["output_config"]["format"]["schema"]
+    assert json.loads(body["system"].rpartition("schema: ")[2]) == schema
+    assert json.loads((Path(__file__).parents[2] / "docs/notes.schema.json").read_text()) == schema

@@ -92,3 +92,10 @@ def test_the_log_is_searched_until_its_retention_ends(desk):
     expire_logs(desk.workspace)
     assert desk.distil(talk) == ["nothing new"]
     assert b"zebra" not in project.sandbox.stored_bytes()
+
+
+def test_a_big_transcript_without_turns_is_reported(desk):
+    talk = Talk(desk.project, *["hello"] * 20)
+    talk.transcript.write_text(talk.transcript.read_text().replace('"message"', '"renamed"'))
+    desk.distil(talk)
+    assert "no turns could be read" in desk.notices[0]

@@ -6,7 +6,7 @@ import shutil
 import time
 
 from distilling_kit import EXPORT, INVOICES, PORT, Desk
-from rig.sandbox import Session, wait_until
+from rig.sandbox import Project, Session, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks.daemon.supervisor import IDLE_SESSION_SECONDS
@@ -119,3 +119,15 @@ def test_a_job_waits_for_the_memory_folder_and_outlives_the_transcript(project):
     project.memory.mkdir()
     project.cmh("process", "--pending")
     assert desk.facts() == [PORT]
+
+
+def test_cards_outlive_a_worktree_that_goes_before_the_job_runs(project, sandbox):
+    project.git("add", "-A")
+    project.git("commit", "-m", "Set up memory")
+    worktree = Project(sandbox, sandbox.root / "fix")
+    project.git("worktree", "add", worktree.path)
+    session = started(worktree, PORT)
+    project.git("worktree", "remove", "--force", worktree.path)
+    session.kill()
+    project.cmh("process", "--pending")
+    assert Desk(project).facts() == [PORT]

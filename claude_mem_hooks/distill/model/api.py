@@ -1,11 +1,15 @@
 """The `api` distiller's call: the Messages API, at any ANTHROPIC_BASE_URL."""
 
+import json
 import os
+import re
 
 import anthropic
 
 from claude_mem_hooks.distill.model.calls import ModelError, Question, Usage, http_error
 from claude_mem_hooks.state.accounts import KEYS
+
+_FENCED = re.compile(r"\s*```(?:json)?\n(.*)```", re.DOTALL)
 
 
 def call(question: Question, usage: Usage) -> str:
@@ -18,7 +22,7 @@ def call(question: Question, usage: Usage) -> str:
             message = client.messages.create(
                 model=question.model,
                 max_tokens=question.max_tokens,
-                system=question.system,
+                system=_system(question),
                 messages=[{"role": "user", "content": question.prompt}],
                 output_config={"format": {"type": "json_schema", "schema": question.schema}},
                 timeout=question.seconds,
@@ -41,4 +45,13 @@ def call(question: Question, usage: Usage) -> str:
         raise http_error(413, "")
     if message.stop_reason != "end_turn":
         raise ModelError(f"the model stopped early ({message.stop_reason})", "reply")
-    return "".join(block.text for block in message.content if block.type == "text")
+    answer = "".join(block.text for block in message.content if block.type == "text")
+    return fenced[1] if (fenced := _FENCED.match(answer)) else answer
+
+
+def _system(question: Question) -> str:
+    """Other servers, llama.cpp among them, may ignore `output_config`."""
+    if not os.environ.get("ANTHROPIC_BASE_URL"):
+        return question.system
+    schema = json.dumps(question.schema, separators=(",", ":"))
+    return f"{question.system}\n\nAnswer with one JSON object of this schema: {schema}"
