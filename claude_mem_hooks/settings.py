@@ -1,11 +1,12 @@
 """Settings: the defaults, then the user's file, then the project's."""
 
 import difflib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +15,11 @@ from claude_mem_hooks import files, paths, yaml_text
 from claude_mem_hooks.errors import CmhError
 
 Distiller = Literal["api", "claude-cli", "local"]
+DISTILLERS = """\
+Who should turn your sessions into cards?
+  claude-cli  Claude Haiku through your own `claude`; your plan pays. Recommended with a plan.
+  api         Claude Haiku through ANTHROPIC_API_KEY; that key pays. Recommended with a key.
+  local       picks sentences on this machine; nobody pays, and nothing leaves it."""
 USER_ONLY = frozenset(
     ["distiller", "model", "daily_token_limit", "log_retention_days", "storage_root"]
 )
@@ -53,6 +59,11 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 _TYPES = get_type_hints(Settings, include_extras=True)
+_CHOICES = {
+    key: get_args(kind)
+    for key, kind in (_TYPES | {"distiller": Distiller}).items()
+    if get_origin(kind) is Literal
+}
 
 
 @dataclass(frozen=True)
@@ -137,8 +148,10 @@ def convert(key: str, raw: object, *, trusted: bool) -> Any:
     try:
         value = msgspec.convert(raw, _TYPES[key], strict=False)
     except msgspec.ValidationError as error:
-        raise CmhError(f"bad value for `{key}`: {error}") from None
-    if key == "storage_root" and value and not Path(value).expanduser().is_absolute():
+        choices = _CHOICES.get(key)
+        reason = f"expected one of {', '.join(choices)}" if choices else error
+        raise CmhError(f"bad value for `{key}`: {reason}") from None
+    if key == "storage_root" and value and not os.path.isabs(os.path.expanduser(value)):
         raise CmhError("bad value for `storage_root`: expected an absolute path")
     if key == "redact_patterns":
         from claude_mem_hooks.redaction import check_pattern
@@ -157,10 +170,11 @@ def store(path: Path, key: str, raw: object) -> None:
     value = msgspec.to_builtins(convert(key, raw, trusted=trusted))
     try:
         text, encoding = "", "utf_8"
-        if path.exists():
+        if path.exists() or (path.is_symlink() and not trusted):
             _read(path, trusted=trusted)
             text, encoding = files.decode_exactly(path.read_bytes())
         text = yaml_text.set_field(text, key, yaml_text.dump_value(value))
     except CmhError as error:
         raise CmhError(f"{path}: {error}") from None
-    files.write_atomically(path.resolve() if trusted else path, text.encode(encoding))
+    data = text.encode("utf_8" if encoding == "cp1252" else encoding)  # it has no Chinese
+    files.write_atomically(path.resolve() if trusted else path, data)

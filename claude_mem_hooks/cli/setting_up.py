@@ -1,16 +1,18 @@
 """Commands that install, configure and check."""
 
+import contextlib
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from claude_mem_hooks import paths
-from claude_mem_hooks.cli.console import AsJson, Yes, open_memory, print_json, print_table, say
+from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, print_table, say
 from claude_mem_hooks.errors import CmhError
 
 if TYPE_CHECKING:
+    from claude_mem_hooks.settings import Loaded
     from claude_mem_hooks.workspace import Workspace
 
 app = typer.Typer()
@@ -21,11 +23,7 @@ Project = Annotated[
 User = Annotated[
     bool, typer.Option("--user", help="Your own Claude Code settings, for all projects.")
 ]
-_DISTILLERS = """\
-Who should turn your sessions into cards?
-  claude-cli  Claude Haiku through your own `claude`; your plan pays. Recommended with a plan.
-  api         Claude Haiku through ANTHROPIC_API_KEY; that key pays. Recommended with a key.
-  local       picks sentences on this machine; nobody pays, and nothing leaves it."""
+_Unneeded = Annotated[bool, typer.Option("--yes", "-y", hidden=True)]  # nothing is lost or asked
 
 
 def _target(project: Path | None, user: bool) -> "Workspace":
@@ -48,6 +46,9 @@ def install(
     no_semantic: Annotated[
         bool, typer.Option("--no-semantic", help="Keywords only; no model is fetched.")
     ] = False,
+    no_hooks: Annotated[
+        bool, typer.Option("--no-hooks", help="Leave Claude Code's settings alone, as in upgrades.")
+    ] = False,
 ) -> None:
     """Put the hooks into Claude Code's settings."""
     from claude_mem_hooks import settings
@@ -55,29 +56,42 @@ def install(
 
     if distiller:
         settings.convert("distiller", distiller, trusted=True)
-    workspace = _target(project, user)
-    setup.install(workspace)
-    say(f"Hooks are in {setup.settings_files(workspace.checkout)[0]}.")
-    if not distiller and not workspace.settings.distiller and sys.stdin.isatty():
-        distiller = _ask_for_distiller()
-    if distiller:
-        settings.store(paths.user_config(), "distiller", distiller)
+    if no_hooks:
+        setup.write_launcher()
+        next_step = "Up to date. `cmh install --project DIR` or `--user` adds hooks."
+    else:
+        next_step = _install_hooks(_target(project, user))
     if no_semantic:
         settings.store(paths.user_config(), "semantic", False)
-    if settings.load().settings.semantic:
-        fetch_model()
+    if distiller := distiller or _ask_for_distiller():
+        settings.store(paths.user_config(), "distiller", distiller)
     setup.compile_daemon()
-    say(f"Distiller: {settings.load().settings.distiller or 'local, until you choose'}.")
+    chosen = settings.load().settings
+    if chosen.semantic:
+        fetch_model()
+    say(f"Distiller: {chosen.distiller or 'local, until you choose'}.\n{next_step}")
+
+
+def _install_hooks(workspace: "Workspace") -> str:
+    """Returns what to do next."""
+    from claude_mem_hooks.install import setup
+
+    setup.install(workspace)
+    say(f"Hooks are in {setup.settings_files(workspace.checkout)[0]}.")
     if workspace.checkout:
-        say(f"Cards go to {workspace.shelves['project'].root}. Start `claude` there.")
-    else:
-        say("Run `cmh init` in each project whose sessions should be remembered.")
+        return f"Cards go to {workspace.shelves['project'].root}. Start `claude` in that project."
+    return "Run `cmh init` in each project whose sessions should be remembered."
 
 
 def _ask_for_distiller() -> str:
-    say(_DISTILLERS)
-    while (name := typer.prompt("Distiller", "local")) not in ("api", "claude-cli", "local"):
-        say("Type api, claude-cli or local.")
+    """Empty when the user has chosen before, or is not there."""
+    from claude_mem_hooks import settings
+
+    if settings.load().settings.distiller or not sys.stdin.isatty():
+        return ""
+    say(settings.DISTILLERS)
+    while (name := typer.prompt("Distiller", "local").strip()) not in get_args(settings.Distiller):
+        say("Type one of the three names.")
     return str(name)
 
 
@@ -99,12 +113,15 @@ def fetch_model() -> None:
 
 
 @app.command()
-def uninstall(project: Project = None, user: User = False, yes: Yes = False) -> None:
+def uninstall(project: Project = None, user: User = False, yes: _Unneeded = False) -> None:
     """Take the hooks out of Claude Code's settings. Cards and logs stay."""
     from claude_mem_hooks.install import setup
 
-    changed = setup.uninstall(_target(project, user))
+    workspace = _target(project, user)
+    changed = setup.uninstall(workspace)
     say("\n".join(f"Removed the hooks from {path}." for path in changed) or "No hooks were there.")
+    if left := setup.sources_of_hooks(workspace.checkout):
+        say(f"Cards are still recalled through {', '.join(left)}.")
 
 
 @app.command()
@@ -117,7 +134,7 @@ def init() -> None:
     setup.turn_on(workspace)
     setup.write_launcher()
     say(f"Cards go to {workspace.shelves['project'].root}.")
-    if not setup.installed_in(workspace.checkout):
+    if not setup.sources_of_hooks(workspace.checkout):
         say("The hooks are not in Claude Code's settings yet: run `cmh install`.")
 
 
@@ -134,7 +151,23 @@ def doctor(as_json: AsJson = False) -> None:
     raise typer.Exit(int(any(check.level == "problem" for check in checks)))
 
 
+@app.command(hidden=True)
+def slash() -> None:
+    """Answer one of the plugin's slash commands, given as a hook's input."""
+    from claude_mem_hooks.install.slash import answer
+
+    print_json(answer(sys.stdin.buffer.read()))
+
+
 app.add_typer(config, name="config")
+
+
+def _settings_here() -> "Loaded":
+    from claude_mem_hooks import settings
+    from claude_mem_hooks.checkout import find
+
+    checkout = find(".")
+    return settings.load(checkout.config_file() if checkout else None)
 
 
 @config.command()
@@ -143,10 +176,8 @@ def get(key: Annotated[str, typer.Argument()] = "", as_json: AsJson = False) -> 
     import msgspec
 
     from claude_mem_hooks import settings, yaml_text
-    from claude_mem_hooks.checkout import find
 
-    checkout = find(".")
-    loaded = settings.load(checkout.config_file() if checkout else None)
+    loaded = _settings_here()
     for problem in loaded.problems:
         typer.echo(problem, err=True)
     values = msgspec.to_builtins(loaded.settings)
@@ -176,18 +207,26 @@ def set_(
     from claude_mem_hooks import settings, yaml_text
     from claude_mem_hooks.install import storage
 
-    workspace = open_memory().workspace
-    path = (
-        workspace.shelves["project"].root / paths.CONFIG_FILE
-        if project and workspace.require_checkout()
-        else paths.user_config()
-    )
     raw = yaml_text.load_value(value)
     wanted = settings.convert(key, raw, trusted=not project)
-    with storage.moving(
-        workspace.home, wanted if key == "storage_root" else workspace.home.storage_root
-    ):
+    path = _project_config() if project else paths.user_config()
+    old_root = settings.load().settings.storage_root
+    with storage.moving(old_root, wanted) if key == "storage_root" else contextlib.nullcontext():
         settings.store(path, key, raw)
     say(f"Set {key} in {path}.")
-    if key not in ("redact_patterns", "aliases") and getattr(workspace.settings, key) != wanted:
+    added_up = key in ("redact_patterns", "aliases")
+    if not added_up and getattr(_settings_here().settings, key) != wanted:
         say("Here the project's .memory/config.yaml overrides it.")
+
+
+def _project_config() -> Path:
+    from claude_mem_hooks import files
+    from claude_mem_hooks.curation.folder import create_memory_folder
+
+    checkout = open_memory().workspace.require_checkout()
+    create_memory_folder(checkout.root)
+    path, in_force = checkout.root / paths.MEMORY_FOLDER / paths.CONFIG_FILE, checkout.config_file()
+    # A worktree's own file hides the main checkout's, with its `redact_patterns`.
+    if in_force != path and in_force.resolve() == in_force:
+        files.write_atomically(path, in_force.read_bytes())
+    return path

@@ -50,8 +50,8 @@ def examine(memory: Memory) -> Iterator[Check]:
 
 def _hooks(memory: Memory) -> Iterator[Finding]:
     checkout = memory.workspace.checkout
-    if complete := setup.installed_in(checkout):
-        yield "ok", f"in {complete[0]}"
+    if sources := setup.sources_of_hooks(checkout):
+        yield "ok", f"from {', '.join(sources)}"
     else:
         yield "problem", "not all in Claude Code's settings; run `cmh install`"
     for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 Place = Sequence[str | int]
-_SEPARATORS = re.compile(r"[\s,:]*")
+_SEPARATORS = re.compile(r"[\s,:\ufeff]*")
 _decoder = json.JSONDecoder()
 
 
@@ -60,11 +60,19 @@ def append(text: str, place: Place, value: object, key: str | None = None) -> st
     return text[: opening + 1] + written + margin + text[_skip(text, opening + 1) :]
 
 
-def remove(text: str, place: Place) -> str:
+def inside_of_empty(text: str, place: Place) -> str:
+    """The white space between the brackets of an empty object or array."""
+    opening = _opening(text, place)
+    return text[opening + 1 : _skip(text, opening + 1)]
+
+
+def remove(text: str, place: Place, blank: str = "") -> str:
+    """If it was the only item, `blank` is left between the brackets."""
     opening = _opening(text, place[:-1])
     items = _items(text, opening)
     position = max(n for n, item in enumerate(items) if item.key == place[-1])
     item = items[position]
     if position:
         return text[: items[position - 1].end] + text[item.end :]
-    return text[: item.start if len(items) > 1 else opening + 1] + text[_skip(text, item.end) :]
+    before = text[: item.start] if len(items) > 1 else text[: opening + 1] + blank
+    return before + text[_skip(text, item.end) :]

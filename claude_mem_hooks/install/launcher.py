@@ -1,4 +1,4 @@
-"""The one file that knows where this machine's copy of the product is."""
+"""The two files that know where this machine's copy of the product is."""
 
 import os
 import shlex
@@ -9,22 +9,28 @@ from pathlib import Path
 from claude_mem_hooks import files, paths
 
 _LONGEST_SHEBANG = 127
+# `cmh` for the plugin, which cannot count on PATH.
+COMMAND = "import sys\nsys.argv[0] = 'cmh'\nfrom claude_mem_hooks.cli import main\nmain()\n"
 
 
-def script(python: str = sys.executable) -> bytes:
-    start = f"#!{python} -IS"
-    if len(os.fsencode(start)) > _LONGEST_SHEBANG or len(start.split()) > 2:
-        # A shebang cannot hold this path. The next line is a command to sh and a string to Python.
-        start = f"#!/bin/sh\n'''exec' {shlex.quote(python)} -IS \"$0\" \"$@\"\n'''"
+def script(option: str, body: str, python: str = sys.executable) -> bytes:
     home = ascii(str(Path(files.__file__).parent.parent))
-    body = package_files("claude_mem_hooks").joinpath("hooks", "launcher.py").read_text()
-    return os.fsencode(f"{start}\nimport sys; sys.path.append({home})\n{body}")
+    code = f"import sys; sys.path.append({home})\n{body}"
+    fits = len(os.fsencode(f"#!{python} {option}")) <= _LONGEST_SHEBANG
+    if fits and python.isprintable() and " " not in python:
+        return os.fsencode(f"#!{python} {option}\n{code}")
+    return os.fsencode(f'#!/bin/sh\nexec {shlex.join([python, option, "-c", code])} "$@"\n')
 
 
 def write() -> bool:
-    """Returns whether it changed."""
-    path = paths.launcher()
-    if os.access(path, os.X_OK) and path.read_bytes() == script():
+    """Returns whether the hooks ran another installation until now."""
+    body = package_files("claude_mem_hooks").joinpath("hooks", "launcher.py").read_text()
+    _write(paths.launcher().with_name("cmh"), script("-EP", COMMAND))
+    return _write(paths.launcher(), script("-IS", body))
+
+
+def _write(path: Path, content: bytes) -> bool:
+    if os.access(path, os.X_OK) and path.read_bytes() == content:
         return False
-    files.write_atomically(path, script(), mode=0o755)
+    files.write_atomically(path, content, mode=0o755)
     return True

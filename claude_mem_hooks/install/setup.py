@@ -2,9 +2,10 @@
 
 import contextlib
 import importlib
-import json
 import os
 from pathlib import Path
+
+import msgspec
 
 from claude_mem_hooks import files, git, paths
 from claude_mem_hooks.checkout import Checkout
@@ -12,64 +13,84 @@ from claude_mem_hooks.curation.folder import create_memory_folder
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, launcher
+from claude_mem_hooks.install.client_settings import SettingsFile
 from claude_mem_hooks.recall.chinese import segmenter
 from claude_mem_hooks.state import projects
 from claude_mem_hooks.workspace import Workspace
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
-_THE_FILE = "the file"
+
+
+class _Before(msgspec.Struct):
+    """What a file with our hooks no longer shows of its former self. None of its content."""
+
+    existed: bool = False
+    was_blank: bool = False
+    blanks: client_settings.Blanks = {}
 
 
 def settings_files(checkout: Checkout | None) -> list[Path]:
-    """A project's, or for None the user's. In a subfolder the client loads only the local one."""
+    """A project's, or for None the user's.
+
+    In a subfolder the client loads only the local one, and in a worktree the main checkout's.
+    """
     if checkout is None:
         return [paths.claude_folder() / "settings.json"]
-    return [checkout.root / ".claude/settings.json", checkout.root / LOCAL_SETTINGS]
+    return [checkout.root / ".claude/settings.json", checkout.main / LOCAL_SETTINGS]
 
 
-def _read_all(checkout: Checkout | None) -> dict[Path, str]:
+def _read_all(checkout: Checkout | None) -> dict[Path, SettingsFile]:
     """All are read before any is written, so a broken one changes nothing."""
-    texts = {}
+    found = {}
     for path in settings_files(checkout):
         real = Path(os.path.realpath(path))
-        if checkout and not real.is_relative_to(checkout.root):
+        if checkout and not any(map(real.is_relative_to, [checkout.root, checkout.main])):
             raise CmhError(
                 f"{path} is a link that leads out of the project. It was left untouched."
             )
-        texts[real] = client_settings.read(path)
-    return texts
+        found[real] = SettingsFile(path)
+    return found
+
+
+def _before(workspace: Workspace, path: Path) -> _Before:
+    return msgspec.json.decode(workspace.db.get(f"before {path!a}") or "{}", type=_Before)
 
 
 def install(workspace: Workspace) -> None:
     """Into the workspace's project, or with none into the user's settings."""
-    checkout = workspace.checkout
-    texts = _read_all(checkout)
-    if checkout:
+    found = _read_all(workspace.checkout)
+    if workspace.checkout:
         turn_on(workspace)
-        _keep_out_of_git(checkout)
+        _keep_out_of_git(workspace.checkout)
     write_launcher()
-    for path, text in texts.items():
-        if not client_settings.has_any(text):
-            were_there = client_settings.empty_places(text) + [_THE_FILE] * path.exists()
-            workspace.db.put(f"empty in {path}", json.dumps(were_there))
-        if (changed := client_settings.with_hooks(text)) != text or not _is_utf8(path, text):
-            files.write_atomically(path, changed)
+    for path, file in found.items():
+        if not client_settings.has_any(file.text):
+            before = _Before(file.exists, file.is_blank, client_settings.blanks(file.text))
+            workspace.db.put(f"before {path!a}", msgspec.json.encode(before))
+        text = client_settings.with_hooks(file.text, _before(workspace, path).blanks)
+        if text != file.text:
+            files.write_atomically(path, file.encode(text))
 
 
 def compile_daemon() -> None:
     """Some installers leave no bytecode, and compiling would use up the first hook's second."""
     importlib.import_module("claude_mem_hooks.daemon.server")
+    importlib.import_module("claude_mem_hooks.install.plugin_gate")
     segmenter()
 
 
-def installed_in(checkout: Checkout | None) -> list[Path]:
-    """The settings files that give this project all the hooks."""
-    places = dict.fromkeys([*settings_files(checkout), *settings_files(None)])
-    return [path for path in places if client_settings.is_complete(client_settings.read(path))]
-
-
-def _is_utf8(path: Path, text: str) -> bool:
-    return path.read_bytes().removeprefix(b"\xef\xbb\xbf") == text.encode()
+def sources_of_hooks(checkout: Checkout | None) -> list[str]:
+    """What gives this project all the hooks: settings files, and the plugin."""
+    paths_in_order = dict.fromkeys([*settings_files(None), *settings_files(checkout)])
+    texts = {path: client_settings.read(path) for path in paths_in_order}
+    sources = [str(path) for path, text in texts.items() if client_settings.is_complete(text)]
+    plugins: dict[str, object] = {}
+    for text in texts.values():
+        listed = client_settings.parse(text).get("enabledPlugins")
+        plugins |= listed if isinstance(listed, dict) else {}
+    if any(name.startswith("mem-hooks@") and enabled for name, enabled in plugins.items()):
+        sources.append("the plugin")
+    return sources
 
 
 def write_launcher() -> None:
@@ -89,7 +110,7 @@ def turn_on(workspace: Workspace) -> None:
 
 def _keep_out_of_git(checkout: Checkout) -> None:
     if not checkout.common_dir or git.ask(
-        checkout.root, "check-ignore", "--no-index", LOCAL_SETTINGS
+        checkout.main, "check-ignore", "--no-index", LOCAL_SETTINGS
     ):
         return
     exclude = checkout.common_dir / "info" / "exclude"
@@ -100,19 +121,23 @@ def _keep_out_of_git(checkout: Checkout) -> None:
 
 def uninstall(workspace: Workspace) -> list[Path]:
     """Cards and logs stay. Returns the files that changed."""
-    changed = []
-    for path, text in _read_all(workspace.checkout).items():
-        if not client_settings.has_any(text):
-            continue
-        were_there = json.loads(workspace.db.get(f"empty in {path}") or "[]")
-        text = client_settings.without_hooks(text, were_there)
-        if json.loads(text) or _THE_FILE in were_there:
-            files.write_atomically(path, text)
-        else:
-            path.unlink()
-            with contextlib.suppress(OSError):
-                path.parent.rmdir()
-        changed.append(path)
+    found = _read_all(workspace.checkout)
+    changed = [path for path, file in found.items() if client_settings.has_any(file.text)]
+    for path in changed:
+        _restore(path, found[path], _before(workspace, path))
     if workspace.checkout:
         projects.set_capture(workspace.db, workspace.project.id, False)
     return changed
+
+
+def _restore(path: Path, file: SettingsFile, before: _Before) -> None:
+    text = client_settings.without_hooks(file.text, before.blanks)
+    is_empty = not client_settings.parse(text)
+    if is_empty and not before.existed:
+        path.unlink()
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
+        return
+    if is_empty and before.was_blank:
+        text = text.removesuffix(client_settings.NO_SETTINGS)
+    files.write_atomically(path, file.encode(text))

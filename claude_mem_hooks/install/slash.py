@@ -1,0 +1,74 @@
+"""The plugin's slash commands.
+
+A hook hands them over as JSON and shows the answer in place of a turn, so what the user typed
+meets neither a shell nor the model.
+"""
+
+import os
+import re
+import subprocess
+import sys
+
+import msgspec
+
+from claude_mem_hooks import paths, settings
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.install import launcher
+
+_REMEMBER_OPTIONS = re.compile(r"(?:--(?:personal|pinned)\s+)*")
+_USAGE = {"remember": "[--personal] [--pinned] TEXT", "search": "QUERY", "forget": "ID... [--yes]"}
+
+
+class Invocation(msgspec.Struct):
+    command_name: str
+    command_args: str = ""
+
+
+def answer(payload: bytes) -> dict[str, object]:
+    try:
+        invocation = msgspec.json.decode(payload, type=Invocation)
+        name = invocation.command_name.removeprefix("mem-hooks:")
+        output = _run(name, invocation.command_args.strip())
+    except (CmhError, OSError, ValueError, msgspec.DecodeError) as error:
+        output = str(error)
+    return {"continue": False, "stopReason": f"answered without the model.\n{output.strip()}"}
+
+
+def _run(name: str, text: str) -> str:
+    if name in _USAGE and not text:
+        raise CmhError(f"Usage: /mem-hooks:{name} {_USAGE[name]}")
+    match name:
+        case "setup":
+            return _set_up(text)
+        case "remember":
+            words = _REMEMBER_OPTIONS.sub("", text, count=1)
+            return _cmh("remember", *text.removesuffix(words).split(), "-", stdin=words)
+        case "search":
+            return _cmh("search", "--", text)
+        case "forget":
+            return _cmh("forget", *text.split())
+        case "why":
+            return _cmh("why")
+    raise CmhError(f"/mem-hooks:{name} is newer than the installed program; try again in a minute")
+
+
+def _set_up(distiller: str) -> str:
+    if distiller:
+        settings.store(paths.user_config(), "distiller", distiller)
+    chosen = settings.load().settings.distiller
+    choose = f"{settings.DISTILLERS}\nChoose with /mem-hooks:setup NAME; until then it is local."
+    return _cmh("init") + (f"Distiller: {chosen}." if chosen else choose)
+
+
+def _cmh(*arguments: str, stdin: str = "") -> str:
+    """What the command prints. With no terminal to ask in, it deletes only when given --yes."""
+    done = subprocess.run(
+        [sys.executable, "-EP", "-X", "utf8", "-c", launcher.COMMAND, *arguments],
+        cwd=os.environ.get("CLAUDE_PROJECT_DIR"),
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    return done.stdout + (done.stderr.rpartition("[y/N]:")[2] if done.returncode else "")

@@ -1,0 +1,64 @@
+#!/bin/sh
+# What the plugin runs besides the hooks of hooks.json: plugin.sh start | slash | mcp
+root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd -P)
+data="${XDG_DATA_HOME:-$HOME/.local/share}/claude-mem-hooks"
+own="$data/plugin"
+manifest="$root/.claude-plugin/plugin.json"
+
+is_installed() {
+    CMH_DISABLE=1 "$data/bin/hook" start </dev/null 2>/dev/null
+}
+
+# Whatever installed it, a copy that is as new as the plugin is used as it is.
+is_new_enough() {
+    wanted=$(sed -n 's/^  "version": "\(.*\)",$/\1/p' "$manifest")
+    found=$("$data/bin/cmh" --version 2>/dev/null) &&
+        [ "$(printf '%s\n' "$wanted" "$found" | sort -V | head -n 1)" = "$wanted" ]
+}
+
+set_up() {
+    is_new_enough
+    must_install=$?
+    : >>"$own/claims" # switches the plugin's hooks on: see install/plugin_gate.py
+    if [ $must_install = 0 ] || sh "$root/install.sh" --no-hooks; then
+        rm -f "$own/failure.log"
+        cat "$manifest" >"$own/ready"
+    else
+        cp "$own/setup.log" "$own/failure.log"
+    fi
+}
+
+set_up_in_background() {
+    mkdir -p "$own"
+    (cd / && trap '' HUP && set_up) </dev/null >"$own/setup.log" 2>&1 &
+}
+
+state() {
+    if [ -e "$own/failure.log" ]; then
+        log=$(printf %s "$own/failure.log" | sed 's/["\\]/\\&/g')
+        cause=$(sed -n 's/^install.sh: //p' "$own/failure.log" | tail -n 1 | tr -d '"\\[:cntrl:]')
+        printf 'Memory could not set itself up, and tries again at each start: %s See %s' "$cause" "$log"
+    else
+        printf 'Memory is setting itself up in the background. /mem-hooks:setup turns a project on.'
+    fi
+}
+
+case $1 in
+    start)
+        [ "${CMH_DISABLE:-0}" = 0 ] || exit 0
+        is_installed || first_time=yes
+        [ -z "${first_time-}" ] && cmp -s "$manifest" "$own/ready" && exit 0
+        if [ -n "${first_time-}" ] || [ -e "$own/failure.log" ]; then
+            printf '{"systemMessage": "%s"}\n' "$(state)"
+        fi
+        set_up_in_background
+        ;;
+    slash)
+        is_installed && exec "$data/bin/cmh" slash
+        printf '{"continue": false, "stopReason": "Not ready yet; nothing was done. %s"}\n' "$(state)"
+        ;;
+    mcp)
+        # This fails until the first set-up is done. Waiting for it would hold up `claude -p`.
+        exec "$data/bin/cmh" mcp
+        ;;
+esac
