@@ -43,6 +43,19 @@ state() {
     fi
 }
 
+# Until the set-up is done. The client would wait for a slow MCP server, and after a failure it
+# leaves the server out of the next sessions too.
+serve_no_tools() {
+    while read -r request; do
+        id=$(printf %s "$request" | sed -nE 's/.*"id":([0-9]+|"[^"]*").*/\1/p')
+        case $request in
+            *'"method":"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"memory","version":"0"}}' ;;
+            *) reply='"error":{"code":-32601,"message":"Memory is not ready; reconnect with /mcp"}' ;;
+        esac
+        [ -z "$id" ] || printf '{"jsonrpc":"2.0","id":%s,%s}\n' "$id" "$reply"
+    done
+}
+
 case $1 in
     start)
         [ "${CMH_DISABLE:-0}" = 0 ] || exit 0
@@ -58,7 +71,6 @@ case $1 in
         printf '{"continue": false, "stopReason": "Not ready yet; nothing was done. %s"}\n' "$(state)"
         ;;
     mcp)
-        # This fails until the first set-up is done. Waiting for it would hold up `claude -p`.
-        exec "$data/bin/cmh" mcp
+        "$data/bin/cmh" mcp || serve_no_tools
         ;;
 esac

@@ -55,7 +55,11 @@ def read(path: Path) -> str:
 
 
 def parse(text: str) -> Any:
-    return json.loads(text.removeprefix(_BOM))
+    return json.loads(text.removeprefix(_BOM), parse_constant=_refuse)
+
+
+def _refuse(constant: str) -> None:
+    raise CmhError(f"{constant} is not JSON")
 
 
 def checked(text: str) -> str:

@@ -54,6 +54,9 @@ def _hooks(memory: Memory) -> Iterator[Finding]:
         yield "ok", f"from {', '.join(sources)}"
     else:
         yield "problem", "not all in Claude Code's settings; run `cmh install`"
+    if checkout and sources == [str(setup.settings_files(checkout)[0])]:
+        local = setup.settings_files(checkout)[1]
+        yield "problem", f"{local} lacks them, so subfolders have no memory; run `cmh install`"
     for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:
         if json.loads(client_settings.read(path)).get("disableAllHooks"):
             yield "problem", f"`disableAllHooks` is set in {path}; remove it"

@@ -1,0 +1,82 @@
+"""What the tests of installing share: a download of the product, and the loop as a user sees it."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rig.real_client import Client
+from rig.sandbox import wait_until
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(sys.executable).parent
+FACT = "Remember that we always deploy the billing service with make ship-blue, never with helm."
+QUESTION = "How do we deploy the billing service?"
+ANSWER = "ship-blue"
+_DOWNLOADS = Path(tempfile.gettempdir(), "cmh-rig-downloads")
+_FOLDERS = (".claude-plugin", "claude_mem_hooks", "commands", "hooks")
+_FILES = ("install.sh", "LICENSE", "pyproject.toml", "README.md")
+
+
+def download(sandbox):
+    """A Git repository with the product's files as they are now, outside the checkout."""
+    copy = sandbox.repo("download")
+    for name in _FOLDERS:
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, copy.path / name, symlinks=True, ignore=ignore)
+    for name in _FILES:
+        shutil.copy2(ROOT / name, copy.path / name)
+    copy.git("add", ".")
+    copy.git("commit", "-m", "Release")
+    sandbox.env |= {
+        "PIP_CACHE_DIR": str(_DOWNLOADS / "pip"),
+        "PIP_COMPILE": "false",
+        "UV_CACHE_DIR": str(_DOWNLOADS / "uv"),
+        "UV_PYTHON_DOWNLOADS": "never",
+    }
+    return copy
+
+
+def release(copy, version):
+    current = json.loads((copy.path / ".claude-plugin/plugin.json").read_bytes())["version"]
+    for path in copy.path / "pyproject.toml", copy.path / ".claude-plugin/plugin.json":
+        path.write_text(path.read_text().replace(f'"{current}"', f'"{version}"', 1))
+    copy.git("commit", "-am", f"Release {version}")
+
+
+def put_on_path(sandbox, **programs):
+    folder = sandbox.home / ".local/bin"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, target in programs.items():
+        (folder / name).symlink_to(Path(target).resolve())
+
+
+def client_in(folder, claude, sandbox, api):
+    return Client(claude, sandbox.home, folder, api.url, extra_env=sandbox.env)
+
+
+def attempt(sandbox, *argv, cwd=None, stdin=""):
+    return subprocess.run(
+        argv, cwd=cwd or sandbox.root, env=sandbox.env, input=stdin, capture_output=True, text=True
+    )
+
+
+def given(client, api, prompt=QUESTION, *options):
+    """All that a new session sends to the model."""
+    api.requests.clear()
+    client.ask(prompt, *options)
+    return json.dumps(api.requests[-1].body["messages"], ensure_ascii=False)
+
+
+def times_injected(client, api, *options):
+    return given(client, api, QUESTION, *options).count("UserPromptSubmit hook additional context")
+
+
+def assert_whole_loop(project, client, api):
+    """Said in one session, given to the next."""
+    assert ANSWER not in given(client, api)
+    client.ask(FACT)
+    assert wait_until(lambda: ANSWER in "".join(project.cards().values()), 120)
+    assert ANSWER in given(client, api)
