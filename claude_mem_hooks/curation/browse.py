@@ -101,7 +101,7 @@ class Browser:
             and (not entity or mention.search(_all_words(filed)))
             and (not statuses or self.status(filed, marks.get(filed.id, _UNMARKED)) in statuses)
         ]
-        return sorted(found, key=lambda filed: (filed.date, filed.id), reverse=True)
+        return sorted(found, key=lambda filed: (filed.date, filed.modified, filed.id), reverse=True)
 
     def _spellings(self, name: str) -> set[str]:
         return set(map(str.casefold, self._settings.names_of(name))) if name else set()

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.distill.kin import statement_of
 from claude_mem_hooks.distill.tombstones import Tombstones
+from claude_mem_hooks.recall.likeness import Statement
 from claude_mem_hooks.state import sessions
 from claude_mem_hooks.transcripts.log import Log
 from claude_mem_hooks.transcripts.reader import read_transcript
@@ -35,13 +37,13 @@ def erase_cards(workspace: Workspace, cards: Sequence[Filed], *, for_good: bool)
     verdicts = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
     db.run(f"DELETE FROM prompts WHERE EXISTS ({verdicts})", json.dumps(ids))
     db.run("DELETE FROM surveys WHERE project = ?", workspace.project.id)
-    # Any later session may have repeated a card, and a hand-off is cheap to lose.
-    db.run(
-        f"UPDATE sessions SET handoff = '' WHERE id IN {_LISTED} OR (project = ? AND seen >= ?)",
-        json.dumps([filed.card.source for filed in cards]),
-        workspace.project.id,
-        min((filed.date for filed in cards), default=time.time()),
-    )
+    handed_off = sessions.where(db, "handoff != ''")
+    sources = {filed.card.source for filed in cards}
+    said = [statement_of(filed.card) for filed in cards] if handed_off and for_good else []
+    for session in handed_off:  # another session may have said it again
+        lines = session.handoff.split("\n") if session.project == workspace.project.id else []
+        if session.id in sources or any(Statement.of(line).retells(said) for line in lines):
+            sessions.update(db, session.project, session.id, handoff="")
 
 
 def erase_the_rest(workspace: Workspace, project: str) -> None:

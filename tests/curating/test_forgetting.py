@@ -44,14 +44,31 @@ def test_a_session_goes_with_its_log_and_others_stay(sandbox, project):
     assert "wombat" in project.cmh("recall")
 
 
+def work_on(project, prompt):
+    """A session that changes a file, and so leaves a hand-off."""
+    session = Session(project)
+    edit = {"tool": "Edit", "input": {"file_path": "a.py"}, "result": "ok"}
+    session.play([{"user": prompt, "steps": [edit, {"say": "Done."}]}])
+    finish(session)
+    return session
+
+
 def test_a_card_goes_with_its_summary_and_hand_off_and_stays_away(project):
-    finish(first := Session(project), SAID)
-    finish(Session(project), SAID)
+    first = work_on(project, SAID)
+    work_on(project, SAID)
+    assert "quokka" in Session(project).start().context
     [fact] = [each for each in Memory(project.path).cards() if each.type != "session"]
     assert f"cmh forget --session {first.id}" in project.cmh("forget", fact.id, "--yes")
-    assert "zanzibar" not in Session(project).start().context
+    assert "quokka" not in Session(project).start().context
     finish(Session(project), SAID)
     assert project.cards() == {}
+
+
+def test_an_unrelated_hand_off_stays(project):
+    project.write_card("a.md", card(SAID, days_old=9))
+    work_on(project, OTHER)
+    Memory(project.path).forget("a")
+    assert "wombat" in Session(project).start().context
 
 
 def test_before_a_date(sandbox, project):

@@ -131,3 +131,9 @@ def test_the_sdk_example_keeps_users_apart(sandbox, api):
 def test_bad_arguments_to_memory(arguments):
     with pytest.raises(CmhError):
         Memory(**arguments)
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert "at most 5 times" in capsys.readouterr().out

@@ -16,7 +16,7 @@ _LONGEST_COMPARED = 1500
 # Each card meets only a few others, found through its rarest words, so the time stays linear.
 _RARE_WORDS, _MOST_MET_PER_WORD = 4, 6
 # Shares of two cards' words: enough to tell the user, and enough to ask a model.
-_SIMILAR, _RELATED = 0.55, 0.25
+_SIMILAR, _RELATED = 0.5, 0.25
 
 
 def find(index: Index, arbiter: Arbiter | None) -> Iterator[Proposal]:
