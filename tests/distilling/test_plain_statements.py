@@ -66,7 +66,17 @@ Don't use lodash
 The migration to Postgres 16 is done
 Redis 只做缓存
 Tests need Docker running
-Config is in YAML""".splitlines()
+Config is in YAML
+Migrations should be reversible
+We're on Node 22
+I'm on Windows with WSL
+DB port = 6543
+Logs are shipped to Loki
+灰度比例 5%
+每周四发版
+会员积分一年过期
+我们不用 ORM
+變數命名用駝峰""".splitlines()
 NOT_TOLD = """\
 hello there
 thanks, that's all
@@ -125,7 +135,15 @@ hmm interesting
 先别改代码，看看这个函数
 long day today
 the meeting ran late
-Tabs or spaces""".splitlines()
+Tabs or spaces
+CI is red
+the padding is too big
+the file is attached
+页面是空白的
+用一句话解释闭包
+用 Python 写个冒泡排序
+Use Python to reverse a string
+2+2""".splitlines()
 REPLIES = [
     "OK.",
     "Thanks for letting me know. I will take that into account in the work that follows, and you "

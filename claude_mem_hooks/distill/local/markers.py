@@ -60,6 +60,7 @@ class Mark(Flag):
     STANDING = auto()  # holds beyond one task
     MENDING = auto()  # a request to change what is there
     CHAT = auto()  # opinions, and remarks on the day
+    PASSING = auto()  # not the plain present: a wish, a forecast or an event
     TOLD = auto()  # has no wording: see telling.py
 
 

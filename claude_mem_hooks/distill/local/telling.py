@@ -73,20 +73,28 @@ def _is_convention(marks: Mark, context: list[Mark], exchange: Exchange) -> bool
 
 
 def _is_fact(text: str, marks: Mark, context: list[Mark], exchange: Exchange) -> bool:
-    subject, predicate = split_at(Mark.STATING, text)
-    if not predicate or prose.width(subject) > _WIDEST_SUBJECT or _complains(predicate):
-        return False
-    if len(words(text)) < 2 or not (topic_words(text) or prose.values_in(text)):
-        return False
-    if marks & (Mark.ANAPHOR | Mark.ASIDE) and not marks & (Mark.HABIT | _AT_WORK):
-        return False
     if marks & (Mark.ORDER | Mark.CONDITION) or any(map(_is_what_it_leads_to, context)):
         return False
+    is_exact = bool(prose.values_in(text))
+    if len(words(text)) + bool(marks & _AT_WORK) < 2 or not (topic_words(text) or is_exact):
+        return False
+    leans = Mark.ANAPHOR in marks and not (is_exact and len(topic_words(text)) > 2)
+    if (leans or Mark.ASIDE in marks) and not marks & (Mark.HABIT | _AT_WORK):
+        return False
+    if exchange.actions or any(other & _ASKING for other in context):
+        is_lasting = not marks & (Mark.PASSING | Mark.TROUBLE | Mark.ASIDE | Mark.REQUEST)
+        return is_lasting and _states(text) and (is_exact or not exchange.actions)
     if Mark.REQUEST in marks:  # `Build artifacts go to S3` only looks like one
-        return not exchange.actions and len(subject.split()) <= 2 and len(predicate.split()) > 2
-    if exchange.actions:
-        return bool(prose.values_in(text)) and not marks & (Mark.TROUBLE | Mark.ASIDE)
-    return not (marks & Mark.ASIDE and any(other & _ASKING for other in context))
+        return (
+            text.isascii() and _states(text) and len(split_at(Mark.STATING, text)[0].split()) <= 2
+        )
+    is_jotted = is_exact and len(words(text)) > 2  # `DB port = 6543` has no verb
+    return _states(text) or (is_jotted and not marks & (Mark.TROUBLE | Mark.STATUS))
+
+
+def _states(text: str) -> bool:
+    subject, predicate = split_at(Mark.STATING, text)
+    return bool(predicate) and prose.width(subject) <= _WIDEST_SUBJECT and not _complains(predicate)
 
 
 def _is_what_it_leads_to(marks: Mark) -> bool:
