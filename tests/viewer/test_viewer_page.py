@@ -46,6 +46,7 @@ def page(browser, viewer):
         page = context.new_page()
         page.goto(viewer.link)
         expect(page.locator(".row")).to_have_count(9)
+        expect(page.locator("nav small.cards")).to_have_text("9")
         yield page
     assert not faults
 
@@ -118,7 +119,8 @@ def test_an_edit_is_checked_redacted_and_saved(page, repo):
     original = path.read_text()
     open_card(page, WEBHOOKS)
     click(page, "Edit")
-    expect(page.locator("#editor")).to_have_value(original)
+    page.keyboard.type("More")
+    expect(page.locator("#editor")).to_have_value(f"{original}More")
     page.fill("#editor", "---\nimportance: 9\n---\nText")
     click(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("line 2: bad value for `importance`")

@@ -97,7 +97,7 @@ if __name__ == "__main__":
         sandbox.configure(semantic=False)
         stock(shop := sandbox.repo("shop"))
         with Viewer(shop) as viewer:
-            page = browser.new_page(viewport={"width": 1240, "height": 720})
+            page = browser.new_page(viewport={"width": 1240, "height": 772})
             page.goto(f"{viewer.link}&card=orders/index")
             for selector in ".row", ".prose", "#choices select":
                 page.wait_for_selector(selector)

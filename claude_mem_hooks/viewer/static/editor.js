@@ -13,6 +13,7 @@ export const draftOf = (id) => drafts.get(keyOf(id));
 
 export function startDraft(id, file) {
   const box = h("textarea", { id: "editor", spellcheck: "false", "data-key": "editor" }, file.text);
+  box.selectionStart = box.value.length; // a key typed before the front matter would break it
   drafts.set(keyOf(id), { box, original: box.value, version: file.version, error: "" });
 }
 

@@ -22,10 +22,10 @@ const VIEWS = {
   recall: recallView,
   spending: spendingView,
 };
-const [newestFrame, newestContent] = [newestOnly(), newestOnly()];
+const [newestOverview, newestContent] = [newestOnly(), newestOnly()];
 const drawn = new Map();
 let revision = 0;
-let overview;
+let [projects, facets] = [[], null];
 
 function hasChanged(part, ...inputs) {
   const [before, now] = [drawn.get(part), JSON.stringify(inputs)];
@@ -33,14 +33,19 @@ function hasChanged(part, ...inputs) {
   return before !== now;
 }
 
-async function drawFrame(name) {
-  const { project } = route();
-  if (hasChanged("overview", project, revision)) {
-    overview = Promise.all([ask("projects", { project: "" }).catch(() => []), ask("facets").catch(() => null)]);
-  }
-  const [projects, facets] = await newestFrame(overview);
-  fill($("#side"), sidebar(VIEWS, name, projects, facets));
+const viewName = () => (Object.hasOwn(VIEWS, route().view) ? route().view : "cards");
+
+function drawFrame() {
+  fill($("#side"), sidebar(VIEWS, viewName(), projects, facets));
   syncFilters(facets);
+}
+
+// The frame does not wait for this, as a large project takes a while to index.
+async function loadOverview() {
+  const asked = [ask("projects", { project: "" }).catch(() => []), ask("facets").catch(() => null)];
+  const overview = await newestOverview(Promise.all(asked));
+  [projects, facets] = overview;
+  if (hasChanged("frame", overview)) drawFrame();
 }
 
 async function drawContent(view, isElsewhere) {
@@ -63,13 +68,14 @@ function markOpenCard() {
 function draw() {
   if (takeToken()) revision++;
   const { card, ...place } = route();
-  const name = Object.hasOwn(VIEWS, place.view) ? place.view : "cards";
+  const name = viewName();
   const view = VIEWS[name];
   if (hasChanged("head", name, document.documentElement.lang)) {
     document.title = `${t(view.title)} · ${t("Memory")}`;
     fill($("#head"), h("h1", {}, t(view.title)), h("p", {}, t(view.about)), view.filters && filterBar(view.filters), view.head?.());
   }
-  drawFrame(name);
+  drawFrame();
+  if (hasChanged("overview", place.project, revision)) loadOverview();
   if (hasChanged("content", place, revision)) drawContent(view, hasChanged("place", place));
   if (hasChanged("detail", place, card, revision)) showDetail(card);
   markOpenCard();

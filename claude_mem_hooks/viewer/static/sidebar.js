@@ -14,7 +14,7 @@ export function sidebar(views, current, projects, facets) {
       counts[name] > 0 && h("small", { class: name }, number(counts[name])));
   return [
     h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "" }), h("span", {}, t("Memory"))),
-    projects.length > 0 && projectPicker(projects),
+    projectPicker(projects),
     h("nav", {}, Object.entries(views).map(link)),
     h("footer", {},
       button(isChinese() ? "English" : "中文", () => (switchLanguage(), refresh()), { class: "quiet", "data-key": "language" }),
@@ -31,7 +31,7 @@ function hrefOfView(name, view) {
 
 function projectPicker(projects) {
   const onchange = (event) => go({ ...UNFILTERED, project: event.target.value, card: "" });
-  const option = ({ key, name }) =>
-    h("option", { value: key, selected: key === route().project }, name || t("Personal cards only"));
+  const option = ({ key, name }, place) =>
+    h("option", { value: place ? key : "", selected: key === route().project }, name || t("Personal cards only"));
   return h("select", { "aria-label": t("Project"), onchange, "data-key": "project" }, projects.map(option));
 }
