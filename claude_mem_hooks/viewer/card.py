@@ -28,6 +28,8 @@ def show(memory: Memory, asked: Question) -> dict[str, object]:
         filed = browser.find(shown.card.id)
         links = set(filed.card.links)
         others = browser.select(views.Filter(status="all")) if links else []
+    claimed = filed.card.supersedes if filed.shelf.is_pending else ()
+    replaced = filter(None, map(memory.index().catalog.get, claimed))
     targets = {name: other.id for other in reversed(others) for name in other.link_names & links}
     return {
         "card": shown.card,
@@ -36,6 +38,7 @@ def show(memory: Memory, asked: Question) -> dict[str, object]:
         "body": prose.tree(filed.card.body, targets),
         "neighbours": shown.neighbours,
         "remarks": shown.remarks,
+        "replaces": [other.card.headline for other in replaced],
         "file": file,
     }
 

@@ -52,13 +52,12 @@ function draw(id, shown) {
 
 function reader(shown, edit) {
   const { card, neighbours } = shown;
-  const replaced = card.status === "pending" ? neighbours.filter(({ relation }) => relation === "supersedes") : [];
   const act = (action) => actionButton(action, shown);
   const related = ({ relation, id, title }) => h("a", { href: href({ card: id }) }, h("small", {}, phrase(relation)), h("span", {}, title));
   return [
     h("article", { class: "prose" }, shown.body.map(element)),
     shown.remarks.map((remark) => h("p", { class: "notice" }, remark)),
-    replaced.map(({ title }) => h("p", { class: "notice" }, t("Approving it replaces “{}”.", title))),
+    shown.replaces.map((title) => h("p", { class: "notice" }, t("Approving it replaces “{}”.", title))),
     h("div", { class: "actions" }, button(t("Edit"), edit, { "data-key": "edit" }), actionsFor(card).map(act)),
     h("dl", {}, fields(shown).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
     neighbours.length > 0 && h("section", { class: "related" }, h("h3", {}, t("Related")), neighbours.map(related)),
