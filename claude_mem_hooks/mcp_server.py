@@ -21,13 +21,13 @@ from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange import agent_cards
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall import injection, passages
+from claude_mem_hooks.recall import injection, passages, tokens
 from claude_mem_hooks.recall.host import Host
 from claude_mem_hooks.recall.runtime import KeywordsOnly
 from claude_mem_hooks.text import printable, shorten
 from claude_mem_hooks.workspace import Home
 
-_ANSWER_TOKENS, _PART_TOKENS = 2800, 1500
+_ANSWER_TOKENS, _PART_TOKENS, _FRAME_TOKENS = 2800, 1500, 100
 _SPARE_ROWS = 20  # asked for in addition, as muted and pending cards are left out
 _NO_CARDS = "No cards."
 # Claude Code loads the tools on demand, so this is all that it knows of them at first.
@@ -52,7 +52,8 @@ class Tools:
         """Search this project's memory of past decisions, rules and fixes. English or Chinese."""
         with self._turn():
             found = _visible(self._search(query, limit + _SPARE_ROWS, outdated))[:limit]
-        return _fenced([_card_block(card, card.text) for card in found])
+        share = _ANSWER_TOKENS // max(len(found), 1) - _FRAME_TOKENS
+        return _fenced([_card_block(card, _excerpt(card, query, share)) for card in found])
 
     def show(
         self,
@@ -142,6 +143,21 @@ def _state(card: views.CardInfo) -> str:
 def _card_block(card: views.CardInfo, text: str, **more: str) -> injection.Block:
     attributes = {"id": card.id, "type": card.type, "date": _day(card), "status": _state(card)}
     return injection.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
+
+
+def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
+    """Of a long card, the passage that has most of the query's words."""
+    first, *later = passages.split(card.text, size)
+    if not later:
+        return card.text
+    words = [word.casefold() for word in tokens.keywords(query, 12)]
+
+    def matches(span: passages.Span) -> int:
+        return sum(map(card.text[slice(*span)].casefold().__contains__, words))
+
+    start, end = max([first, *later], key=matches)
+    opening = f"# {shorten(card.title, 80)}\n…\n" if start else ""
+    return opening + card.text[start:end].strip() + "\n…" * (end < len(card.text))
 
 
 def _timeline_line(card: views.CardInfo) -> str:

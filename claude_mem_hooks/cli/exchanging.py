@@ -115,7 +115,7 @@ def _print_report(report: "Report") -> None:
         for number, card in enumerate(report.imported)
         if report.dry_run or number < _MOST_LISTED or card.outcome != "new" or card.redacted
     ]
-    console.print_table((c.outcome, c.shelf, c.id + " (redacted)" * c.redacted) for c in listed)
+    console.print_table((c.outcome + ", redacted" * c.redacted, c.shelf, c.id) for c in listed)
     for line in ["…"] * (len(listed) < len(report.imported)) + report.remarks:
         say(line)
     _warn(report.skipped)

@@ -29,7 +29,7 @@ def add(memory: Memory, text: str, fields: Card, supersedes: str = "") -> views.
         card = remember.compose(workspace, text, fields)
         hidden = card.text.count("[redacted:") > text.count("[redacted:")
         shelf, folder = remember.destination(workspace, card, personal=personal, bucket="")
-        repeated, replaced = _related(memory.index(), card, shelf)
+        repeated, replaced = _related(memory.index(), card, shelf, folder)
         if supersedes:
             replaced = browser.find(supersedes)
         if repeated and (not replaced or replaced.id in repeated.card.supersedes):
@@ -44,12 +44,14 @@ def add(memory: Memory, text: str, fields: Card, supersedes: str = "") -> views.
     return views.Remembered(memory.card(card_id), False, list(card.supersedes), hidden)
 
 
-def _related(index: Index, card: Card, shelf: Shelf) -> tuple[Filed | None, Filed | None]:
+def _related(
+    index: Index, card: Card, shelf: Shelf, folder: str
+) -> tuple[Filed | None, Filed | None]:
     """As for the user's cards, but saying a pending thing again does not get it past the user."""
     relation, old = kin.relate(index, card, "new", personal=shelf.is_personal)
     if old and old.shelf.is_pending:
         return (old, None) if relation == "repeats" else (None, old)
-    return remember.related(index, card, shelf)
+    return remember.related(index, card, shelf, folder)
 
 
 def _successor(card: Card, old: Filed, *, personal: bool) -> Card:

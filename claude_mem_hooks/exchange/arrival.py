@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, Shelf, file_name
+from claude_mem_hooks.curation import editing
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange import links
 from claude_mem_hooks.exchange.record import Record
@@ -57,7 +57,7 @@ def parse(text: str) -> tuple[Card, list[markdown.Problem]]:
     return card, problems
 
 
-class Customs:
+class Admission:
     def __init__(self, workspace: Workspace, *, personal: bool) -> None:
         self._workspace, self._personal = workspace, personal
         self._patterns = workspace.settings.redact_patterns
@@ -72,8 +72,10 @@ class Customs:
         if not record.name.endswith("/") or not record.origin:
             _check_name(record.name)
         original, problems = parse(record.text)
-        text, stem = self.redacted(record.text, [record.name.removesuffix(".md")])
-        card = original if text == record.text else parse(text)[0]
+        text, stem = redact_together([record.text, record.name.removesuffix(".md")], self._patterns)
+        card = original
+        if text != record.text:
+            card = parse(text := editing.redacted(self._workspace, record.text))[0]
         name = record.name
         if name.endswith("/"):
             name = file_name(card, name[:-1], text)
@@ -83,14 +85,6 @@ class Customs:
         self._check_folder(shelf, os.path.dirname(name))
         problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
         return Arrival(record, original, card, text, shelf, name, problem)
-
-    def redacted(self, text: str, others: Sequence[str] = ()) -> list[str]:
-        clean, *rest = redact_together([text, *others], self._patterns)
-        if clean != text and parse(clean)[1] != parse(text)[1] and clean.lstrip().startswith("---"):
-            # To YAML a marker's brackets are a list, and broken front matter loses every field.
-            front, closing, body = clean.partition("\n---")
-            clean = _MARKER.sub("REDACTED", front) + closing + body
-        return [clean, *rest]
 
     def _shelf(self, record: Record) -> Shelf:
         shelves = self._workspace.shelves

@@ -9,9 +9,9 @@ import msgspec
 
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES
-from claude_mem_hooks.curation.folder import create_memory_folder
+from claude_mem_hooks.curation import editing
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange.arrival import Arrival, Customs
+from claude_mem_hooks.exchange.arrival import Admission, Arrival
 from claude_mem_hooks.exchange.ledger import Ledger
 from claude_mem_hooks.exchange.matching import Matching, Store
 from claude_mem_hooks.exchange.record import Batch, Skipped
@@ -51,12 +51,12 @@ def run(
         raise CmhError("this folder is in no project; run `cmh init`, or add --personal")
     if not dry_run:
         workspace.register()
-    customs, arrivals = Customs(workspace, personal=personal), []
+    admission, arrivals = Admission(workspace, personal=personal), []
     for record in track(batch.records, "Redacting"):
         with batch.skipping(record.label):
-            arrivals.append(customs.admit(record))
+            arrivals.append(admission.admit(record))
     with contextlib.nullcontext() if dry_run else workspace.lock():
-        importer = _Importer(workspace, customs, batch, arrivals)
+        importer = _Importer(workspace, batch, arrivals)
         imported = importer.write(track, dry_run=dry_run)
     # A record's name or a parser's complaint can hold a secret too.
     skipped = [Skipped(*map(workspace.redact, (s.record, s.reason))) for s in batch.skipped]
@@ -65,10 +65,8 @@ def run(
 
 
 class _Importer:
-    def __init__(
-        self, workspace: Workspace, customs: Customs, batch: Batch, arrivals: list[Arrival]
-    ) -> None:
-        self._workspace, self._customs, self._batch = workspace, customs, batch
+    def __init__(self, workspace: Workspace, batch: Batch, arrivals: list[Arrival]) -> None:
+        self._workspace, self._batch = workspace, batch
         self._ledger, store = Ledger(workspace), Store(workspace.shelves.values())
         self.matching = Matching(store, arrivals, self._ledger.look_up(arrivals, store.ids))
         self._renames = self.matching.renames()
@@ -79,8 +77,6 @@ class _Importer:
 
     def write(self, track: Track, *, dry_run: bool) -> list[Imported]:
         names, written = self.matching.names, {}
-        if not dry_run and any(arrival.shelf.in_repo for arrival in names):
-            create_memory_folder(self._workspace.require_checkout().root)
         for arrival in track(list(names), "Writing"):
             with self._batch.skipping(arrival.record.label):
                 data = self._file_of(arrival)
@@ -101,7 +97,7 @@ class _Importer:
                 self._batch.remarks.append(f"{record.label}: `{name}` could not be set to {value}.")
         if arrival.problem:
             self._batch.remarks.append(f"{record.label} is kept as it is; {arrival.problem}")
-        text = arrival.text if text == record.text else self._customs.redacted(text)[0]
+        text = arrival.text if text == record.text else editing.redacted(self._workspace, text)
         data = text.encode(record.encoding if text == record.text else "utf_8")
         if len(data) > MAX_CARD_BYTES:
             raise CmhError("is larger than 1 MB")

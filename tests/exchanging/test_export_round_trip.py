@@ -21,7 +21,7 @@ from exchanging_helpers import (
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange import archive
+from claude_mem_hooks.exchange import archive, importing, sources
 
 FOLDERS = ["", "decisions/", "数据库/索引/", "a b/", "personal/", "temp/"]
 SENTENCES = [
@@ -127,6 +127,26 @@ def test_a_superseded_card_does_not_come_alive_under_a_new_name(sandbox, repo):
     write(repo.memory, {"a.md": "The limit was 30, they say.", "b.md": successor})
     done = take_twice(repo, as_export(sandbox, card("a.md", "Limit: 30."), card("b.md", successor)))
     assert statuses(repo) == {"a": "superseded", "b": "active", done.imported[0].id: "archived"}
+
+
+@pytest.mark.parametrize("written", range(3))
+def test_an_interrupted_import_is_finished_by_the_next(sandbox, repo, written):
+    def interrupted(items, step):
+        yield from items[: written if step == "Writing" else None]
+        if step == "Writing":
+            raise KeyboardInterrupt
+
+    other = sandbox.repo("other")
+    successor = card("b.md", "---\nsupersedes: [a]\n---\nUnlike [[a]], see [[c]].")
+    source = as_export(sandbox, successor, card("a.md", "See [[b]]."), card("c.md"))
+    for each in repo, other:
+        write(each.memory, {"a.md": "Theirs.", "c.md": "Theirs too."})
+    workspace = Memory(repo.path).workspace
+    with pytest.raises(KeyboardInterrupt):
+        importing.run(workspace, sources.read(workspace, source), track=interrupted)
+    assert take_twice(repo, source).known == written
+    take(other, source)
+    assert list(repo.cards().values()) == list(other.cards().values())
 
 
 def test_a_value_that_changed_back_is_not_taken_for_a_double(sandbox, repo):

@@ -12,6 +12,7 @@ from mcp import Client, StdioServerParameters
 from rig.stub_api import StubApi, text, tool
 
 from claude_mem_hooks import Memory
+from claude_mem_hooks.views import Filter
 
 
 class Agent:
@@ -111,6 +112,15 @@ def test_card_text_is_fenced_and_bounded(agent, repo):
         assert "\x1b" not in answer
 
 
+def test_a_long_card_is_cut_to_the_passage_that_matches(agent, repo):
+    filler = "Nothing happened here at all.\n\n" * 600
+    repo.write_card("a.md", f"# Runbook\n\n{filler}Rotate the 证书 with certbot.\n\n{filler}")
+    for query in "how is Certbot used", "证书在哪里":
+        answer = agent.call("search", query=query)
+        assert "# Runbook\n…\n" in answer
+        assert "Rotate the 证书 with certbot." in answer
+
+
 def test_remember_redacts_and_merges(agent, sandbox, repo, memory):
     said = "The payment gateway timeout is 30 seconds."
     files = [str(repo.path / "pay/gateway.py"), "/elsewhere/x.py"]
@@ -147,6 +157,9 @@ def test_what_only_the_user_may_decide_is_left_pending(agent, sandbox, repo, mem
     assert memory.stats().by_status["pending"] == 5
     assert "45" not in agent.call("search", query="gateway timeout", outdated=True)
     assert "French" not in agent.call("timeline")
+    (waiting,) = (c for c in memory.cards(Filter(status="pending")) if "9 seconds" in c.text)
+    memory.approve(waiting.id)
+    assert {card.id for card in memory.cards()} == {waiting.id, "pin"}
 
 
 def test_the_project_is_that_of_the_variable_and_share_manual_holds(sandbox, repo):
