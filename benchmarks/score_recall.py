@@ -20,11 +20,14 @@ from rig.sandbox import Sandbox, ask, read_jsonl, warm_up
 CARD_NAME = re.compile(r"\bc\d{5}(?=\.md)")
 
 
-def score(cmh: Path, folder: Path, *, ranking: bool = False) -> dict[str, float]:
+def score(
+    cmh: Path, folder: Path, *, ranking: bool = False, semantic: bool = True
+) -> dict[str, float]:
     cards, queries = read_jsonl(folder / "cards.jsonl"), read_jsonl(folder / "queries.jsonl")
     marks: dict[str, list[bool]] = defaultdict(list)
     for name in dict.fromkeys(card["project"] for card in cards):
         with Sandbox(cmh) as sandbox:
+            sandbox.configure(semantic=semantic)
             project = sandbox.project(name)
             own = {f"c{n:05}": card for n, card in enumerate(cards) if card["project"] == name}
             for stem, card in own.items():
@@ -52,6 +55,11 @@ if __name__ == "__main__":
     parser.add_argument("cmh", type=Path)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--ranking", action="store_true")
+    parser.add_argument("--keywords", action="store_true", help="with `semantic: false`")
     args = parser.parse_args()
     for path in args.sets:
-        print(path.name, score(args.cmh, path, ranking=args.ranking), flush=True)
+        print(
+            path.name,
+            score(args.cmh, path, ranking=args.ranking, semantic=not args.keywords),
+            flush=True,
+        )

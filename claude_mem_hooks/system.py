@@ -1,9 +1,6 @@
 """What differs between Linux, macOS and WSL."""
 
-import contextlib
-import os
 import sys
-import threading
 from pathlib import Path
 
 import psutil
@@ -42,9 +39,3 @@ def has_ordered_events(folder: Path) -> bool:
     mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
     nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
     return nearest is None or not nearest.fstype.startswith(_REMOTE_FILE_SYSTEMS)
-
-
-def lower_thread_priority() -> None:
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)

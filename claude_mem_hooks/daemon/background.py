@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable
 from typing import TYPE_CHECKING
 
-from claude_mem_hooks import files, paths, system
+from claude_mem_hooks import files, paths
 from claude_mem_hooks.daemon.watch import Watches
 from claude_mem_hooks.recall import vectors
 from claude_mem_hooks.recall.embedding.model import CHECKSUMS_FILE, model_folder
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Chores:
-    """Tasks at low priority, at most one of a name at a time."""
+    """Tasks in threads, at most one of a name at a time.
+
+    They keep normal priority: on a busy machine, a starved one would hold the GIL too long.
+    """
 
     def __init__(self) -> None:
         self._running: dict[Hashable, threading.Thread] = {}
@@ -26,7 +29,6 @@ class Chores:
     def start(self, name: Hashable, task: Callable[[], object]) -> threading.Thread:
         def run() -> None:
             try:
-                system.lower_thread_priority()
                 task()
             finally:
                 with self._lock:

@@ -30,6 +30,7 @@ EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
     "end": ("SessionEnd", lambda event: Answer()),
 }
 _SURVEY_SECONDS = 30
+_CLAUDE = re.compile(r"/claude(?:\.exe|/versions/[^/]+)?$")
 _LONG_WINDOW = 1_000_000
 
 
@@ -37,6 +38,7 @@ class Hooks:
     def __init__(self, host: Host, supervisor: Supervisor, chores: Chores) -> None:
         self._host, self._supervisor, self._chores = host, supervisor, chores
         self._db = host.home.db
+        self._clients: dict[int, str] = {}  # when each process began
         self._surveyed: dict[checkout.Checkout | None, float] = {}
 
     def answer(self, request: Request) -> Reply:
@@ -59,6 +61,13 @@ class Hooks:
             self._follow_up(request, payload, memory, answer)
 
         return Reply(_output(name, answer), afterwards)
+
+    def has_live_client(self) -> bool:
+        """Sessions that are not logged count too: their next prompt wants a warm model."""
+        for pid, started in list(self._clients.items()):
+            if system.process_start(pid) != started:
+                self._clients.pop(pid, None)
+        return bool(self._clients)
 
     def _fault(self, request: Request, error: Exception) -> Reply:
         text = f"a hook failed: {errors.record(error)}"
@@ -90,16 +99,14 @@ class Hooks:
     def _track(self, request: Request, payload: Payload, memory: Memory) -> None:
         """Record the session, so that it is distilled however it ends."""
         workspace, environment = memory.workspace, request.environment
+        client = environment.get("CLAUDE_PID", "")
+        pid = int(client) if client.isdecimal() and len(client) < 10 else 0
+        if pid and (pid not in self._clients or request.operation == "start"):
+            self._clients[pid] = system.process_start(pid) or "gone"
+            if _CLAUDE.search(program := system.executable(pid)):
+                environment |= {"CMH_CLIENT": program}
         if not (workspace.project.capture and workspace.checkout and payload.session_id):
             return
-        client = environment.get("CLAUDE_PID", "")
-        pid = int(client) if client.isdecimal() else 0
-        known = sessions.get(self._db, workspace.project.id, payload.session_id)
-        is_new = not known or known.pid != pid or request.operation == "start"
-        if is_new and re.search(
-            r"/claude(?:\.exe|/versions/[^/]+)?$", program := system.executable(pid)
-        ):
-            environment |= {"CMH_CLIENT": program}
         session = sessions.Session(
             project=workspace.project.id,
             id=payload.session_id,
@@ -108,9 +115,7 @@ class Hooks:
             account=self._supervisor.hold_key(environment),
             patterns=json.dumps(workspace.settings.redact_patterns),
             pid=pid,
-            pid_start=known.pid_start
-            if known and not is_new
-            else system.process_start(pid) or "gone",
+            pid_start=self._clients.get(pid, "gone"),
         )
         if "[1m]" in str(payload.model):
             self._supervisor.note_window(session.id, _LONG_WINDOW)

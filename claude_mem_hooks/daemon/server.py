@@ -78,7 +78,7 @@ class Server:
         now = time.monotonic()
         if now < self._next_tick:
             return True
-        needed = any(not future.done() for future in self._serving)
+        needed = self._service.hooks.has_live_client() or not all(f.done() for f in self._serving)
         with _recording_faults():
             needed |= self._service.supervisor.tick()
         if settings.load().settings.storage_root != self._service.host.home.storage_root:

@@ -144,9 +144,9 @@ def test_a_deleted_installation(sandbox, session, gone):
     if gone == "launcher":
         shutil.rmtree(paths.data_folder())
     elif gone == "interpreter":
-        paths.launcher().write_bytes(launcher.script(str(sandbox.root / "python")))
+        change(paths.launcher(), sys.executable, str(sandbox.root / "python"))
     else:
-        paths.launcher().write_bytes(launcher.script().replace(b"sys.path.append", b"str"))
+        change(paths.launcher(), "sys.path.append", "str")
     assert {outcome.stdout for outcome in fire_all(session, prompt=ASKED).values()} == {""}
 
 
