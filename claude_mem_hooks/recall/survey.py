@@ -83,7 +83,10 @@ def _excused(checkout: Checkout, missing: set[str], listed: list[str]) -> set[st
         return set()
     asked = "".join(f"./{path}\0./{path}/\0" for path in missing)
     ignored = git.names(checkout.root, "check-ignore", "--stdin", stdin=asked)
-    endings = {path.split("/", depth)[-1] for path in listed for depth in (-1, 1, 2, 3)}
+    endings = missing & {path.split("/", n)[-1] for path in listed for n in (-1, 1, 2, 3)}
+    if endings:  # unless a file of that very path was once here
+        options = ("-n", _COMMITS_FOR_RENAMES, "--format=", "--name-only", "--diff-filter=D")
+        endings -= {*listed, *git.names(checkout.root, "log", "--no-renames", *options)}
     fresh = (
         path
         for worktree in checkout.worktrees()

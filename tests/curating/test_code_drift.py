@@ -73,6 +73,16 @@ def test_a_file_that_a_clone_need_not_have_is_not_lost(repo, memory, code, cited
     assert (notes(memory), memory.review()) == ("", [])
 
 
+def test_a_namesake_elsewhere_does_not_stand_for_a_deleted_file(repo, memory, code):
+    twin = write(repo, "export.py", "")
+    repo.write_card("a.md", card(TEXT, files="export.py"))
+    commit(repo)
+    twin.unlink()
+    assert notes(memory).endswith("checkout: export.py.")
+    commit(repo)
+    assert notes(memory).endswith("checkout: export.py.")
+
+
 def test_nothing_is_lost_because_git_fails(repo, memory, code, monkeypatch):
     repo.write_card("a.md", card(TEXT, entities="round_line"))
     assert notes(memory) == ""

@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from claude_mem_hooks import views
+from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.curation.review import overlaps, singles
 from claude_mem_hooks.curation.review.arbiter import Arbiter
@@ -59,13 +61,15 @@ def propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list
             *singles.aged(workspace, index),
             *singles.pending(index),
         ]
-    found = [p for p in found if all(editing.is_own(workspace, filed) for filed in p.cards)]
-    changed: set[str] = set()
+    kept: list[Proposal] = []
+    changes: dict[Filed, Change] = {}
     for proposal in found:
-        if not changed.isdisjoint(filed.id for filed in proposal.cards):
-            proposal.changes = []
-        changed.update(change.filed.id for change in proposal.changes)
-    return found
+        earlier = [changes[filed] for filed in proposal.cards if filed in changes]
+        is_moot = any(change.text is None for change in earlier)
+        if not is_moot and all(editing.is_own(workspace, filed) for filed in proposal.cards):
+            kept.append(replace(proposal, changes=[]) if earlier else proposal)
+            changes |= {change.filed: change for change in kept[-1].changes}
+    return kept
 
 
 def describe(proposal: Proposal) -> views.Finding:
