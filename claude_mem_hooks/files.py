@@ -24,9 +24,16 @@ def decode_exactly(data: bytes) -> tuple[str, str]:
     """The text, and the encoding that writes it back as it was."""
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=1.0
-    ).best()
+    # Judged by samples or by language, English with a dash or a Chinese word passes for cp1252.
+    matches = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
+        threshold=1.0,
+        steps=1,
+        chunk_size=len(data),
+        language_threshold=1.0,
+    )
+    match = next((m for m in matches if "utf_8" in m.could_be_from_charset), matches.best())
     if match is None:
         raise CmhError("not text in UTF-8, UTF-16, GBK or Windows-1252")
     return str(match), "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding
