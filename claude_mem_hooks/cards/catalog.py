@@ -127,7 +127,8 @@ class Catalog:
         """The cards that claim this one's place, by name or as newer on the same subject."""
         card = filed.card
         naming = self._named_by.get(filed.id, ())
-        for other_id in {*naming, *self._by_subject.get((card.key, card.scope), ())} - {filed.id}:
+        rivals = {*naming, *self._by_subject.get((card.key, card.scope), ())}
+        for other_id in sorted(rivals - {filed.id}):
             other = self._cards[other_id]
             names, is_named = other_id in naming, other_id in card.supersedes
             if names != is_named:

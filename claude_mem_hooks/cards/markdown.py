@@ -34,7 +34,9 @@ def parse(text: str) -> tuple[Card | None, list[Problem]]:
         return None, [Problem(line, "has merge-conflict markers, so it is withheld")]
     fields, body, problems = _split(text)
     body = body.strip()
-    if heading := _HEADING.match(body):
+    heading = _HEADING.match(body)
+    # Under a title from the front matter, a lesser heading opens a section.
+    if heading and not (fields.get("title") and body.startswith("##")):
         fields["title"], body = heading[1].strip(), body[heading.end() :].strip()
     description = fields.pop("description", "")
     if description not in body and description != fields.get("title"):
