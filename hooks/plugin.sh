@@ -22,22 +22,24 @@ set_up() {
     : >>"$own/claims" # switches the plugin's hooks on: see install/plugin_gate.py
     if [ $must_install = 0 ] || sh "$root/install.sh" --no-hooks; then
         rm -f "$own/failure.log"
+        mv "$log" "$own/setup.log"
         cat "$manifest" >"$own/ready"
     else
-        cp "$own/setup.log" "$own/failure.log"
+        mv "$log" "$own/failure.log"
     fi
 }
 
 set_up_in_background() {
     mkdir -p "$own"
-    (cd / && trap '' HUP && set_up) </dev/null >"$own/setup.log" 2>&1 &
+    log="$own/setup-$$.log" # another session may be at it too
+    (cd / && trap '' HUP && set_up) </dev/null >"$log" 2>&1 &
 }
 
 state() {
     if [ -e "$own/failure.log" ]; then
-        log=$(printf %s "$own/failure.log" | sed 's/["\\]/\\&/g')
+        where=$(printf %s "$own/failure.log" | sed 's/["\\]/\\&/g')
         cause=$(sed -n 's/^install.sh: //p' "$own/failure.log" | tail -n 1 | tr -d '"\\[:cntrl:]')
-        printf 'Memory could not set itself up, and tries again at each start: %s See %s' "$cause" "$log"
+        printf 'Memory could not set itself up, and tries again at each start: %s See %s' "$cause" "$where"
     else
         printf 'Memory is setting itself up in the background. /mem-hooks:setup turns a project on.'
     fi

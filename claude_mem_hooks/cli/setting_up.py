@@ -103,13 +103,19 @@ def fetch_model() -> None:
     if is_intact(model_folder(paths.models_folder())):
         return
     from claude_mem_hooks.recall.embedding.fetch import install_model
+    from claude_mem_hooks.state import notices
+    from claude_mem_hooks.workspace import Home
 
     typer.echo("Fetching the embedding model (220 MB).", err=True)
     files.private_folder(paths.cache_folder())
     try:
         install_model(paths.models_folder())
+        notices.withdraw(Home().db, notices.EVERYWHERE, "model")
     except CmhError as error:
-        typer.echo(f"{error}\nRecall works by keywords until `cmh index` can fetch it.", err=True)
+        advice = "Recall works by keywords until `cmh index` can fetch the embedding model"
+        typer.echo(f"{error}\n{advice}.", err=True)
+        # The plugin installs where nobody is watching.
+        notices.post(Home().db, notices.EVERYWHERE, "model", advice)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The plugin's slash commands.
 
 A hook hands them over as JSON and shows the answer in place of a turn, so what the user typed
-meets neither a shell nor the model.
+meets no shell, and no model can reword it.
 """
 
 import os
@@ -71,4 +71,4 @@ def _cmh(*arguments: str, stdin: str = "") -> str:
         errors="replace",
         check=False,
     )
-    return done.stdout + (done.stderr.rpartition("[y/N]:")[2] if done.returncode else "")
+    return done.stdout + (done.stderr.rpartition("[y/N]:")[2].lstrip() if done.returncode else "")

@@ -71,7 +71,7 @@ def given(client, api, prompt=QUESTION, *options):
 
 
 def times_injected(client, api, *options):
-    return given(client, api, QUESTION, *options).count("UserPromptSubmit hook additional context")
+    return given(client, api, QUESTION, *options).count(FACT)
 
 
 def assert_whole_loop(project, client, api):

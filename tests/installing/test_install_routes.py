@@ -20,6 +20,8 @@ from installing_kit import (
 )
 from rig.sandbox import wait_until
 
+from claude_mem_hooks import paths
+
 CALLERS_ENVIRONMENT = dict(os.environ)  # tests run without it, but it knows where Pythons are
 
 
@@ -111,6 +113,23 @@ def test_install_sh_installs_and_then_upgrades_under_a_live_daemon(sandbox, clau
     assert "daemon/__main__.py" in loaded_by.read_text()
     assert wait_until(lambda: ANSWER in given(client, api), 60)
     assert not (sandbox.home / ".claude/settings.json").exists()
+
+
+def test_install_sh_takes_over_a_dead_lock_and_spares_another_programs_name(sandbox):
+    """With a stand-in for uv, which "installs" the tests' own environment."""
+    copy, data, uv = download(sandbox), paths.data_folder(), sandbox.root / "uv"
+    data.mkdir(parents=True)
+    with subprocess.Popen(["true"]) as gone:
+        (data / "install.lock").symlink_to(str(gone.pid))
+    uv.write_text(f'#!/bin/sh\n[ "$1" != venv ] || ln -s "{TOOLS.parent}" "{data}/venv"\n')
+    uv.chmod(0o755)
+    put_on_path(sandbox, uv=uv, cmh=shutil.which("true"))
+    assert "cmh is another program" in sandbox.run("./install.sh", cwd=copy.path)
+    assert (sandbox.home / ".local/bin/cmh").resolve() == Path(shutil.which("true")).resolve()
+    assert not os.path.lexists(data / "install.lock")
+    # In the download and with no option, the first run means --user.
+    assert "bin/hook" in (sandbox.home / ".claude/settings.json").read_text()
+    assert not copy.memory.exists()
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from installing_kit import (
     release,
     times_injected,
 )
-from rig.sandbox import wait_until
+from rig.sandbox import Project, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks import paths, settings
@@ -48,7 +48,7 @@ def own_file(name):
 def wait_for_version(version):
     ready = own_file("ready")
     done = wait_until(lambda: ready.exists() and f'"{version}"' in ready.read_text(), 600)
-    assert done, own_file("setup.log").read_text()
+    assert done, [log.read_text() for log in ready.parent.glob("*.log")]
 
 
 def replace_installer(copy, script):
@@ -152,7 +152,12 @@ def test_a_failed_set_up_is_reported_and_tried_again(sandbox, copy):
 
 def test_a_card_is_injected_once_whichever_settings_the_client_loads(plugged, repo, sandbox, api):
     def count(folder, *options):
-        return times_injected(client_in(folder, plugged.binary, sandbox, api), api, *options)
+        """The daemon gives a card once per session anyway, so count what reaches it too."""
+        client, place = client_in(folder, plugged.binary, sandbox, api), Project(sandbox, folder)
+        before = len(place.json("why", "-n", "99")["prompts"])
+        injected = times_injected(client, api, *options)
+        assert len(place.json("why", "-n", "99")["prompts"]) == before + 1
+        return injected
 
     repo.write_card("deploy.md", FACT)
     assert count(repo.path) == 1

@@ -68,6 +68,7 @@ def test_with_no_network_for_the_model_keywords_work(repo, sandbox):
     assert "`cmh index`" in done.stderr
     repo.write_card("deploy.md", FACT)
     assert "the model is missing" in repo.cmh("doctor")
+    assert "`cmh index`" in Session(repo).start().message
     assert ANSWER in Session(repo).prompt(QUESTION).context
 
 
