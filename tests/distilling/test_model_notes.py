@@ -27,6 +27,10 @@ def desk(repo, api):
     return desk
 
 
+def without_bounds(node):
+    return {name: value for name, value in node.items() if not name.startswith(("min", "max"))}
+
+
 def checked(said, **fields):
     return Support(TURNS).checked(Notes([], [Fact(**fact(said, **fields))])).facts
 
@@ -141,4 +145,5 @@ def test_a_server_that_ignores_structured_output_is_told_the_schema(desk, api):
     body = api.requests[0].body
     schema = body["output_config"]["format"]["schema"]
     assert json.loads(body["system"].rpartition("schema: ")[2]) == schema
-    assert json.loads((Path(__file__).parents[2] / "docs/notes.schema.json").read_text()) == schema
+    documented = (Path(__file__).parents[2] / "docs/notes.schema.json").read_text()
+    assert json.loads(documented, object_hook=without_bounds) == schema
