@@ -33,7 +33,8 @@ def main(cmh: str, base_url: str) -> None:
             session.say(said)
             session.end()
             print(f"> {said}\n{project.cmh('process', '--pending', check=False)}", end="")
-            cards = [*project.cards().values(), *sandbox.personal_cards()]
+            pending = [path.read_text("utf-8") for path in sandbox.state.rglob("*.md")]
+            cards = [*project.cards().values(), *sandbox.personal_cards(), *pending]
             for card in cards:
                 print("  card:", " ".join(card.partition("\n---\n")[2].split()), flush=True)
             project.cmh("forget", "--all", "--yes")  # or its retries would hold up the next

@@ -32,7 +32,7 @@ _HEADINGS = {
 }
 _SECTION_OF_TYPE = {"constraint": "constraints", "todo": "todos"}
 _MOST_LINES, _MOST_FILES, _FEWEST_TAGS, _MOST_TAGS = 12, 12, 3, 5
-_NAME_WIDTH = 26
+_NAME_WIDTH, _LONGEST_TAG = 26, 30
 
 
 class Drafter:
@@ -133,7 +133,7 @@ class Drafter:
         return tuple(dict.fromkeys(filter(None, (self._line(text, 200) for text in texts))))[:count]
 
     def _tags(self, tags: list[str]) -> tuple[str, ...]:
-        main_names = (self._settings.names_of(tag)[0] for tag in tags)
+        main_names = (self._settings.names_of(tag)[0] for tag in tags if len(tag) <= _LONGEST_TAG)
         return self._lines(main_names, _MOST_TAGS) if self._settings.auto_tag else ()
 
     def _commit(self, branch: str) -> str:

@@ -38,7 +38,8 @@ class Support:
         refused = [Statement.of(fact.text) for fact, kept in verdicts if not kept]
 
         def allowed(lines: Iterable[str]) -> list[str]:
-            return [line for line in lines if not Statement.of(line).retells(refused)]
+            proven = filter(self._is_proven, lines)
+            return [line for line in proven if not Statement.of(line).retells(refused)]
 
         summaries = [
             replace(
@@ -60,8 +61,7 @@ class Support:
         is_own = _is_users_own(fact, self._turns[position])
         if not is_own and (fact.personal or fact.type == "preference"):
             return None
-        values = [*_NUMBER.findall(fact.text), *filter(_is_code, tokens.identifiers(fact.text))]
-        proven = all(map(self._was_said, values))
+        proven = self._is_proven(fact.text)
         return replace(
             fact,
             turn=position,
@@ -71,6 +71,10 @@ class Support:
             files=list(filter(self._was_said, fact.files)),
             entities=list(filter(self._was_said, fact.entities)),
         )
+
+    def _is_proven(self, text: str) -> bool:
+        values = [*_NUMBER.findall(text), *filter(_is_code, tokens.identifiers(text))]
+        return all(map(self._was_said, values))
 
     def _was_said(self, value: str) -> bool:
         return _letters(value) in self._everything

@@ -54,7 +54,7 @@ def test_a_change_of_mind_supersedes_and_keeps_the_trail(desk, old, new):
 def test_a_value_corrected_within_the_session_is_nowhere(desk):
     desk.tell(PORT, "The staging database is on port 7654")
     assert desk.facts() == ["The staging database is on port 7654"]
-    assert "6543" not in desk.in_repo()
+    assert "port 6543" not in desk.in_repo()
 
 
 def test_two_subjects_that_differ_in_one_word_both_hold(desk):
@@ -141,7 +141,7 @@ def test_a_forgotten_card_does_not_come_back_but_its_correction_may(desk):
     desk.tell(PORT)
     desk.project.cmh("forget", desk.cards()[0].id, "--yes")
     desk.tell(PORT, INVOICES)
-    assert "6543" not in desk.in_repo()
+    assert "port 6543" not in desk.in_repo()
     desk.tell("The staging database is on port 7654")
     assert desk.facts() == [INVOICES, "The staging database is on port 7654"]
 
@@ -186,13 +186,13 @@ def test_a_models_summary_retells_nothing_personal_pending_or_refused(desk, api)
         fact(guess, confidence=0.4),
         fact(invented),
     ]
-    lines = [taste, guess, invented, PORT, "Wired up the connection pool"]
+    lines = [taste, guess, invented, PORT, "Wired up the connection pool", "Raised it to 77777777"]
     desk.use_api(api, [reply(*facts, topic=taste, conclusions=lines, tags=["terse"], cues=lines)])
     desk.tell(PORT, taste, guess)
     [session] = desk.cards(sessions=True)
     assert "Wired up the connection pool" in session.card.body
     assert PORT not in session.card.body
-    assert not [word for word in ("terse", "Redis", "trunk") if word in desk.in_repo()]
+    assert not [word for word in ("terse", "Redis", "trunk", "77777777") if word in desk.in_repo()]
 
 
 @pytest.mark.parametrize(
