@@ -1,5 +1,6 @@
 """The `cmh` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import io
 import sqlite3
 import sys
@@ -46,6 +47,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # most commands are over before a collection would pay
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -55,3 +57,5 @@ def main() -> None:
         sys.exit(f"cmh: {error}")
     except sqlite3.Error as error:
         sys.exit(f"cmh: the state database cannot be used ({error}); see docs/troubleshooting.md")
+    finally:
+        gc.freeze()  # or Python walks every object once more as it exits

@@ -18,7 +18,7 @@ from claude_mem_hooks.daemon.protocol import MAX_REQUEST_BYTES, Request
 from claude_mem_hooks.daemon.service import Service
 
 IDLE_SECONDS = 600
-_TICK_SECONDS, _IDLE_TICK_SECONDS = 2.0, 10.0
+_TICK_SECONDS = 2.0
 _UNUSED_INDEX_SECONDS = 2 * 3600
 _THREADS = 32
 _READ_SECONDS = 5
@@ -33,8 +33,8 @@ class Server:
         self._service = Service(self._runtime, self._runtime.chores)
         self._pool = ThreadPoolExecutor(_THREADS)
         self._serving: set[Future[None]] = set()
-        self._last_needed = time.monotonic()
-        self._next_tick = 0.0
+        self._last_needed = self._last_look = self._next_tick = time.monotonic()
+        self._looking = self._pool.submit(self._look_around)
 
     def run(self) -> None:
         # A signal only writes to this socket, which wakes the loop.
@@ -59,7 +59,6 @@ class Server:
         self._serving = {future for future in self._serving if not future.done()}
         self._serving.add(self._pool.submit(self._serve, connection, set(self._serving)))
         self._last_needed = time.monotonic()
-        self._next_tick = min(self._next_tick, self._last_needed + _TICK_SECONDS)
 
     def _serve(self, connection: socket.socket, earlier: set[Future[None]]) -> None:
         with _recording_faults():
@@ -78,15 +77,22 @@ class Server:
         now = time.monotonic()
         if now < self._next_tick:
             return True
-        needed = self._service.hooks.has_live_client() or not all(f.done() for f in self._serving)
-        with _recording_faults():
-            needed |= self._service.supervisor.tick()
+        if self._looking.done():  # in a thread, so that no prompt waits for it
+            self._looking = self._pool.submit(self._look_around)
         if settings.load().settings.storage_root != self._service.host.home.storage_root:
             self._replace_self()
-        self._service.host.release_unused(_UNUSED_INDEX_SECONDS)
-        self._last_needed = now if needed else self._last_needed
-        self._next_tick = now + min(_TICK_SECONDS if needed else _IDLE_TICK_SECONDS, IDLE_SECONDS)
-        return self._is_reachable() and now - self._last_needed < IDLE_SECONDS
+        if not all(future.done() for future in self._serving):
+            self._last_needed = now
+        self._next_tick = now + _TICK_SECONDS
+        return self._is_reachable() and self._last_look - self._last_needed < IDLE_SECONDS
+
+    def _look_around(self) -> None:
+        began = time.monotonic()
+        with _recording_faults():
+            self._service.host.release_unused(_UNUSED_INDEX_SECONDS)
+            if self._service.supervisor.tick() | self._service.hooks.has_live_client():
+                self._last_needed = time.monotonic()
+        self._last_look = began
 
     def _is_reachable(self) -> bool:
         """False once its folder has been deleted, since another daemon may then start."""

@@ -1,7 +1,7 @@
 """Chinese words by jieba, without its 0.6 s and 60 MB of start-up.
 
-jieba only looks up words that begin with a character of the text at hand, so its word table is
-filled one first character at a time.
+jieba only looks up pieces of the text at hand, so its word table is given just the entries that
+begin with two neighbouring characters of that text.
 """
 
 import re
@@ -10,10 +10,12 @@ import warnings
 from collections import defaultdict
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 
 # The sum of the frequencies in jieba's dictionary; a test holds it to that.
 TOTAL_FREQUENCY = 60_101_967
 _ENTRIES_SHARING_A_FIRST_CHARACTER = re.compile(r"(.).*\n(?:\1.*\n)*")
+_MOST_REMEMBERED = 30_000
 
 
 class Segmenter:
@@ -25,29 +27,46 @@ class Segmenter:
         self._jieba.total = TOTAL_FREQUENCY
         self._jieba.initialized = True
         self._lock = threading.Lock()
-        self._unread: dict[str, str] = defaultdict(str)
+        self._looked_up: set[str] = set()
+        self._entries: dict[str, str] = defaultdict(str)  # lines, by their first character
         dictionary = files(jieba).joinpath("dict.txt").read_text(encoding="utf-8")
         for entries in _ENTRIES_SHARING_A_FIRST_CHARACTER.finditer(dictionary):
-            self._unread[entries[1]] += entries[0]
+            self._entries[entries[1]] += f"\n{entries[0]}"
 
     def cut(self, run: str) -> list[str]:
-        self._read_entries_for(run)
-        return list(self._jieba.cut(run, HMM=False))
+        with self._lock:
+            self._prepare(run)
+            return list(self._jieba.cut(run, HMM=False))
 
     def cut_for_search(self, run: str) -> list[str]:
         """The words, and the shorter words inside them."""
-        self._read_entries_for(run)
-        return list(self._jieba.cut_for_search(run, HMM=False))
-
-    def _read_entries_for(self, run: str) -> None:
-        table = self._jieba.FREQ
         with self._lock:
-            for character in run:
-                fields = self._unread.pop(character, "").split()
-                for word in fields[::3]:
-                    for end in range(1, len(word)):
-                        table.setdefault(word[:end], 0)
-                table.update(zip(fields[::3], map(int, fields[1::3]), strict=True))
+            self._prepare(run)
+            return list(self._jieba.cut_for_search(run, HMM=False))
+
+    def _prepare(self, run: str) -> None:
+        if len(self._looked_up) > _MOST_REMEMBERED:
+            self._looked_up, self._jieba.FREQ = set(), {}
+        # A character and a space is how the entry of that character alone begins.
+        beginnings = {*map("".join, pairwise(run)), *(f"{c} " for c in run)}
+        for beginning in beginnings - self._looked_up:
+            self._read_entries(beginning)
+        self._looked_up |= beginnings
+
+    def _read_entries(self, beginning: str) -> None:
+        table, lines, wanted = (
+            self._jieba.FREQ,
+            self._entries.get(beginning[0], ""),
+            f"\n{beginning}",
+        )
+        start = lines.find(wanted)
+        while start >= 0:
+            end = lines.index("\n", start + 1)
+            word, frequency, _ = lines[start:end].split()
+            for length in range(1, len(word)):
+                table.setdefault(word[:length], 0)
+            table[word] = int(frequency)
+            start = lines.find(wanted, end)
 
 
 segmenter = cache(Segmenter)

@@ -222,7 +222,7 @@ def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
 def test_the_daemon_stays_for_a_live_session_and_then_leaves(sandbox, own_copy, session):
     change(own_copy / "daemon/server.py", "IDLE_SECONDS = 600", "IDLE_SECONDS = 0.2")
     assert wait_until(lambda: session.start() and serves(session), 30)
-    assert not wait_until(lambda: not daemons(sandbox), 1.5)
+    assert not wait_until(lambda: not daemons(sandbox), 5)
     session.kill()
     assert wait_until(lambda: not daemons(sandbox), 30)
 
