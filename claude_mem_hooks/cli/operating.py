@@ -1,5 +1,6 @@
 """Commands that run things: the index, the daemon, an evaluation, the client, the demo."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -110,7 +111,7 @@ def run(arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...
         typer.echo(
             "Cards are recalled; to have sessions here remembered, run `cmh init`.", err=True
         )
-    raise typer.Exit(one_run.run(arguments or []))
+    raise typer.Exit(one_run.run(sys.argv[sys.argv.index("run") + 1 :]))  # the parser drops `--`
 
 
 @app.command()

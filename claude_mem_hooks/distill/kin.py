@@ -86,5 +86,8 @@ def relate(
 def _same_subject(new: Statement, old: Statement, hit: ranking.Hit) -> bool:
     if new.names and old.names and not new.names & old.names and not old.topic & new.denied:
         return False
+    own, other = new.topic - new.values - old.words, old.topic - old.values - new.words
+    if new.values and old.values and own and other:  # two settings, each of a thing of its own
+        return False
     overlapping = len(new.words & old.words) > 1 and new.overlap(old) >= _LEAST_OVERLAP
     return overlapping or hit.score >= 0.5

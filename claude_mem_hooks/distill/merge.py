@@ -12,6 +12,7 @@ from claude_mem_hooks.cards.shelf import ShelfKind
 from claude_mem_hooks.distill import kin, progress
 from claude_mem_hooks.distill.discretion import Discretion
 from claude_mem_hooks.distill.drafts import SHORT_LIVED_TTL, Drafter, name_for
+from claude_mem_hooks.distill.local.markers import Mark, marks_of
 from claude_mem_hooks.distill.notes import Fact, Notes, Relation, Summary
 from claude_mem_hooks.distill.plan import Outcome, Plan, Removal, Write, is_replaceable
 from claude_mem_hooks.distill.rules import Rules
@@ -39,6 +40,7 @@ class Merger:
         self._written: Counter[str] = Counter()
 
     def plan(self, notes: Notes, turns: Sequence[Logged]) -> Plan:
+        notes = replace(notes, facts=[self._placed(f, turns[f.turn]) for f in notes.facts])
         for fact in notes.facts:
             if fact.personal:
                 self._discretion.keep_private(fact.text)
@@ -49,6 +51,18 @@ class Merger:
         for session in dict.fromkeys(logged.session for logged in turns):
             self._sum_up(session, summaries.get(session))
         return self._plan
+
+    def _placed(self, fact: Fact, logged: Logged) -> Fact:
+        """A change of mind about a personal preference is personal, unless it is about here."""
+        is_reversal = fact.relation == "replaces" and logged.turn.kind == "user" and not fact.card
+        if fact.personal or not is_reversal or marks_of(fact.text) & (Mark.HERE | Mark.TEAM):
+            return fact
+        card = self._drafter.fact(fact, logged)
+        shared, own = (
+            kin.relate(self._index, card, "replaces", personal=flag)[1] for flag in (False, True)
+        )
+        is_personal = own and own.card.type == "preference" and not shared
+        return replace(fact, personal=True, type="preference") if is_personal else fact
 
     def _consider(self, fact: Fact, logged: Logged) -> None:
         cues = [cue for cue in fact.cues if fact.personal or self._discretion.may_cue(cue)]

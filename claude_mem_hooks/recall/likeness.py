@@ -4,6 +4,7 @@ In doubt they do not: a double can be merged later, but a fact taken for a repea
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -39,6 +40,13 @@ _EMPHASIS = frozenset(
         ],
     )
 )
+# These announce a statement, or name the number that it retires, and say nothing of its subject.
+_FRAMING = re.compile(
+    r"\b(?:from now on|going forward|(?:i|we)(?:'ve| have)? (?:decided|changed (?:my|our) minds?)"
+    r"|now(?= \d))\b|^(?:以后|今后|从现在起)|我们?决定|必须(?=[是为])|改(?=[成为]\s*\d)"
+    r"|(?:\b(?:instead of|rather than)|而不是|不再[用是])\s*\d[a-z\d.]*",
+    re.IGNORECASE,
+)
 # A number that is a setting, as opposed to one that names the subject, as in "shard 2".
 _VALUE = re.compile(
     r"(?:\b(?:is|are|be|to|at|of|every|most|least|after|port|version)|[=:为是成到]|端口)\s*(\d\w*)"
@@ -56,12 +64,14 @@ class Statement:
     denied: frozenset[str]
     values: frozenset[str]
     names: frozenset[str]
+    order: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, text: str) -> "Statement":
-        folded = tokens.fold(text)
+        folded = re.sub(r" [成为](?=\s*\d)", "是", _FRAMING.sub(" ", tokens.fold(text)))
         lower = folded.lower()
-        words = frozenset([*tokens.words(folded), *_TURNING.findall(lower)]) - _EMPHASIS
+        in_order = tokens.words(folded)
+        words = frozenset([*in_order, *_TURNING.findall(lower)]) - _EMPHASIS
         tails = (_PIVOT.split(part, maxsplit=1)[1:] for part in _CLAUSE_BREAK.split(folded))
         return cls(
             words=words,
@@ -69,6 +79,7 @@ class Statement:
             denied=frozenset(word for tail in tails for word in tokens.words("".join(tail))),
             values=frozenset(tokens.stem("".join(found)) for found in _VALUE.findall(lower)),
             names=frozenset(map(str.lower, tokens.identifiers(folded))),
+            order=tuple(w for w, count in Counter(in_order).items() if count == 1),
         )
 
     def overlap(self, other: "Statement") -> float:
@@ -96,5 +107,16 @@ def compare(new: Statement, old: Statement) -> Likeness:
     if shared & (new.denied ^ old.denied):
         return "differs" if close and not (novel | dropped) & (new.topic | old.topic) else "other"
     if not novel:
-        return "same"
+        return "other" if _swaps_roles(new, old) else "same"
     return "adds" if close and not novel & new.topic - new.values else "other"
+
+
+def _swaps_roles(new: Statement, old: Statement) -> bool:
+    """`A calls B` and `B calls A`: three words in reverse, which a moved phrase does not give."""
+    place = {word: number for number, word in enumerate(old.order)}
+    highest = middle = -1
+    for number in (place[word] for word in new.order if word in place):
+        if number < middle:
+            return True
+        highest, middle = (number, middle) if number > highest else (highest, number)
+    return False

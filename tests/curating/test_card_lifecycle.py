@@ -137,7 +137,6 @@ def test_mute_hides_a_card_from_one_user_and_leaves_its_file(repo, memory):
     assert path.read_text() == card(TEXT)
 
 
-@pytest.mark.xfail(reason="the local distiller misses some changes of value")
 def test_a_short_year(sandbox):
     script = Path(__file__).parents[2] / "benchmarks/simulate_year.py"
     year = runpy.run_path(str(script))["simulate"](sandbox, 120)
@@ -146,3 +145,20 @@ def test_a_short_year(sandbox):
     assert year["recall"] >= year["clean_recall"] - 5
     active, files = year["active_by_month"], year["files_by_month"]
     assert max(active[6:]) <= 1.3 * max(active[:6]) < files[-1]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("The gateway calls the ledger service.", "The ledger service calls the gateway."),
+        (
+            "The billing service's request timeout is 30 seconds.",
+            "I changed my mind: the catalog service's request timeout is now 45 seconds.",
+        ),
+    ],
+)
+def test_like_words_on_another_subject_cost_no_card(memory, first, second):
+    memory.remember(first)
+    memory.remember(second)
+    memory.review(apply=True)
+    assert len(memory.cards()) == 2

@@ -12,7 +12,6 @@ PROMPT = "How many times does the invoice exporter retry?"
 OTHER = "Remember: the wombat importer must never run during the nightly backup."
 
 
-@pytest.mark.xfail(reason="the local distiller files a changed preference under the project")
 def test_the_three_questions_and_a_clean_git_status(project):
     commit(project)
     finish(Session(project), "I prefer pnpm for installing packages. Always use pnpm, never npm.")
