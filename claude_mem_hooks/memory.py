@@ -95,17 +95,17 @@ class Memory:
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The few cards that bear on a prompt, or none. A `session` is given each card once."""
-        given = prompts.given(self.workspace.db, session) if session else set()
+        given = prompts.given(self.workspace.db, session) if session else prompts.NOTHING
         recollection = self.preview(prompt, folder=self._folder, given=given)
         self.note_given(recollection, session)
         return recollection
 
     def preview(
-        self, prompt: str, *, folder: str = "", given: set[str] | None = None
+        self, prompt: str, *, folder: str = "", given: prompts.Given = prompts.NOTHING
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
         with self.recaller() as recaller:
-            hits, verdicts = recaller.choose(query.parse(prompt), folder, given or ())
+            hits, verdicts = recaller.choose(query.parse(prompt), folder, given)
             recollection = self.present(recaller, hits)
         fitted = {card.id for card in recollection.cards}
         for verdict in verdicts:
@@ -313,11 +313,11 @@ class Memory:
     def note_given(
         self, recollection: views.Recollection, session: str | None, agent: str = ""
     ) -> None:
-        if ids := [card.id for card in recollection.cards]:
+        if texts := {card.id: card.text for card in recollection.cards}:
             with self.workspace.db.transaction():
-                self.workspace.marks.recalled(ids)
+                self.workspace.marks.recalled(texts)
                 if session:
-                    prompts.give(self.workspace.db, session, agent, ids)
+                    prompts.give(self.workspace.db, session, agent, texts)
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

@@ -30,8 +30,7 @@ def why(workspace: Workspace, count: int) -> views.Why:
 
 
 def _outcome(workspace: Workspace, session: sessions.Session) -> str:
-    condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
-    if unfinished := jobs.where(workspace.db, condition, session.project, session.id):
+    if unfinished := jobs.of_session(workspace.db, session.project, session.id):
         return ": ".join(filter(None, [unfinished[0].state, unfinished[0].error]))
     if session.due:
         return "queued"

@@ -11,6 +11,7 @@ from claude_mem_hooks import checkout
 from claude_mem_hooks.daemon import health
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.recall import brief, drift, injection, query
+from claude_mem_hooks.recall.ranking import Hit
 from claude_mem_hooks.state import prompts
 from claude_mem_hooks.text import printable, shorten
 from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
@@ -67,8 +68,7 @@ class Event:
             if self.payload.source in ("startup", "clear"):
                 stopped = brief.handoff(self.workspace, recaller.now)
                 notes = [injection.note_block("where work stopped", stopped)] if stopped else []
-            given = self._given()
-            hits = [h for h in brief.cards(recaller, self._folder()) if h.filed.id not in given]
+            hits = self._new(brief.cards(recaller, self._folder()))
             recollection = self.memory.present(recaller, hits, notes)
         return Answer(recollection, *health.line(self.workspace))
 
@@ -105,16 +105,17 @@ class Event:
 
     def subagent(self) -> Answer:
         with self.memory.recaller(by_meaning=False) as recaller:
-            given = self._given()
-            hits = [
-                h for h in brief.for_subagent(recaller, self._folder()) if h.filed.id not in given
-            ]
+            hits = self._new(brief.for_subagent(recaller, self._folder()))
             return Answer(self.memory.present(recaller, hits))
 
     def _recall(self, prompt: str) -> Recollection:
         return self.memory.preview(prompt, folder=self._folder(), given=self._given())
 
-    def _given(self) -> set[str]:
+    def _new(self, hits: list[Hit]) -> list[Hit]:
+        given = self._given()
+        return [hit for hit in hits if not given.has(hit.filed.id, hit.filed.card.text)]
+
+    def _given(self) -> prompts.Given:
         return prompts.given(self.workspace.db, self.payload.session_id, self.payload.agent_id)
 
     def _folder(self) -> str:

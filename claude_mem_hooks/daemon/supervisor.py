@@ -66,7 +66,9 @@ class Supervisor:
     def tick(self) -> bool:
         """Returns whether there is a session or a job to stay for."""
         with self._lock:
-            still_open = [s for s in sessions.still_open(self._db) if self._check(s)]
+            recorded = sessions.still_open(self._db)
+            starts = {pid: system.process_start(pid) for pid in {s.pid for s in recorded}}
+            still_open = [s for s in recorded if self._check(s, starts[s.pid])]
             self._contexts = {s.id: self._contexts.get(s.id, _Context()) for s in still_open}
             waiting = self._dispatch()
             return bool(still_open or waiting or self._workers)
@@ -91,9 +93,9 @@ class Supervisor:
                     _kill_group(worker)  # its job is safe at any point
                 worker.wait()
 
-    def _check(self, session: Session) -> bool:
+    def _check(self, session: Session, client_start: str) -> bool:
         """Queue the session if it has died, gone idle or filled up. Returns whether it lives."""
-        if system.process_start(session.pid) != session.pid_start:
+        if client_start != session.pid_start:
             sessions.queue(self._db, session, ended=True)
             return False
         with contextlib.suppress(OSError):

@@ -14,6 +14,7 @@ from claude_mem_hooks.recall import ranking
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.recall.ranking import Hit
 from claude_mem_hooks.settings import Settings
+from claude_mem_hooks.state.prompts import NOTHING, Given
 from claude_mem_hooks.views import Verdict
 from claude_mem_hooks.workspace import Workspace
 
@@ -44,7 +45,7 @@ class Recaller:
         return sorted(filter(_is_worth_listing, islice(hits, limit)), key=lambda hit: -hit.odds)
 
     def choose(
-        self, query: queries.Query, folder: str = "", given: Collection[str] = ()
+        self, query: queries.Query, folder: str = "", given: Given = NOTHING
     ) -> tuple[list[Hit], list[Verdict]]:
         """The cards for a prompt typed in `folder`, and what became of each candidate."""
         threshold = self.settings.recall_threshold
@@ -57,7 +58,7 @@ class Recaller:
         candidates: list[Hit],
         objections: dict[str, str],
         threshold: float,
-        given: Collection[str] = (),
+        given: Given = NOTHING,
     ) -> tuple[list[Hit], list[Verdict]]:
         if threshold and not query.has_topic:
             return [], []
@@ -74,7 +75,7 @@ class Recaller:
             eligible.sort(key=lambda hit: -hit.odds - 2 * self.weight(hit.filed))
         chosen: list[Hit] = []
         for hit in eligible:
-            if hit.filed.id in given:
+            if given.has(hit.filed.id, hit.filed.card.text):
                 outcomes[hit.filed.id] = "already given in this session"
             elif _sums_up(hit.filed, [other.filed for other in eligible]):
                 outcomes[hit.filed.id] = "its facts have cards of their own"
@@ -87,11 +88,12 @@ class Recaller:
             for hit in candidates
         ]
 
-    def citing(self, paths: Collection[str], given: Collection[str]) -> list[Hit]:
+    def citing(self, paths: Collection[str], given: Given) -> list[Hit]:
         ids = {card_id for path in paths for card_id in self.index.citing.get(path, ())}
-        cards = (self.index.catalog.get(card_id) for card_id in ids if card_id not in given)
+        cards = (self.index.catalog.get(card_id) for card_id in ids)
         lasting = [filed for filed in cards if filed and filed.card.type != "session"]
-        return self.best_of(lasting, self.settings.recall_count)
+        new = [filed for filed in lasting if not given.has(filed.id, filed.card.text)]
+        return self.best_of(new, self.settings.recall_count)
 
     def best_of(self, cards: Collection[Filed], count: int) -> list[Hit]:
         """Of the cards that still hold, those that count most."""

@@ -47,7 +47,7 @@ MIGRATIONS = [
     CREATE TABLE tombstones (project TEXT NOT NULL, hashes TEXT NOT NULL);
     CREATE TABLE given (
         session TEXT NOT NULL, agent TEXT NOT NULL, card TEXT NOT NULL, at REAL NOT NULL,
-        PRIMARY KEY (session, agent, card)) WITHOUT ROWID;
+        digest TEXT NOT NULL, PRIMARY KEY (session, agent, card)) WITHOUT ROWID;
     CREATE TABLE prompts (
         project TEXT NOT NULL, session TEXT NOT NULL, at REAL NOT NULL, excerpt TEXT NOT NULL,
         verdicts TEXT NOT NULL);

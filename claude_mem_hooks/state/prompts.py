@@ -1,20 +1,35 @@
 """What each session has been given, and the recent prompts that `cmh why` explains."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from claude_mem_hooks import files
 from claude_mem_hooks.state.database import Database
 
 _KEPT_PROMPTS = 200
 
 
-def given(db: Database, session: str, agent: str = "") -> set[str]:
-    return set(db.column("SELECT card FROM given WHERE session = ? AND agent = ?", session, agent))
+@dataclass(frozen=True)
+class Given:
+    digests: dict[str, str] = field(default_factory=dict)  # of each card's text, by id
+
+    def has(self, card: str, text: str) -> bool:
+        """A card whose text has changed since is news again."""
+        return card in self.digests and self.digests[card] == files.digest(text)
 
 
-def give(db: Database, session: str, agent: str, cards: Iterable[str]) -> None:
-    rows = [(session, agent, card, time.time()) for card in cards]
-    db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?)", rows)
+NOTHING = Given()
+
+
+def given(db: Database, session: str, agent: str = "") -> Given:
+    sql = "SELECT card, digest FROM given WHERE session = ? AND agent = ?"
+    return Given(dict(db.rows(sql, session, agent)))
+
+
+def give(db: Database, session: str, agent: str, texts: Mapping[str, str]) -> None:
+    rows = [(session, agent, card, time.time(), files.digest(texts[card])) for card in texts]
+    db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def start_afresh(db: Database, session: str) -> None:

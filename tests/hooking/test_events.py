@@ -27,6 +27,15 @@ def test_a_card_is_given_once_and_again_after_a_compaction(project, session):
     assert RULE in session.prompt(ASKED).context
 
 
+def test_a_card_is_given_again_when_its_text_has_changed(project, session):
+    project.write_card("refunds.md", RULE)
+    assert RULE in session.prompt(ASKED).context
+    project.write_card("refunds.md", f"---\nimportance: 5\n---\n{RULE}")
+    assert session.prompt(ASKED).stdout == ""
+    project.write_card("refunds.md", f"{RULE} Except gift cards.")
+    assert "gift cards" in session.prompt(ASKED).context
+
+
 def test_the_announcement_can_be_turned_off(project, session):
     project.write_card("refunds.md", RULE)
     project.configure(announce=False)
