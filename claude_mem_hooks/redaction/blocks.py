@@ -16,13 +16,15 @@ _UNFENCED_KEY = re.compile(
 )
 
 # Between two lines of a key there may be escapes, quotes, diff marks and line numbers.
-_GAP = r"""(?:\\{1,2}[nr]|[nr]\\|[\\\s"',>#*|→:-]|\+(?=\s)|\d{1,5}(?=[\s→:|])){0,80}+"""
+_GAP = r"""(?>(?:\\{1,2}[nr]|[nr]\\|[\\\s"',>#*|→:-]|\+(?=\s)|\d{1,5}(?=[\s→:|])){0,80})"""
 _LINE = r"[A-Za-z0-9+/=]"
 _FIELD = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}"
 _SHORT_LINE = rf"""(?:\r?\n|\\n)[ \t]{{0,40}}{_LINE}{{1,19}}(?=$|[\r\n"'\\…]|\.\.\.)"""
-_BODY = re.compile(rf"{_LINE}*+(?:{_GAP}(?:{_FIELD}|{_LINE}{{20,}}+))*+(?:{_SHORT_LINE})?")
+_BODY = re.compile(rf"{_LINE}*+(?>(?:{_GAP}(?:{_FIELD}|{_LINE}{{20,}}+))*)(?:{_SHORT_LINE})?")
 # Matched against reversed text, where the key's short last line comes first.
-_BODY_BACKWARDS = re.compile(rf"(?:{_GAP}{_LINE}{{1,19}}+(?!{_LINE}))?(?:{_GAP}{_LINE}{{20,}}+)++")
+_BODY_BACKWARDS = re.compile(
+    rf"(?:{_GAP}{_LINE}{{1,19}}+(?!{_LINE}))?(?>(?:{_GAP}{_LINE}{{20,}}+)+)"
+)
 _KEY_MATERIAL = re.compile(rf"{_LINE}{{20}}|(?:\n|\\n)[ \t]{{0,40}}{_LINE}{{4}}")
 _LONGEST_KEY = 16_000
 

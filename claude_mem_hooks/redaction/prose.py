@@ -31,7 +31,7 @@ _LINK = (
     rf"(?P<verb>(?:{_CHINESE_VERB}|{_ENGLISH_VERB}) ?{_SIGN}?|{_SIGN})?[ \t　|]{{0,4}})"
 )
 # "账号密码是 root 和 ..." and "the user and password is root / ..." name the account first.
-_ACCOUNT = r"(?:[a-z]{2,20}(?: / | ?[和、] ?)(?=[!-~]{0,30}[0-9!@#\0]))?+"
+_ACCOUNT = r"(?>(?:[a-z]{2,20}(?: / | ?[和、] ?)(?=[!-~]{0,30}[0-9!@#\0]))?)"
 
 _END_OF_CLAUSE = re.compile(r"[ \t]*(?:$|[\r\n，。；！、）])|[.,;](?:\s|$)")
 # After "密码是 bcrypt", these make the word a method or a place.
