@@ -262,3 +262,20 @@ def test_the_labelled_conversations_keep_their_facts_and_lose_their_noise(name):
         noise += [filler.lower() in text for filler in conversation["noise"]]
     assert sum(kept) >= 0.9 * len(kept)
     assert sum(noise) <= 0.1 * len(noise)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Invoice exports must use Big5, because the accounting system rejects UTF-8.",
+        "Backups run at 02:00 UTC, unless the freeze flag is set.",
+        "The API listens on port 8443, except the health check.",
+        "Never deploy on Fridays, because I am away.",
+        "If I am on call, never restart the broker.",
+        "Never squash the release branch. Unless I say so.",
+        "导出一律用 Big5，因为我懒得换系统。",
+        "部署必須先跑遷移，除非我另外說。",
+    ],
+)
+def test_a_reason_exception_or_condition_stays_with_its_statement(said):
+    assert texts(user(said), assistant("Noted.")) == said

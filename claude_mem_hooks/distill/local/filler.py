@@ -36,10 +36,17 @@ def without_filler(sentence: str, spread: Counter[str], by_user: bool) -> str:
     while not by_user and len(telling) > 1 and marks_of(clauses[telling[-1]]) & _SIGNING_OFF:
         telling.pop()
     if not telling:
-        return ""
-    text = "".join(clauses[telling[0] : telling[-1] + 1]).strip()
+        alone = marks_of(sentence) & (Mark.QUALIFIER | Mark.ANAPHOR | Mark.DAILY_LIFE)
+        return sentence if alone == Mark.QUALIFIER else ""
+    text = "".join(clauses[_with_qualifiers(clauses, telling[0], telling[-1])]).strip()
     opener = _OPENER.match(text)
     return text[opener.end() :] if opener else text
+
+
+def _with_qualifiers(clauses: list[str], first: int, last: int) -> slice:
+    """A statement is not the same without its reason, exception or condition."""
+    qualifiers = [n for n, clause in enumerate(clauses) if Mark.QUALIFIER in marks_of(clause)]
+    return slice(min([first, *qualifiers]), max([last, *qualifiers]) + 1)
 
 
 def _is_interjection(clause: str) -> bool:
@@ -77,5 +84,6 @@ def without_errand(sentence: str) -> str:
     """`X is never logged` out of `take that out, X is never logged`."""
     first, *rest = prose.split_clauses(sentence)
     marks = marks_of(first)
-    idle = not marks & LASTING and not prose.values_in(first) and len(topic_words(first)) <= 2
+    idle = not marks & (LASTING | Mark.QUALIFIER) and not prose.values_in(first)
+    idle = idle and len(topic_words(first)) <= 2 and Mark.QUALIFIER not in marks_of("".join(rest))
     return "".join(rest) if rest and Mark.REQUEST in marks and idle else sentence

@@ -52,6 +52,7 @@ class Mark(Flag):
     EARLIER = auto()  # pointing back in the conversation
     POINTING = auto()  # at text that follows
     CONDITION = auto()
+    QUALIFIER = auto()  # opens a reason, exception or condition
     ANAPHOR = auto()  # leans on the sentence before
     STATING = auto()  # the verb of a statement in the present tense
     CONVENTION = auto()  # a bare order about how things are done

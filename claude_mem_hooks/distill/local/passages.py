@@ -118,7 +118,7 @@ def _continues(run: list[Sentence], sentence: Sentence, length: int) -> bool:
         return False
     if not sentence.by_user and sentence.has(Mark.HEDGE) != last.has(Mark.HEDGE):
         return False
-    if sentence.has(Mark.ANAPHOR) or sentence.topic & last.topic:
+    if sentence.has(Mark.ANAPHOR | Mark.QUALIFIER) or sentence.topic & last.topic:
         return True
     if sentence.has(Mark.TOLD) and last.has(Mark.TOLD) and not sentence.has(REASONED):
         return False

@@ -59,7 +59,8 @@ def _mark(sentence: Sentence, exchange: Exchange) -> None:
 def _before_request(sentence: str) -> str:
     """`X is Y` out of `X is Y, can you write Z`."""
     clauses = prose.split_clauses(sentence)
-    asking = (n for n, clause in enumerate(clauses) if marks_of(clause) & (_ASKING))
+    marks = enumerate(map(marks_of, clauses))
+    asking = (n for n, each in marks if each & _ASKING and Mark.QUALIFIER not in each)
     return "".join(clauses[: next(asking, 0)]) or sentence
 
 

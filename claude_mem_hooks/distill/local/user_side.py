@@ -26,7 +26,7 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
     if Mark.QUESTION | Mark.ALTERNATIVES in marks_in(asked) and _is_short_answer(exchange):
         yield Passage(exchange.said[:2], number, WORTH_A_CARD, question=asked[0].text)
         return
-    for run in runs([s for s in exchange.said if _user_states(s, exchange)], length):
+    for run in runs(_stated(exchange), length):
         marks = marks_in(run)
         score = weight(run) + 1.5 * exchange.correction
         fewest = 1 if is_told(run) else 2 if marks & _DIRECTIVE else 3
@@ -41,6 +41,15 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
         elif _belongs_to_the_task(marks, exchange):
             score = 0
         yield Passage(run, number, max(score, WORTH_A_CARD) if is_told(run) else score)
+
+
+def _stated(exchange: Exchange) -> list[Sentence]:
+    stated: list[Sentence] = []
+    for before, sentence in zip([None, *exchange.said], exchange.said, strict=False):
+        qualifies = sentence.has(Mark.QUALIFIER) and not sentence.has(Mark.QUESTION)
+        if _user_states(sentence, exchange) or (qualifies and before in stated[-1:]):
+            stated.append(sentence)
+    return stated
 
 
 def _belongs_to_the_task(marks: Mark, exchange: Exchange) -> bool:
