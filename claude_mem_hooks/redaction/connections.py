@@ -76,7 +76,7 @@ RULES = (
     # A password may hold @ and /, so the host is what follows the last @ before the path.
     Rule(
         "password",
-        rf"://[\w.%+@$\{{\}}-]{{0,80}}:((?:(?!@|://){_URL_CHARACTER}){{1,200}}+"
+        rf"://[\w.%+@$\{{\}}-]{{0,80}}:((?>(?:(?!@|://){_URL_CHARACTER}){{1,200}})"
         r"(?:@[\w!#$%^&*.+~-]{0,60}(?=@))*)@(?=[\w\[$\{/\0])",
         _is_url_password,
         hints="://",

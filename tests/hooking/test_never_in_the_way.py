@@ -119,11 +119,12 @@ def test_a_damaged_state_database_is_reported_and_kept(sandbox, project, session
     assert (sandbox.state / "state.db").read_bytes().startswith(b"damaged")
 
 
-def test_a_hung_daemon_is_given_up_on_and_can_be_stopped(sandbox, project, session):
+def test_a_hung_daemon_is_given_up_on_and_can_be_stopped(sandbox, project, session, patient_hooks):
+    fire_once = patient_hooks
     assert serves(session)
     os.kill(sandbox.daemon_pid(), signal.SIGSTOP)
     with ThreadPoolExecutor(len(EVENTS)) as pool:
-        outcomes = list(pool.map(lambda event: session.fire(event, prompt=ASKED), EVENTS))
+        outcomes = list(pool.map(lambda event: fire_once(session, event, prompt=ASKED), EVENTS))
     assert {(outcome.code, outcome.context) for outcome in outcomes} == {(0, "")}
     assert "cmh doctor" in outcomes[EVENTS.index("SessionStart")].message
     project.cmh("daemon", "stop")
