@@ -48,11 +48,11 @@ def record(db: Database, session: Session) -> None:
     db.run(
         """INSERT INTO sessions
             (project, id, transcript, root, account, patterns, seen, pid, pid_start)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (project, id) DO UPDATE SET
             transcript = excluded.transcript, root = excluded.root, account = excluded.account,
             patterns = excluded.patterns, seen = excluded.seen,
-            pid = iif(excluded.pid, excluded.pid, pid),
-            pid_start = iif(excluded.pid, excluded.pid_start, pid_start)""",
+            pid = CASE WHEN excluded.pid THEN excluded.pid ELSE pid END,
+            pid_start = CASE WHEN excluded.pid THEN excluded.pid_start ELSE pid_start END""",
         *(session.project, session.id, session.transcript, session.root, session.account),
         *(session.patterns, session.seen or time.time(), session.pid, session.pid_start),
     )
@@ -76,7 +76,7 @@ def note_no_card(db: Database, project: str, session_id: str, reason: str) -> No
 def queue(db: Database, session: Session, *, ended: bool) -> None:
     db.run(
         # A session that has been resumed meanwhile belongs to its new client.
-        "UPDATE sessions SET due = ?, pid = iif(? AND pid = ?, 0, pid)"
+        "UPDATE sessions SET due = ?, pid = CASE WHEN ? AND pid = ? THEN 0 ELSE pid END"
         " WHERE project = ? AND id = ?",
         *(time.time(), ended, session.pid, session.project, session.id),
     )
