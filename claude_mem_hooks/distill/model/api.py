@@ -5,21 +5,48 @@ import os
 import re
 
 import anthropic
+import msgspec
 
 from claude_mem_hooks.distill.model.calls import ModelError, Question, Usage, http_error
 from claude_mem_hooks.state.accounts import KEYS
 
 _FENCED = re.compile(r"\s*```(?:json)?\n(.*)```", re.DOTALL)
+_ENDPOINT = "https://api.anthropic.com"
 
 
-def call(question: Question, usage: Usage) -> str:
+class _Block(msgspec.Struct):
+    type: str
+    text: str = ""
+
+
+class _Counts(msgspec.Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+
+class _Message(msgspec.Struct):
+    """What we use of a reply. The SDK does not validate, and a login page comes with status 200."""
+
+    content: list[_Block]
+    stop_reason: str | None = None
+    usage: _Counts | None = None
+
+
+def new_client() -> anthropic.Anthropic:
     api_key, auth_token = (os.environ.get(name) or None for name in KEYS)
     # Without either, the SDK would look for profiles, and bill an account that nobody chose.
     if not api_key and not auth_token:
         raise ModelError("the session had no ANTHROPIC_API_KEY", "rejected")
+    url = os.environ.get("ANTHROPIC_BASE_URL") or _ENDPOINT  # the SDK takes an empty one as meant
+    return anthropic.Anthropic(api_key=api_key, auth_token=auth_token, base_url=url, max_retries=0)
+
+
+def _send(question: Question) -> _Message:
     try:
-        with anthropic.Anthropic(api_key=api_key, auth_token=auth_token, max_retries=0) as client:
-            message = client.messages.create(
+        with new_client() as client:
+            response = client.messages.with_raw_response.create(
                 model=question.model,
                 max_tokens=question.max_tokens,
                 system=_system(question),
@@ -27,17 +54,19 @@ def call(question: Question, usage: Usage) -> str:
                 output_config={"format": {"type": "json_schema", "schema": question.schema}},
                 timeout=question.seconds,
             )
+            return msgspec.json.decode(response.http_response.read(), type=_Message)
     except anthropic.APIStatusError as error:
         raise http_error(error.status_code, error.message) from None
     except anthropic.APITimeoutError:
         raise ModelError("the model did not answer in time", "timeout") from None
     except anthropic.APIConnectionError:
         raise ModelError("the endpoint could not be reached", "outage") from None
-    except (anthropic.AnthropicError, ValueError):
-        message = None
-    # The SDK does not validate, and a proxy's login page comes with status 200.
-    if not isinstance(message, anthropic.types.Message) or message.content is None:
-        raise ModelError("the endpoint did not answer as the Messages API does", "outage")
+    except (anthropic.AnthropicError, msgspec.DecodeError, ValueError, RecursionError):
+        raise ModelError("the endpoint did not answer as the Messages API does", "outage") from None
+
+
+def call(question: Question, usage: Usage) -> str:
+    message = _send(question)
     if counted := message.usage:
         cached = (counted.cache_read_input_tokens or 0) + (counted.cache_creation_input_tokens or 0)
         usage.read, usage.written = (counted.input_tokens or 0) + cached, counted.output_tokens or 0
