@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from claude_mem_hooks.paths import CONFIG_FILE, MEMORY_FOLDER
+from claude_mem_hooks.paths import CONFIG_FILE, MEMORY_FOLDER, is_possible
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Checkout:
 
     def relative(self, path: str) -> str | None:
         """A path as cards cite it, or None when it lies outside the project."""
-        absolute = Path(os.path.realpath(self.root / path))
+        if not is_possible(whole := os.path.join(self.root, path)):
+            return None
+        absolute = Path(os.path.realpath(whole))
         inner = find(absolute.parent)
         root = inner.root if inner and inner.identity == self.identity else self.root
         return absolute.relative_to(root).as_posix() if absolute.is_relative_to(root) else None
@@ -56,6 +58,8 @@ class Checkout:
 
 def find(start: Path | str) -> Checkout | None:
     """The Git repository around `start`, or else the nearest folder with `.memory/`."""
+    if not is_possible(str(start)):
+        return None
     folder = os.path.realpath(start)
     nearest_memory = None
     while True:

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from claude_mem_hooks.errors import CmhError
 
 DAY = 86_400
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1001, 9999))
 _CALENDAR = re.compile(
     r"(\d{4})\s*[-/.年]\s*(\d{1,2})(?:\s*月|\s*[-/.月]\s*(\d{1,2})\s*[日号號]?"
     r"(?:\s*(\d{1,2}):(\d\d)(?::(\d\d))?)?)?"
@@ -32,7 +33,7 @@ def parse_date(text: str) -> float:
             moment = datetime(year, month, day if match[3] else 1, hour, minute, second)
         else:
             moment = datetime.fromisoformat(plain)
-        return moment.astimezone(UTC).timestamp()
+        return bounded(moment.astimezone(UTC).timestamp())
     except (ValueError, OverflowError):
         raise CmhError(f"`{text}` is not a date; write it year first, as 2027-01-02") from None
 
@@ -45,6 +46,11 @@ def parse_moment(text: str) -> float:
     if plain in _DAYS_AGO:
         return parse_date(str(date.fromtimestamp(time.time()) - timedelta(_DAYS_AGO[plain])))
     return parse_date(text)
+
+
+def bounded(moment: float) -> float:
+    """The nearest moment that has a year of four digits in every time zone."""
+    return min(max(moment, _EARLIEST), _LATEST)
 
 
 def iso(moment: float) -> str:

@@ -21,7 +21,7 @@ def ask(root: Path, *arguments: str, stdin: str = "") -> str | None:
             timeout=_TIMEOUT_SECONDS,
             check=True,
         )
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, ValueError, subprocess.SubprocessError):  # ValueError: a NUL in a name
         return None
     return os.fsdecode(done.stdout)
 

@@ -35,3 +35,9 @@ def claude_folder() -> Path:
 
 def launcher() -> Path:
     return data_folder() / "bin" / "hook"
+
+
+def is_possible(path: str) -> bool:
+    """Whether a file could have this name. The system answers any other with an error."""
+    raw = path.encode(errors="replace")
+    return b"\0" not in raw and len(raw) < 4096 and max(map(len, path.split("/"))) < 256

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,7 +32,7 @@ class Settings(msgspec.Struct, frozen=True):
     recall_max_tokens: Annotated[int, Meta(ge=100)] = 800
     announce: bool = True
     semantic: bool = True
-    half_life_days: Annotated[float, Meta(gt=0)] = 30
+    half_life_days: Annotated[float, Meta(gt=0, le=10**9)] = 30
     summary_max_length: Annotated[int, Meta(ge=40)] = 300
     auto_tag: bool = True
     card_language: Literal["auto", "en", "zh"] = "auto"
@@ -41,7 +42,7 @@ class Settings(msgspec.Struct, frozen=True):
     aliases: dict[str, list[str]] = {}
     distiller: Distiller | None = None  # works as `local` until the user has chosen
     model: Annotated[str, Meta(min_length=1)] = "claude-haiku-5-5"
-    daily_token_limit: Annotated[int, Meta(ge=0)] | None = None
+    daily_token_limit: Annotated[int, Meta(ge=0, le=10**15)] | None = None
     log_retention_days: Annotated[int, Meta(ge=0)] = 30
     storage_root: str = ""
 
@@ -141,13 +142,15 @@ def convert(key: str, raw: object, *, trusted: bool) -> Any:
         raise CmhError(f"`{key}` can only be set in the user's settings")
     if _TYPES[key] is bool:
         raw = yaml_text.as_bool(raw)
+    elif key in _CHOICES and isinstance(raw, str):
+        raw = unicodedata.normalize("NFKC", raw).lower()
     elif key == "redact_patterns" and isinstance(raw, str):
         raw = [raw]
     elif key == "aliases" and isinstance(raw, dict):
         raw = {name: [names] if isinstance(names, str) else names for name, names in raw.items()}
     try:
         value = msgspec.convert(raw, _TYPES[key], strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         choices = _CHOICES.get(key)
         reason = f"expected one of {', '.join(choices)}" if choices else error
         raise CmhError(f"bad value for `{key}`: {reason}") from None

@@ -28,7 +28,7 @@ def load_mapping(text: str) -> dict[str, Any]:
         mark = mark or error.problem_mark
         line = min(mark.line + 1 if mark else 1, len(text.splitlines()))
         raise YamlError(line, error.problem or "not valid YAML") from None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, UnicodeError):
         raise YamlError(1, "holds a character that YAML does not allow") from None
     if value and not isinstance(value, dict):
         raise YamlError(1, "expected lines of the form `key: value`")
@@ -38,15 +38,26 @@ def load_mapping(text: str) -> dict[str, Any]:
 def _check_limits(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise YamlError(1, f"longer than {MAX_CHARACTERS:,} characters")
-    depth = 0
+    size = 0  # with every alias written out
+    sizes: dict[str | None, int] = {}  # by anchor
+    unclosed: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, yaml.CBaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise YamlError(
-                event.start_mark.line + 1 if event.start_mark else 1,
-                f"nested deeper than {MAX_DEPTH} levels",
-            )
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value) or 1
+            size += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, size))
+            if len(unclosed) > MAX_DEPTH:
+                raise YamlError(line, f"nested deeper than {MAX_DEPTH} levels")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size_before = unclosed.pop()
+            size += 1
+            sizes[anchor] = size - size_before
+        elif isinstance(event, yaml.AliasEvent):
+            size += sizes.get(event.anchor, 0)
+            if size > MAX_CHARACTERS:
+                raise YamlError(line, f"longer than {MAX_CHARACTERS:,} characters with its aliases")
 
 
 def load_value(text: str) -> object:

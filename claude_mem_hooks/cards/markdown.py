@@ -13,7 +13,7 @@ from claude_mem_hooks.errors import CmhError
 _FRONT_MATTER = re.compile(
     r"\A\s*---[ \t]*(?>\r\n?|\n)(.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL
 )
-_HEADING = re.compile(r"\A#{1,6}[ \t\u3000]+([^\n]{1,300})$", re.MULTILINE)
+_HEADING = re.compile(r"\A#{1,6}[ \t\xa0\u3000]+([^\n]{1,300})$", re.MULTILINE)
 _TAG_LINE = re.compile(r"^[*_]{0,2}(?:标签|標籤|Tags)[*_]{0,2} ?[:：][*_]{0,2}(.*)$", re.I | re.M)
 _CONFLICT_START = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
 _CONFLICT_END = re.compile(r"^>{7}(?: |$)", re.MULTILINE)
@@ -84,7 +84,7 @@ def _phrases(value: object) -> tuple[str, ...]:
 
 def _names(value: object) -> tuple[str, ...]:
     names = (name for item in _phrases(value) for name in re.split("[,，、;；]", item))
-    return tuple(filter(None, map(str.strip, names)))
+    return tuple(filter(None, map(str.strip, names)))[:_MOST_ITEMS]
 
 
 def _number(kind: type, low: int, high: int) -> Callable[[object], object]:

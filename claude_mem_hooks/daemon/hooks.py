@@ -16,6 +16,7 @@ from claude_mem_hooks.daemon.events import Answer, Event, Payload
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.paths import is_possible
 from claude_mem_hooks.recall.host import Host
 from claude_mem_hooks.state import notices, sessions
 
@@ -43,7 +44,7 @@ class Hooks:
 
     def answer(self, request: Request) -> Reply:
         payload = _decode(request.body)
-        if not payload or "\0" in f"{payload.cwd}{payload.transcript_path}":
+        if not payload or not all(map(is_possible, [payload.cwd, payload.transcript_path or ""])):
             return Reply()
         name, respond = EVENTS[request.operation]
         try:

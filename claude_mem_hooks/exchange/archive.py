@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from claude_mem_hooks import checkout, files, git
+from claude_mem_hooks import checkout, dates, files, git
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange.record import Batch, Place, Record, readable
@@ -46,7 +46,7 @@ def read_shelf(batch: Batch, shelf: Shelf, place: Place, names: Iterable[str]) -
     for name in sorted(names):
         with batch.skipping(label := f"{place}/{readable(name)}"):
             text, encoding = files.decode_exactly(shelf.read(name))
-            modified = os.lstat(f"{shelf.root}/{name}").st_mtime
+            modified = dates.bounded(os.lstat(f"{shelf.root}/{name}").st_mtime)
             batch.records.append(
                 Record(
                     label=label,
@@ -143,7 +143,7 @@ def _rows(data: bytes, label: str) -> list[Any]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise CmhError(f'{label} is not from `cmh export`: it lacks "format": "{FORMAT}"')
     if (version := document.get("version")) != VERSION:
-        raise CmhError(f"{label} has format version {version}, and this cmh reads only {VERSION}")
+        raise CmhError(f"{label} has format version {version!r}, and this cmh reads only {VERSION}")
     if not isinstance(cards := document.get("cards"), list):
         raise CmhError(f'{label} has no list of "cards"')
     return cards

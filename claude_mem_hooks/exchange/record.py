@@ -50,11 +50,15 @@ class Batch:
         try:
             yield
         except (CmhError, msgspec.ValidationError) as error:
-            self.skipped.append(Skipped(label, str(error)))
+            self._skip(label, str(error))
         except UnicodeError:
-            self.skipped.append(Skipped(label, "holds a character that cannot be written"))
+            self._skip(label, "holds a character that cannot be written")
         except OSError as error:
-            self.skipped.append(Skipped(label, error.strerror or str(error)))
+            self._skip(label, error.strerror or str(error))
+
+    def _skip(self, label: str, reason: str) -> None:
+        shown = (text.encode(errors="backslashreplace").decode() for text in (label, reason))
+        self.skipped.append(Skipped(*shown))
 
 
 def readable(name: str) -> str:

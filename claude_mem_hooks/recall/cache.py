@@ -88,6 +88,8 @@ def load_shelf(root: Path) -> dict[str, Cached]:
 def store(root: Path, changed: dict[str, Cached], removed: Iterable[str]) -> None:
     rows = []
     for name, cached in changed.items():
+        if cached[0] and abs(cached[0][2]) >> 63:  # a file time that MessagePack cannot hold
+            cached = None, cached[1]
         raw_name = os.fsencode(name)
         sealed = _seal(msgspec.msgpack.encode(cached), zlib.crc32(raw_name, _format()))
         rows.append((bytes(root), raw_name, cached[1].digest, sealed))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.cards.markdown import Problem
 from claude_mem_hooks.cards.shelf import Shelf
@@ -126,7 +127,7 @@ class Index:
             or (entry := mirror.entries[name]).card is None
         ):
             return None
-        modified = mirror.signatures[name][2] / 1e9
+        modified = dates.bounded(mirror.signatures[name][2] / 1e9)
         filed = Filed(card_id, entry.card, mirror.shelf, name, entry.digest, modified)
         self.rows_of[card_id] = range(len(self.owners), len(self.owners) + len(entry.passages))
         self.owners += [filed] * len(entry.passages)
