@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
@@ -130,7 +131,7 @@ class Recaller:
                 objections[hit.filed.id] = objection
             if len(hits) - len(objections) == self.settings.recall_count + _RUNNERS_UP:
                 break
-        return hits, objections
+        return _passed_on(hits, objections), objections
 
     def _objection(self, hit: Hit, query: queries.Query, folder: str) -> str:
         card = hit.filed.card
@@ -155,6 +156,18 @@ class Recaller:
 def _is_worth_listing(hit: Hit) -> bool:
     assert hit.evidence
     return hit.evidence.keywords > 0 or (hit.evidence.meaning or 0) > _LEAST_MEANING_TO_LIST
+
+
+def _passed_on(hits: list[Hit], objections: dict[str, str]) -> list[Hit]:
+    """A session card only links to its facts, so the nearest of them takes over its score."""
+    by_id = {hit.filed.id: hit for hit in hits}
+    for hit in hits:
+        if hit.filed.card.type != "session" or hit.filed.id in objections:
+            continue
+        linked = (by_id[link] for link in hit.filed.card.links if link in by_id)
+        if (nearest := max(linked, key=lambda fact: fact.odds, default=hit)).odds < hit.odds:
+            by_id[nearest.filed.id] = replace(nearest, odds=hit.odds)
+    return list(by_id.values())
 
 
 def _sums_up(filed: Filed, others: list[Filed]) -> bool:
