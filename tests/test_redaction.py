@@ -53,6 +53,9 @@ API_KEYS = [
     "AGE-SECRET-KEY-1" + fake(58, UPPER),
     f"SG.{fake(22)}.{fake(43)}",
     f"{fake(32, HEX)}.{fake(16)}",
+    f"MT1{fake(23)}.{fake(6)}.{fake(38)}",
+    f"{fake(32, HEX)}-us12",
+    *(prefix + fake(69) for prefix in ["sq0csp-", "AKCp", "cmVmdGtu"]),
 ]
 
 # For each kind and secret, the settings it must be found in. § marks its place.
@@ -245,6 +248,7 @@ MUST_STAY = [
     "amqp://a:${MQ_PASS}@mq, a:%s@tcp(db), sqlplus scott/$PW@db, https://hooks.slack.com/services/",
     "sk-learn-compatible-estimator-wrapper, task-" + fake(24) + ", ghp_" + "x" * 36,
     "eyJ is how a JWT starts",
+    "NotificationDeliveryService.Events.RetryAfterTransientFailureHandler",
     "接口地址是 /api/orders，收货地址不能为空，内存地址 0x7ffe，the address is 12 bytes long",
     "phone: string, 手机号是11位, card: 12, passport 2027",
     f"The file starts with {fence('BEGIN')} and ends with {fence('END')}.",
@@ -379,12 +383,18 @@ def test_a_slow_pattern_fails_closed(monkeypatch):
         ("((a{999}){999}){999}", "repeats too many times"),
         ("(?x)(a{999}) {9 9 9}", "repeats too many times"),
         ("a" * 1001, "longer than"),
+        ("(?R)", "calls itself or a group"),
+        ("x|((?1)a)", "calls itself or a group"),
     ],
-    ids=["syntax", "empty", "nested", "verbose", "long"],
+    ids=["syntax", "empty", "nested", "verbose", "long", "recursive", "call"],
 )
 def test_faulty_patterns_are_named(pattern, fault):
     with pytest.raises(CmhError, match=fault):
         check_pattern(pattern)
+
+
+def test_an_optional_bracket_is_no_call():
+    assert redact("dial (0123", [r"(\(?0)\d+"]) == "dial [redacted:custom]"
 
 
 def test_a_sound_pattern_passes_and_works():

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 Row = dict[str, Any]
-Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="Most rows.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, help="Most rows.")]
 Since = Annotated[str, typer.Option(help="A date (2027/1/2, 2027年1月2日) or a span (30d).")]
 All = Annotated[
     bool, typer.Option("--all", help="Add archived, superseded, expired and pending cards.")
@@ -125,7 +125,9 @@ def recall(
     bucket: Annotated[str, typer.Option(help="A bucket of personal cards.")] = "",
     entity: Annotated[str, typer.Option(help="An identifier or file that cards cite.")] = "",
     everything: All = False,
-    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Most rows.")] = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="Most rows.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List cards by their fields, newest first."""

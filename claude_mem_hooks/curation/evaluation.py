@@ -34,7 +34,7 @@ def read_labels(path: Path) -> list[Label]:
     for number, line in enumerate(files.decode(path.read_bytes()).split("\n"), 1):
         try:
             labels += [msgspec.json.decode(line, type=Label)] if line.strip() else []
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise CmhError(f"{path}: line {number}: {error}") from None
     if not labels:
         raise CmhError(f"{path} holds no labelled prompt")

@@ -35,7 +35,6 @@ class ContextWindow(msgspec.Struct):
 
 
 class Payload(msgspec.Struct):
-    hook_event_name: str = ""
     session_id: str = ""
     transcript_path: str | None = None
     cwd: str = ""

@@ -15,6 +15,8 @@ _SECONDS = 1.0  # for each pattern in one call, and as much again for each milli
 _MAX_LENGTH = 1000
 _MAX_REPEATS = 20_000
 _COUNTED_REPEAT = re.compile(r"(?<=(.))\{\s*(\d[\d\s]*+)([,}]?)", re.DOTALL)
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_CALL = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&])")
 
 
 def check_pattern(pattern: str) -> None:
@@ -66,6 +68,8 @@ def _compile(pattern: str) -> "regex.Pattern[str]":
         )
     if _unrolled_size(pattern) > _MAX_REPEATS:
         raise CmhError(f"The redaction pattern '{pattern}' repeats too many times.")
+    if _CALL.search(_ESCAPE.sub("_", pattern)):  # recursion can take 600 MB within the time limit
+        raise CmhError(f"The redaction pattern '{pattern}' calls itself or a group; write it out.")
     try:
         return regex.compile(pattern)
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:

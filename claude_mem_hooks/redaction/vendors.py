@@ -25,6 +25,11 @@ _KEYS = {
     "Atlassian": r"ATATT3[\w=-]{30,}",
     "age": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
     "Telegram": r"(?:bot)?\d{8,10}:AA[\w-]{30,}",
+    # With a digit, which a dotted name of this shape seldom has.
+    "Discord": r"[MNO](?=[\w.-]{0,70}\d)[\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
+    "Mailchimp": r"[0-9a-f]{32}-us\d{1,2}\b",
+    "Square": r"sq0(?:atp|csp)-[\w-]{22,}",
+    "Artifactory": rf"AKC{_ALNUM}{{60,}}|cmVmdGtu{_ALNUM}{{56,}}",
     "Alibaba Cloud": rf"LTAI{_ALNUM}{{12,}}",
     "Tencent Cloud": rf"AKID{_ALNUM}{{13,}}",
     "Volcengine, Kingsoft Cloud": r"AK(?:LT|TP)[\w-]{16,}",

@@ -108,6 +108,12 @@ def test_a_choice_holds_however_it_is_typed(repo, typed):
     assert settings.load(path).settings.share == "manual"
 
 
+def test_labels_nested_without_end_and_an_absurd_limit_are_refused(sandbox, repo):
+    (path := sandbox.root / "labels.jsonl").write_text('{"x":' + "[" * 100_000)
+    assert "line 1" in repo.refusal("eval", path)
+    assert "--limit" in repo.refusal("search", "a", "--limit", "9" * 30)
+
+
 def test_a_token_limit_too_large_to_count_is_refused():
     with pytest.raises(CmhError, match="daily_token_limit"):
         settings.convert("daily_token_limit", "9" * 30, trusted=True)
