@@ -13,6 +13,7 @@ NAME = "claude-mem-hooks"
 SOCKET = "daemon.sock"
 # A little under the promised 1 s and 3 s, which include the interpreter's start.
 SECONDS, SECONDS_AT_START = 0.9, 2.8
+MAX_REQUEST_BYTES = 64 << 20
 _FORWARDED = (b"ANTHROPIC_", b"CLAUDE_", b"SSL_CERT_", b"NODE_EXTRA_CA_CERTS", b"PATH")
 
 
@@ -59,7 +60,9 @@ def exchange(connection: _socket.socket, request: bytes, *, wait: bool = True) -
 
 
 def _answer(event: str) -> bytes:
-    request = pack(event, sys.stdin.buffer.read())
+    request = pack(event, sys.stdin.buffer.read(MAX_REQUEST_BYTES))
+    if len(request) > MAX_REQUEST_BYTES:
+        return b""
     # These only queue work. Their request waits in the socket even while the daemon starts.
     wait = event not in ("end", "compact")
     try:

@@ -12,6 +12,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import query
 from claude_mem_hooks.recall.recaller import Recaller
 
+_MOST_BYTES = 64 << 20
 _THRESHOLDS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
@@ -30,8 +31,11 @@ class TradeOff(msgspec.Struct):
 
 
 def read_labels(path: Path) -> list[Label]:
+    with path.open("rb") as file:
+        if len(data := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
+            raise CmhError(f"{path} is larger than 64 MB")
     labels = []
-    for number, line in enumerate(files.decode(path.read_bytes()).split("\n"), 1):
+    for number, line in enumerate(files.decode(data).split("\n"), 1):
         try:
             labels += [msgspec.json.decode(line, type=Label)] if line.strip() else []
         except (msgspec.DecodeError, RecursionError) as error:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-MAX_REQUEST_BYTES = 64 << 20
-
 
 @dataclass(frozen=True)
 class Request:

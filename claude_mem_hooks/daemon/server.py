@@ -14,7 +14,7 @@ from claude_mem_hooks import files, hook, settings
 from claude_mem_hooks.daemon import errors
 from claude_mem_hooks.daemon.background import BackgroundRuntime
 from claude_mem_hooks.daemon.launch import LOCK, daemon_command
-from claude_mem_hooks.daemon.protocol import MAX_REQUEST_BYTES, Request
+from claude_mem_hooks.daemon.protocol import Request
 from claude_mem_hooks.daemon.service import Service
 
 IDLE_SECONDS = 600
@@ -133,7 +133,7 @@ def _receive(connection: socket.socket) -> bytes:
     connection.settimeout(_READ_SECONDS)
     data = bytearray()
     with contextlib.suppress(OSError):
-        while len(data) <= MAX_REQUEST_BYTES:
+        while len(data) <= hook.MAX_REQUEST_BYTES:
             if not (part := connection.recv(65536)):
                 return bytes(data)
             data += part

@@ -9,7 +9,7 @@ import msgspec
 from claude_mem_hooks import checkout, views
 from claude_mem_hooks.daemon.background import Chores
 from claude_mem_hooks.daemon.hooks import EVENTS, Hooks
-from claude_mem_hooks.daemon.protocol import MAX_REQUEST_BYTES, Reply, Request
+from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
@@ -78,8 +78,6 @@ class Service:
 
 def answer_without_daemon(data: bytes) -> bytes:
     """A hook has no time to load the model; a command has."""
-    if len(data) > MAX_REQUEST_BYTES:
-        return b""
     request = Request.unpack(data)
     runtime = KeywordsOnly() if request.operation in EVENTS else Runtime()
     reply = Service(runtime, Chores()).answer(request)

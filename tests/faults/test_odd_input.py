@@ -21,10 +21,10 @@ from rig.sandbox import Session, wait_until
 
 import claude_mem_hooks
 from claude_mem_hooks import settings
-from claude_mem_hooks.daemon.protocol import MAX_REQUEST_BYTES
 from claude_mem_hooks.distill import runs
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange import importing, sources
+from claude_mem_hooks.hook import MAX_REQUEST_BYTES
 from claude_mem_hooks.state import jobs
 
 PAYLOADS = {
@@ -48,7 +48,6 @@ def test_any_value_in_a_hooks_input(sandbox, repo, event):
 def test_hook_input_past_the_limit_is_passed_over(sandbox, project):
     project.write_card("sound.md", SOUND_CARD)
     padding = " " * MAX_REQUEST_BYTES
-    assert hook(project, "prompt", prompt=QUESTION, padding=padding) == ""
     outcome = Session(project).fire("UserPromptSubmit", prompt=QUESTION, padding=padding)
     assert (outcome.code, outcome.stdout) == (0, "")
     assert wait_until(lambda: "five times" in Session(project).prompt(QUESTION).context, 30)
@@ -108,9 +107,11 @@ def test_a_choice_holds_however_it_is_typed(repo, typed):
     assert settings.load(path).settings.share == "manual"
 
 
-def test_labels_nested_without_end_and_an_absurd_limit_are_refused(sandbox, repo):
+def test_endless_labels_and_an_absurd_limit_are_refused(sandbox, repo):
     (path := sandbox.root / "labels.jsonl").write_text('{"x":' + "[" * 100_000)
     assert "line 1" in repo.refusal("eval", path)
+    os.truncate(path, 1 << 30)
+    assert "larger than 64 MB" in repo.refusal("eval", path)
     assert "--limit" in repo.refusal("search", "a", "--limit", "9" * 30)
 
 
