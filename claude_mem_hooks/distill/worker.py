@@ -18,6 +18,7 @@ from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
 from claude_mem_hooks.distill.support import Support
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.recall import runtime
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.state import accounts, jobs, notices, sessions
 from claude_mem_hooks.state.jobs import Job
@@ -115,10 +116,13 @@ class Worker:
 
     def _extract(self, turns: Sequence[Logged]) -> Notes:
         notes, length = Notes([], []), self._workspace.settings.summary_max_length
+        encoder = runtime.SHARED.load_encoder() if self._workspace.settings.semantic else None
         for session in dict.fromkeys(logged.session for logged in turns):
             places = [n for n, logged in enumerate(turns) if logged.session == session]
             own = [turns[n].turn for n in places]
-            found = Support(own).checked(local.extract(own, length))
+            found = Support(own).checked(
+                local.extract(own, length, encoder.encode if encoder else None)
+            )
             notes.facts += [replace(f, turn=places[f.turn]) for f in found.facts]
             notes.summaries += [replace(s, turn=places[s.turn]) for s in found.summaries]
         return notes

@@ -156,7 +156,7 @@ def test_a_full_disk_under_the_database_loses_no_turn(desk, api):
 def test_a_job_that_crashes_does_not_block_the_others(repo, monkeypatch):
     desk, extract = Desk(repo), local.extract
     monkeypatch.setattr(
-        local, "extract", lambda turns, length: 1 / (turns[0].text != PORT) and extract(turns)
+        local, "extract", lambda turns, *_: 1 / (turns[0].text != PORT) and extract(turns)
     )
     with pytest.raises(ZeroDivisionError):
         desk.distil(Talk(repo, PORT), Talk(repo, INVOICES))

@@ -1,9 +1,10 @@
-"""The `local` distiller: it picks sentences out of a session and calls no model."""
+"""The `local` distiller: it picks sentences out of a session and writes none of its own."""
 
 from collections.abc import Sequence
 
 from claude_mem_hooks.distill.local.commands import Remedy, remedies
 from claude_mem_hooks.distill.local.facts import edited_in, fact_from, fact_from_remedy
+from claude_mem_hooks.distill.local.learned import Encode, aside_judge
 from claude_mem_hooks.distill.local.selection import best_passages
 from claude_mem_hooks.distill.local.telling import exchanges_of
 from claude_mem_hooks.distill.local.titles import headline
@@ -16,9 +17,9 @@ MOST_FACTS = 8
 _MOST_REMEDIES = 2
 
 
-def extract(turns: Sequence[Turn], max_length: int = 300) -> Notes:
+def extract(turns: Sequence[Turn], max_length: int = 300, encode: Encode | None = None) -> Notes:
     """A session's facts, best first, and its summary; neither if nothing in it will last."""
-    exchanges = exchanges_of(turns)
+    exchanges = exchanges_of(turns, aside_judge(encode) if encode else None)
     cues = cues_by_exchange(exchanges)
     facts = []
     passages = best_passages(turns, exchanges, max_length)

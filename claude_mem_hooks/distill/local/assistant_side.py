@@ -12,8 +12,8 @@ from claude_mem_hooks.distill.local.passages import (
     runs,
     weight,
 )
-from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
-from claude_mem_hooks.recall.tokens import HAN_RUN
+from claude_mem_hooks.distill.local.sentences import Exchange, Sentence, is_at_work
+from claude_mem_hooks.recall.tokens import HAN_RUN, identifiers
 from claude_mem_hooks.transcripts.turn import Turn
 
 _LONG_ANSWER = 700  # in letters; beyond it, most sentences are an account of the work
@@ -23,7 +23,7 @@ def assistant_passages(
     turns: Sequence[Turn], exchanges: Sequence[Exchange], number: int, length: int
 ) -> Iterator[Passage]:
     exchange = exchanges[number]
-    if Mark.GENERAL in marks_in(exchange.said) and not exchange.actions:
+    if is_lecture(exchanges, number):
         return
     lengthy = is_lengthy(exchange)
     puzzled = Mark.TROUBLE in marks_in(exchange.said + exchanges[0].said[:5]) or any(
@@ -32,10 +32,32 @@ def assistant_passages(
     # A guess is worth holding back for review only if nothing came after it.
     last = len(turns) - 1
     standing = [s for s in exchange.replies if not s.has(Mark.HEDGE) or s.turn == last]
-    for run in runs([s for s in standing if _assistant_states(s)], length):
+    for run in runs(
+        [s for s in standing if _assistant_states(s) and (lengthy or not s.seems_passing)], length
+    ):
         score = _score_in_long_answer(run, exchange) if lengthy else weight(run)
         explains = Mark.REPORT not in run[0].marks and sum(prose.width(s.text) for s in run) >= 60
-        yield Passage(run, number, score + (puzzled and explains and not lengthy))
+        score += puzzled and explains and not lengthy
+        if not lengthy and any(s.seems_lasting for s in run) and is_at_work(exchanges, number):
+            score = max(score, WORTH_A_CARD)
+        yield Passage(run, number, score)
+
+
+def is_lecture(exchanges: Sequence[Exchange], number: int) -> bool:
+    """An answer from general knowledge, to a question that has nothing to do with the work."""
+    exchange = exchanges[number]
+    marks = marks_in(exchange.said)
+    if exchange.actions or Mark.GENERAL in marks:
+        return not exchange.actions
+    if Mark.QUESTION not in marks or marks & (Mark.TEAM | Mark.HERE | Mark.TROUBLE):
+        return False
+    if any(e.actions for e in exchanges[number + 1 :][:1]) or any(
+        identifiers(s.text) for s in exchange.said
+    ):
+        return False
+    before = exchanges[max(number - 3, 0) : number]
+    work = {word for each in before for s in each.said + each.replies for word in s.topic}
+    return not any(sentence.topic & work for sentence in exchange.said + exchange.replies)
 
 
 def is_lengthy(exchange: Exchange) -> bool:

@@ -70,6 +70,10 @@ class Passage:
         return Mark.TOLD in self.marks
 
     @property
+    def is_report(self) -> bool:
+        return not self.by_user and self.sentences[0].has(Mark.REPORT)
+
+    @property
     def topic(self) -> frozenset[str]:
         return frozenset().union(*(sentence.topic for sentence in self.sentences))
 

@@ -7,8 +7,9 @@ from claude_mem_hooks.distill.local.assistant_side import (
     assistant_passages,
     is_lengthy,
 )
+from claude_mem_hooks.distill.local.gathering import gathered
 from claude_mem_hooks.distill.local.markers import Mark
-from claude_mem_hooks.distill.local.passages import WORTH_A_CARD, Passage
+from claude_mem_hooks.distill.local.passages import REASONED, WORTH_A_CARD, Passage
 from claude_mem_hooks.distill.local.prose import values_in
 from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
 from claude_mem_hooks.distill.local.user_side import user_passages
@@ -34,8 +35,23 @@ def best_passages(
         said += adopted_proposals(exchanges, number)
         found += _joined(said, replies, found[-1:], length)
     worthy = [passage for passage in found if passage.score >= WORTH_A_CARD]
+    if not any(_stands_alone(passage, exchanges[passage.exchange]) for passage in worthy):
+        return []
     ranked = sorted(worthy, key=lambda passage: -passage.score)[:_CANDIDATES]
-    return _distinct(_still_holding(ranked, exchanges))
+    return gathered(_distinct(_still_holding(ranked, exchanges)), exchanges, length)
+
+
+def _stands_alone(passage: Passage, exchange: Exchange) -> bool:
+    """Whether a session with nothing else in it would deserve a card."""
+    own = [s for s in passage.sentences if s.by_user == passage.by_user]
+    if passage.question or passage.adopted or any(sentence.is_meant for sentence in own):
+        return True
+    if passage.by_user:
+        is_stated = exchange.correction or passage.is_told or bool(passage.marks & REASONED)
+        return is_stated or any(s.lasting > 0 or (s.values and not s.has(Mark.ASIDE)) for s in own)
+    if passage.is_report and not passage.marks & (REASONED | Mark.OPEN):
+        return False
+    return bool(exchange.actions) or passage.exchange == 0 or any(s.seems_lasting for s in own)
 
 
 def _joined(
@@ -125,11 +141,7 @@ def _ended_by(passage: Passage, exchanges: Sequence[Exchange]) -> Sentence | Non
 def _overturns(reversal: Sentence, exchange: Exchange, passage: Passage, distance: int) -> bool:
     marks, topic = passage.marks, passage.topic
     shared = len(reversal.topic & topic)
-    if (
-        marks & (Mark.CHOICE | Mark.REVERSAL)
-        or passage.adopted
-        or passage.sentences[0].has(Mark.REPORT)
-    ):
+    if marks & (Mark.CHOICE | Mark.REVERSAL) or passage.adopted or passage.is_report:
         if distance <= 2 and (shared or Mark.REVERSAL | Mark.EARLIER in reversal.marks):
             return True
         return shared > 0 and len({word for s in exchange.said for word in s.topic} & topic) >= 2

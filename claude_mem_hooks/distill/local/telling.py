@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from claude_mem_hooks.distill.local import prose
+from claude_mem_hooks.distill.local.filler import AsideOdds
+from claude_mem_hooks.distill.local.learned import weigh
 from claude_mem_hooks.distill.local.markers import NONE, Mark, marks_of, split_at
 from claude_mem_hooks.distill.local.sentences import Exchange, Sentence, read_exchanges
 from claude_mem_hooks.recall.tokens import identifiers, topic_words, words
@@ -17,9 +19,10 @@ _AT_WORK = Mark.TEAM | Mark.HERE
 _ASKING = Mark.REQUEST | Mark.ORDER
 
 
-def exchanges_of(turns: Sequence[Turn]) -> list[Exchange]:
+def exchanges_of(turns: Sequence[Turn], aside_odds: AsideOdds | None = None) -> list[Exchange]:
     """With the plain statements marked as `TOLD`."""
-    exchanges = read_exchanges(turns)
+    exchanges = read_exchanges(turns, aside_odds)
+    weigh(turns, exchanges)
     if len(exchanges) > _MOST_MESSAGES:
         return exchanges
     messages = (turn.text[:300] for turn in turns if turn.kind == "user")

@@ -8,26 +8,30 @@ from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
 from claude_mem_hooks.recall.tokens import words
 
 _CUE_LENGTH = 120
+_ONE_SUBJECT = 8  # in so few exchanges, what seems a new subject is mostly a turn in the first
 _ASKING = Mark.REQUEST | Mark.QUESTION | Mark.TROUBLE
 
 
 def cues_by_exchange(exchanges: Sequence[Exchange]) -> list[list[str]]:
     cues = []
     opening: list[Sentence] = []
+    first: list[Sentence] = []
     subject: set[str] = set()
     asked_before: list[Sentence] = []
     for exchange in exchanges:
         telling = [s for s in exchange.said if len(words(s.text)) >= 3 or s.values]
-        if not exchange.actions:  # a plain statement is a fact of its own, and no way to ask
+        if not exchange.actions and not any(s.seems_lasting for s in exchange.replies):
+            # A plain statement is a fact of its own, and no way to ask.
             telling = [sentence for sentence in telling if not sentence.has(Mark.TOLD)]
         asking = [s for s in telling if _asks(s) and len(s.topic) + s.values >= 2][:2]
         if not opening:
             opening = _opening(telling, exchange)
+            first = opening[:1] if len(exchanges) <= _ONE_SUBJECT else []
         elif _changes_subject(asking, exchange, subject):
             opening, subject = asking, set()
         for sentence in exchange.said + exchange.replies:
             subject |= sentence.topic
-        cues.append(list(dict.fromkeys(map(_cue, opening + (asking or asked_before)[:1]))))
+        cues.append(list(dict.fromkeys(map(_cue, opening + (asking or asked_before)[:1] + first))))
         asked_before = asking
     return cues
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from claude_mem_hooks.distill.local import prose
+from claude_mem_hooks.distill.local.assistant_side import is_lecture
 from claude_mem_hooks.distill.local.markers import LASTING, Mark, marks_of
 from claude_mem_hooks.distill.local.passages import (
     REASONED,
@@ -12,11 +13,12 @@ from claude_mem_hooks.distill.local.passages import (
     runs,
     weight,
 )
-from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
+from claude_mem_hooks.distill.local.sentences import Exchange, Sentence, is_at_work
 from claude_mem_hooks.distill.local.telling import is_told
 from claude_mem_hooks.recall.tokens import words
 
 _DIRECTIVE = Mark.RULE | Mark.REMEMBER | Mark.PREFERENCE | Mark.REPLY_STYLE
+_OWN_WAYS = LASTING & ~Mark.RULE | Mark.REPLY_STYLE | Mark.HERE | Mark.EVERYWHERE
 _LONG_BRIEF = 200  # in letters
 
 
@@ -32,6 +34,8 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
         fewest = 1 if is_told(run) else 2 if marks & _DIRECTIVE else 3
         if sum(len(words(sentence.text)) for sentence in run) < fewest:
             continue
+        if _is_remark(run) and number and is_lecture(exchanges, number - 1):
+            continue
         if not marks & LASTING and not exchange.correction:
             score += _standing_of_plain_statement(run, exchange, number)
         elif number == 0 and exchange.actions and _is_complaint(marks):
@@ -40,7 +44,21 @@ def user_passages(exchanges: Sequence[Exchange], number: int, length: int) -> It
             score -= 2
         elif _belongs_to_the_task(marks, exchange):
             score = 0
+        elif any(s.seems_lasting for s in run) and _is_reaction(exchanges, number):
+            score = max(score, WORTH_A_CARD)
         yield Passage(run, number, max(score, WORTH_A_CARD) if is_told(run) else score)
+
+
+def _is_remark(run: list[Sentence]) -> bool:
+    """It opens with the speaker, and names nothing."""
+    is_exact = marks_in(run) & _OWN_WAYS or any(sentence.values for sentence in run)
+    return not is_exact and Mark.ASIDE in marks_of(run[0].text[:3])
+
+
+def _is_reaction(exchanges: Sequence[Exchange], number: int) -> bool:
+    """A short message amid work: what the learned weights know about."""
+    is_short = sum(prose.width(s.text) for s in exchanges[number].said) <= 2 * _LONG_BRIEF
+    return number > 0 and is_short and is_at_work(exchanges, number)
 
 
 def _stated(exchange: Exchange) -> list[Sentence]:
@@ -88,8 +106,12 @@ def _standing_of_plain_statement(run: list[Sentence], exchange: Exchange, number
 
 
 def _user_states(sentence: Sentence, exchange: Exchange) -> bool:
+    if sentence.seems_passing and exchange.actions and not exchange.correction:
+        return False
     if sentence.has(Mark.TOLD):
         return True
+    if sentence.has(Mark.GENERAL) and sentence.seems_passing:
+        return False
     if sentence.has(Mark.QUESTION):
         return sentence.has(Mark.DOUBT | Mark.REMEMBER)
     if Mark.REQUEST | Mark.HEDGE in sentence.marks and not sentence.has(Mark.OPEN | Mark.DOUBT):
@@ -98,7 +120,7 @@ def _user_states(sentence: Sentence, exchange: Exchange) -> bool:
         return False
     if sentence.has(Mark.RELAYED) and sentence.has(Mark.RULE | Mark.PREFERENCE | Mark.REMEMBER):
         return False
-    if sentence.has(_DIRECTIVE) and sentence.topic:
+    if (sentence.has(_DIRECTIVE) or sentence.seems_lasting) and sentence.topic:
         return True
     if prose.width(sentence.text) < 20 and not sentence.values and not sentence.echoed:
         return False

@@ -1,0 +1,72 @@
+"""What `local` makes of facts told in passing, and of asides."""
+
+import pytest
+from rig.sandbox import SHARED_MODELS
+
+from claude_mem_hooks.distill.local import extract
+from claude_mem_hooks.recall.embedding.encoder import Encoder
+from claude_mem_hooks.recall.embedding.fetch import install_model
+from claude_mem_hooks.transcripts.turn import Turn
+
+KINDS = {"U": "user", "A": "assistant", "$": "command", "E": "edit"}
+LABELS = ("U add a price to the shelf labels", "E labels.py", "A Done.")
+
+
+@pytest.fixture(scope="module")
+def encode():
+    install_model(SHARED_MODELS)
+    return Encoder(SHARED_MODELS).encode
+
+
+def texts(*lines, encode=None):
+    turns = [Turn("id", KINDS[line[0]], line[2:]) for line in lines]
+    return [fact.text for fact in extract(turns, encode=encode).facts]
+
+
+def test_a_cause_and_its_later_fix_share_a_card():
+    [text] = texts(
+        "U the totals on the receipt are off",
+        "$ make receipt",
+        "A It is wrong because `sum_lines` rounds every line before adding.",
+        "U go on",
+        "E receipt.py",
+        "A Changed it to call `round_once` on the grand total.",
+    )
+    assert "sum_lines" in text
+    assert "round_once" in text
+
+
+def test_reports_of_routine_changes_leave_no_card():
+    assert not texts(
+        "U change the address in the footer",
+        "E Footer.tsx",
+        "A Updated the address in src/Footer.tsx and added a link.",
+        "U make it grey",
+        "E Footer.tsx",
+        "A It uses text-gray-500 now, the same as Pricing.tsx.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "aside"),
+    [
+        ("label prices must include VAT", "the neighbours are having a barbecue"),
+        ("标签上的价格必须含税", "楼下在放鞭炮吵死了"),
+    ],
+)
+def test_only_the_model_cuts_an_aside_that_no_word_gives_away(encode, rule, aside):
+    said = (*LABELS, f"U {rule}, {aside}")
+    assert aside in texts(*said)[0]
+    assert [text.rstrip(".。") for text in texts(*said, encode=encode)] == [rule]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Never deploy on Fridays, because I pick up the kids.",
+        "Never restart the broker, unless I am on holiday.",
+        "周五不要发版，因为我要去接孩子。",
+    ],
+)
+def test_the_model_leaves_a_personal_reason_with_its_rule(encode, said):
+    assert texts(*LABELS, f"U {said}", encode=encode) == [said]
