@@ -20,7 +20,7 @@ from claude_mem_hooks.daemon.service import Service
 IDLE_SECONDS = 600
 _TICK_SECONDS = 2.0
 _UNUSED_INDEX_SECONDS = 2 * 3600
-_THREADS = 32
+_THREADS = 16
 _READ_SECONDS = 5
 _FINISH_SECONDS = 2
 

@@ -61,6 +61,14 @@ MIGRATIONS = [
 ]
 
 
+class _Closer:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def __del__(self) -> None:
+        self._connection.close()
+
+
 class Database:
     """One connection per thread, so a reader never waits behind a writer."""
 
@@ -107,13 +115,17 @@ class Database:
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
             self._local.connection = self._open()
+            # A connection is part of a cycle, so it would outlive its thread until a collection.
+            self._local.closer = _Closer(self._local.connection)
         connection: sqlite3.Connection = self._local.connection
         return connection
 
     def _open(self) -> sqlite3.Connection:
         # Switching to WAL does not wait for other connections, so first opens take turns.
         with files.locked(self.path.with_suffix(".lock")):
-            connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+            connection = sqlite3.connect(
+                self.path, timeout=30, isolation_level=None, check_same_thread=False
+            )
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise CmhError(f"{self.path} was written by a newer release; upgrade to open it")

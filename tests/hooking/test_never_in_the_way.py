@@ -235,3 +235,11 @@ def test_the_prompt_path_loads_no_library(session):
     modules = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
     assert "claude_mem_hooks.hook" in modules
     assert not modules & {"os", "json", "re", "typing", "socket", "site"}
+
+
+def test_finished_chores_leave_no_files_open(sandbox, session):
+    session.start()
+    daemon = psutil.Process(sandbox.daemon_pid())
+    for _ in range(150):
+        session.start()
+    assert daemon.num_fds() < 80
