@@ -1,0 +1,20 @@
+import re
+import runpy
+
+import pytest
+from conftest import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def test_the_commands_page_is_current():
+    generator = runpy.run_path(str(ROOT / "docs/generate_commands.py"))
+    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"]()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_benchmarks_that_a_page_names_exist(page):
+    text = page.read_text(encoding="utf-8")
+    linked = [page.parent / target for target in re.findall(r"\]\(([\w./-]+)[#)]", text)]
+    scripts = [ROOT / name for name in re.findall(r"benchmarks/\w+\.py", text)]
+    assert [path for path in linked + scripts if not path.exists()] == []
