@@ -4,9 +4,10 @@ import json
 import os
 
 import pytest
-from distilling_kit import INVOICES, PORT, Desk, by_model, echo, echoed_notes
 from rig.sandbox import Session
 from rig.stub_api import StubApi, error, tool
+
+from distilling.kit import INVOICES, PORT, Desk, by_model, echo, echoed_notes
 
 
 def keys_seen_by(api):

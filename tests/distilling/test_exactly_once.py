@@ -6,18 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from distilling_kit import EXPORT, INVOICES, PORT, Desk, Talk, by_model, user_turns
 
 from claude_mem_hooks.state.database import Database
+from distilling.kit import EXPORT, INVOICES, PORT, Desk, Talk, by_model, user_turns
+
+pytestmark = pytest.mark.usefixtures("echoing_model")
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def desk(repo, api):
-    desk = Desk(repo)
-    desk.use_api(api)
-    return desk
 
 
 def sent(api):
@@ -103,8 +98,8 @@ def dies_at_write(number, desk, talk):
         os._exit(0)
 
 
-def test_a_death_at_any_write_loses_and_doubles_nothing(repo):
-    desk = Desk(repo)
+def test_a_death_at_any_write_loses_and_doubles_nothing(desk, repo, sandbox):
+    sandbox.configure(distiller="local")
     desk.tell(EXPORT)
     for number in itertools.count():
         name = "".join("bcdfghjklm"[int(digit)] * 3 for digit in str(number))

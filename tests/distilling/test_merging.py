@@ -1,12 +1,7 @@
 import pytest
-from distilling_kit import EXPORT, INVOICES, PORT, Desk, Talk, fact, reply
 
 from claude_mem_hooks.cards import lifecycle
-
-
-@pytest.fixture
-def desk(repo):
-    return Desk(repo)
+from distilling.kit import EXPORT, INVOICES, PORT, Talk, fact, reply
 
 
 def confidence(desk):

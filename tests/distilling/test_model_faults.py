@@ -7,11 +7,15 @@ import time
 from dataclasses import replace
 
 import pytest
-from distilling_kit import (
+from rig.sandbox import wait_until
+from rig.stub_api import Reply, error, text
+
+from claude_mem_hooks.distill import local, runs, worker
+from claude_mem_hooks.state import spending
+from distilling.kit import (
     EXPORT,
     INVOICES,
     PORT,
-    Desk,
     Talk,
     by_model,
     echo,
@@ -19,11 +23,8 @@ from distilling_kit import (
     reply,
     user_turns,
 )
-from rig.sandbox import wait_until
-from rig.stub_api import Reply, error, text
 
-from claude_mem_hooks.distill import local, runs, worker
-from claude_mem_hooks.state import spending
+pytestmark = pytest.mark.usefixtures("echoing_model")
 
 BUSY = error(529, "overloaded_error", "busy")
 # Each with the number of calls after which the job is given up.
@@ -37,13 +38,6 @@ FAULTS = {
     "wrong shape": (text('{"facts": 1}'), 3),
     "invented": (reply(fact("Releases are pushed straight to trunk")), 3),
 }
-
-
-@pytest.fixture
-def desk(repo, api):
-    desk = Desk(repo)
-    desk.use_api(api)
-    return desk
 
 
 @pytest.mark.parametrize(("fault", "calls"), FAULTS.values(), ids=FAULTS)
@@ -153,8 +147,9 @@ def test_a_full_disk_under_the_database_loses_no_turn(desk, api):
     assert desk.facts() == [PORT]
 
 
-def test_a_job_that_crashes_does_not_block_the_others(repo, monkeypatch):
-    desk, extract = Desk(repo), local.extract
+def test_a_job_that_crashes_does_not_block_the_others(desk, repo, sandbox, monkeypatch):
+    sandbox.configure(distiller="local")
+    extract = local.extract
     monkeypatch.setattr(
         local, "extract", lambda turns, *_: 1 / (turns[0].text != PORT) and extract(turns)
     )

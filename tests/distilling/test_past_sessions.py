@@ -5,17 +5,11 @@ import signal
 import subprocess
 import threading
 
-import pytest
-from distilling_kit import EXPORT, INVOICES, PORT, Desk, Talk, by_model, echo
 from rig.sandbox import wait_until
 
 from claude_mem_hooks.daemon.upkeep import expire_logs
 from claude_mem_hooks.dates import DAY
-
-
-@pytest.fixture
-def desk(repo):
-    return Desk(repo)
+from distilling.kit import EXPORT, INVOICES, PORT, Talk, by_model, echo
 
 
 def dated(talk, day):

@@ -5,11 +5,11 @@ import os
 import shutil
 import time
 
-from distilling_kit import EXPORT, INVOICES, PORT, Desk
 from rig.sandbox import Project, Session, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks.daemon.supervisor import IDLE_SESSION_SECONDS
+from distilling.kit import EXPORT, INVOICES, PORT, Desk
 
 
 def started(project, *prompts):

@@ -6,10 +6,9 @@ from rig.sandbox import SHARED_MODELS
 from claude_mem_hooks.distill.local import extract
 from claude_mem_hooks.recall.embedding.encoder import Encoder
 from claude_mem_hooks.recall.embedding.fetch import install_model
-from claude_mem_hooks.transcripts.turn import Turn
+from distilling.local.turns import assistant, command, edit, user
 
-KINDS = {"U": "user", "A": "assistant", "$": "command", "E": "edit"}
-LABELS = ("U add a price to the shelf labels", "E labels.py", "A Done.")
+LABELS = (user("add a price to the shelf labels"), edit("labels.py"), assistant("Done."))
 
 
 @pytest.fixture(scope="module")
@@ -18,19 +17,18 @@ def encode():
     return Encoder(SHARED_MODELS).encode
 
 
-def texts(*lines, encode=None):
-    turns = [Turn("id", KINDS[line[0]], line[2:]) for line in lines]
+def texts(*turns, encode=None):
     return [fact.text for fact in extract(turns, encode=encode).facts]
 
 
 def test_a_cause_and_its_later_fix_share_a_card():
     [text] = texts(
-        "U the totals on the receipt are off",
-        "$ make receipt",
-        "A It is wrong because `sum_lines` rounds every line before adding.",
-        "U go on",
-        "E receipt.py",
-        "A Changed it to call `round_once` on the grand total.",
+        user("the totals on the receipt are off"),
+        command("make receipt"),
+        assistant("It is wrong because `sum_lines` rounds every line before adding."),
+        user("go on"),
+        edit("receipt.py"),
+        assistant("Changed it to call `round_once` on the grand total."),
     )
     assert "sum_lines" in text
     assert "round_once" in text
@@ -38,12 +36,12 @@ def test_a_cause_and_its_later_fix_share_a_card():
 
 def test_reports_of_routine_changes_leave_no_card():
     assert not texts(
-        "U change the address in the footer",
-        "E Footer.tsx",
-        "A Updated the address in src/Footer.tsx and added a link.",
-        "U make it grey",
-        "E Footer.tsx",
-        "A It uses text-gray-500 now, the same as Pricing.tsx.",
+        user("change the address in the footer"),
+        edit("Footer.tsx"),
+        assistant("Updated the address in src/Footer.tsx and added a link."),
+        user("make it grey"),
+        edit("Footer.tsx"),
+        assistant("It uses text-gray-500 now, the same as Pricing.tsx."),
     )
 
 
@@ -55,7 +53,7 @@ def test_reports_of_routine_changes_leave_no_card():
     ],
 )
 def test_only_the_model_cuts_an_aside_that_no_word_gives_away(encode, rule, aside):
-    said = (*LABELS, f"U {rule}, {aside}")
+    said = (*LABELS, user(f"{rule}, {aside}"))
     assert aside in texts(*said)[0]
     assert [text.rstrip(".。") for text in texts(*said, encode=encode)] == [rule]
 
@@ -69,4 +67,4 @@ def test_only_the_model_cuts_an_aside_that_no_word_gives_away(encode, rule, asid
     ],
 )
 def test_the_model_leaves_a_personal_reason_with_its_rule(encode, said):
-    assert texts(*LABELS, f"U {said}", encode=encode) == [said]
+    assert texts(*LABELS, user(f"{said}"), encode=encode) == [said]

@@ -4,7 +4,7 @@ import pytest
 
 from claude_mem_hooks.distill.local import extract
 from claude_mem_hooks.distill.worth import why_not_worth
-from claude_mem_hooks.transcripts.turn import Turn
+from distilling.local.turns import assistant, edit, user
 
 TOLD = """\
 订单号是雪花算法生成的
@@ -151,14 +151,13 @@ REPLIES = [
 ]
 
 
-def facts(*steps):
-    turns = [Turn(str(n), kind, text) for n, (kind, text) in enumerate(steps)]
+def facts(*turns):
     return [] if why_not_worth(turns) else extract(turns).facts
 
 
 @pytest.mark.parametrize("reply", REPLIES, ids=["curt", "wordy"])
 def test_a_statement_leaves_one_fact_and_a_request_or_a_remark_none(reply):
-    counts = {said: len(facts(("user", said), ("assistant", reply))) for said in TOLD + NOT_TOLD}
+    counts = {said: len(facts(user(said), assistant(reply))) for said in TOLD + NOT_TOLD}
     assert counts == dict.fromkeys(TOLD, 1) | dict.fromkeys(NOT_TOLD, 0)
 
 
@@ -172,25 +171,25 @@ def test_a_statement_leaves_one_fact_and_a_request_or_a_remark_none(reply):
     ],
 )
 def test_what_becomes_of_it(said, kind, text):
-    [fact] = facts(("user", said))
+    [fact] = facts(user(said))
     assert (fact.type, fact.text, fact.relation) == (kind, text, "new")
 
 
 def test_each_of_a_list_of_facts_is_kept():
     names = ["billing", "search", "mail", "auth", "cart", "media", "audit", "geo", "sms", "feed"]
     lines = [f"- The {name} service is on port {7000 + n}" for n, name in enumerate(names)]
-    found = facts(("user", "\n".join(lines)), ("assistant", "Noted."))
+    found = facts(user("\n".join(lines)), assistant("Noted."))
     assert sorted(fact.text for fact in found) == sorted(f"{line[2:]}." for line in lines)
 
 
 def test_a_fact_counts_also_when_the_assistant_acts_on_it():
-    [fact] = facts(("user", "The staging database is on port 6543"), ("edit", "config.yaml"))
+    [fact] = facts(user("The staging database is on port 6543"), edit("config.yaml"))
     assert fact.files == ["config.yaml"]
 
 
 def test_a_remark_on_a_general_answer_is_no_project_fact():
-    asked = [("user", "what is a rebase?"), ("assistant", "It replays commits.")]
-    assert not facts(*asked, ("user", "so rebasing rewrites history"), ("assistant", "Yes."))
+    asked = [user("what is a rebase?"), assistant("It replays commits.")]
+    assert not facts(*asked, user("so rebasing rewrites history"), assistant("Yes."))
 
 
 def test_the_orders_of_a_long_brief_end_with_its_task():
@@ -199,11 +198,11 @@ def test_the_orders_of_a_long_brief_end_with_its_task():
         "beside the form and a save button under it. The preview must update while typing. "
         "Don't touch the header component. Write a short summary of the work at the end. "
     )
-    work = [("edit", f"src/{name}.tsx") for name in "abc"]
-    assert not facts(("user", brief), *work)
-    [rule] = facts(("user", f"{brief}\nNever commit generated files."), *work)
+    work = [edit(f"src/{name}.tsx") for name in "abc"]
+    assert not facts(user(brief), *work)
+    [rule] = facts(user(f"{brief}\nNever commit generated files."), *work)
     assert (rule.type, rule.text) == ("constraint", "Never commit generated files.")
 
 
 def test_a_finding_after_a_compaction_needs_no_prompt_of_its_own():
-    assert facts(("assistant", "The root cause is that `flush_rows` waits on the reader's lock."))
+    assert facts(assistant("The root cause is that `flush_rows` waits on the reader's lock."))

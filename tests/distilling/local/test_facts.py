@@ -1,3 +1,5 @@
+"""What `local` keeps of a session, and as what."""
+
 import json
 from pathlib import Path
 
@@ -8,24 +10,9 @@ from hypothesis import strategies as st
 from claude_mem_hooks.distill.local import MOST_FACTS, extract
 from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
+from distilling.local.turns import assistant, command, edit, user
 
-DATA = Path(__file__).parents[1] / "benchmarks" / "data"
-
-
-def user(text):
-    return Turn("id", "user", text)
-
-
-def assistant(text):
-    return Turn("id", "assistant", text)
-
-
-def edit(path):
-    return Turn("id", "edit", path)
-
-
-def command(text, error=""):
-    return Turn("id", "command", text, failed=bool(error), error=error)
+DATA = Path(__file__).parents[3] / "benchmarks" / "data"
 
 
 def facts(*turns):
@@ -224,7 +211,7 @@ KINDS = st.sampled_from(["user", "assistant", "command", "edit"])
 TURNS = st.builds(Turn, st.just("id"), KINDS, TEXTS, failed=st.booleans(), error=TEXTS)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(max_examples=150)
 @given(st.lists(TURNS, max_size=8), st.integers(20, 300))
 def test_every_fact_is_short_and_quotes_its_turn(turns, max_length):
     for fact in extract(turns, max_length).facts:

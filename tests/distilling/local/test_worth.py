@@ -1,11 +1,10 @@
+"""Which sessions are worth distilling."""
+
 import pytest
 
 from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
-
-
-def session(*steps):
-    return [Turn(str(index), kind, text) for index, (kind, text) in enumerate(steps)]
+from distilling.local.turns import assistant, edit, user
 
 
 @pytest.mark.parametrize(
@@ -29,7 +28,7 @@ def session(*steps):
     ],
 )
 def test_one_lasting_sentence_is_enough(said):
-    assert why_not_worth(session(("user", said), ("assistant", "I see."))) == ""
+    assert why_not_worth([user(said), assistant("I see.")]) == ""
 
 
 @pytest.mark.parametrize(
@@ -46,21 +45,21 @@ def test_one_lasting_sentence_is_enough(said):
 )
 def test_an_answer_full_of_rules_does_not_make_chat_worth_keeping(said, reason):
     answer = "You must always copy it first, because the original is changed in place."
-    assert why_not_worth(session(("user", said), ("assistant", answer))) == reason
+    assert why_not_worth([user(said), assistant(answer)]) == reason
 
 
 def test_a_small_edit_is_trivial_and_many_are_not():
-    request = ("user", "make the button blue")
-    edits = [("edit", f"src/{name}.css") for name in "abc"]
-    assert why_not_worth(session(request, edits[0])) == "a trivial request"
-    assert why_not_worth(session(request, *edits)) == ""
+    request = user("make the button blue")
+    edits = [edit(f"src/{name}.css") for name in "abc"]
+    assert why_not_worth([request, edits[0]]) == "a trivial request"
+    assert why_not_worth([request, *edits]) == ""
 
 
 def test_a_cause_found_by_reading_alone_counts():
-    turns = session(
-        ("user", "why does our export crash?"),
-        ("assistant", "It crashes because the cursor is closed before the last page is read."),
-    )
+    turns = [
+        user("why does our export crash?"),
+        assistant("It crashes because the cursor is closed before the last page is read."),
+    ]
     assert why_not_worth(turns) == ""
 
 

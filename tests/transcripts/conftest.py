@@ -1,0 +1,20 @@
+import pytest
+
+from claude_mem_hooks.transcripts.reader import read_transcript
+from transcripts.kit import encode, label
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    path = tmp_path_factory.mktemp("transcripts") / "own.jsonl"
+
+    def write(*lines):
+        path.write_bytes(encode(lines))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read(write):
+    return lambda *lines: [label(turn) for turn in read_transcript(write(*lines)).turns]
