@@ -1,14 +1,17 @@
 """The `api` distiller's call: the Messages API, at any ANTHROPIC_BASE_URL."""
 
+import contextlib
 import json
 import os
 import re
+import ssl
 
 import anthropic
+import httpx2
 import msgspec
 
 from claude_mem_hooks.distill.model.calls import ModelError, Question, Usage, http_error
-from claude_mem_hooks.state.accounts import KEYS
+from claude_mem_hooks.state.accounts import EXTRA_AUTHORITIES, KEYS
 
 _FENCED = re.compile(r"\s*```(?:json)?\n(.*)```", re.DOTALL)
 _ENDPOINT = "https://api.anthropic.com"
@@ -34,18 +37,37 @@ class _Message(msgspec.Struct):
     usage: _Counts | None = None
 
 
-def new_client() -> anthropic.Anthropic:
+def _new_client() -> anthropic.Anthropic:
     api_key, auth_token = (os.environ.get(name) or None for name in KEYS)
     # Without either, the SDK would look for profiles, and bill an account that nobody chose.
     if not api_key and not auth_token:
         raise ModelError("the session had no ANTHROPIC_API_KEY", "rejected")
     url = os.environ.get("ANTHROPIC_BASE_URL") or _ENDPOINT  # the SDK takes an empty one as meant
-    return anthropic.Anthropic(api_key=api_key, auth_token=auth_token, base_url=url, max_retries=0)
+    return anthropic.Anthropic(
+        api_key=api_key,
+        auth_token=auth_token,
+        base_url=url,
+        max_retries=0,
+        http_client=anthropic.DefaultHttpxClient(verify=_trusted()),
+    )
+
+
+def _trusted() -> ssl.SSLContext:
+    """The usual certificate authorities, and those that the user gave Claude Code."""
+    try:
+        context = httpx2.create_ssl_context()
+    except OSError:
+        raise ModelError("SSL_CERT_FILE names no readable certificates", "outage") from None
+    if extra := os.environ.get(EXTRA_AUTHORITIES):
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many a company's own would fail it
+        with contextlib.suppress(OSError):  # the client, too, goes on without them
+            context.load_verify_locations(extra)
+    return context
 
 
 def _send(question: Question) -> _Message:
     try:
-        with new_client() as client:
+        with _new_client() as client:
             response = client.messages.with_raw_response.create(
                 model=question.model,
                 max_tokens=question.max_tokens,
@@ -59,10 +81,16 @@ def _send(question: Question) -> _Message:
         raise http_error(error.status_code, error.message) from None
     except anthropic.APITimeoutError:
         raise ModelError("the model did not answer in time", "timeout") from None
-    except anthropic.APIConnectionError:
-        raise ModelError("the endpoint could not be reached", "outage") from None
+    except anthropic.APIConnectionError as error:
+        raise ModelError(_why_unreachable(error), "outage") from None
     except (anthropic.AnthropicError, msgspec.DecodeError, ValueError, RecursionError):
         raise ModelError("the endpoint did not answer as the Messages API does", "outage") from None
+
+
+def _why_unreachable(error: anthropic.APIConnectionError) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
+        return f"the endpoint's certificate is not trusted; name its issuer in {EXTRA_AUTHORITIES}"
+    return "the endpoint could not be reached"
 
 
 def call(question: Question, usage: Usage) -> str:
