@@ -44,7 +44,7 @@ class Memory:
             found = checkout.find(Path(project)) or checkout.Checkout(Path(project).resolve())
         self._host = Host(Home(user))
         self.workspace = Workspace(self._host.home, found)
-        self._folder = (found and found.relative(os.path.abspath(project or "."))) or ""
+        self._folder = self.workspace.relative(os.path.abspath(project or "."))
 
     @classmethod
     def hosted(cls, host: Host, found: checkout.Checkout | None) -> "Memory":

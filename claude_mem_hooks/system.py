@@ -1,5 +1,6 @@
 """What differs between Linux, macOS and WSL."""
 
+import ctypes
 import sys
 from pathlib import Path
 
@@ -39,3 +40,9 @@ def has_ordered_events(folder: Path) -> bool:
     mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
     nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
     return nearest is None or not nearest.fstype.startswith(_REMOTE_FILE_SYSTEMS)
+
+
+def return_freed_memory() -> None:
+    """glibc otherwise keeps what a burst of work used and freed."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

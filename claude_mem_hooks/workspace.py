@@ -72,6 +72,10 @@ class Workspace:
             raise CmhError("this folder is in no project; run `cmh init` in one")
         return self.checkout
 
+    def relative(self, path: Path | str) -> str:
+        """A path as cards cite it; empty when it lies outside the project."""
+        return (self.checkout and self.checkout.relative(str(path))) or ""
+
     @cached_property
     def shelves(self) -> dict[ShelfKind, Shelf]:
         """Of two cards with one id, the one on the earlier shelf counts."""

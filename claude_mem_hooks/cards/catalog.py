@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +18,7 @@ Standing = Literal["active", "pending", "archived", "superseded", "expired"]
 TEMP_BUCKET, TEMP_TTL = "temp", 7
 # A card that was meant to last longer than this is reviewed when it expires, not dropped.
 LONGEST_LAPSING_TTL = 30
+_by_id = attrgetter("id")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,9 +82,7 @@ def folders_of(card_id: str) -> list[str]:
 class Catalog:
     def __init__(self) -> None:
         self._cards: dict[str, Filed] = {}
-        self._by_subject: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self._named_by: dict[str, set[str]] = defaultdict(set)
-        self._briefed: set[str] = set()
+        self._groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
 
     def __iter__(self) -> Iterator[Filed]:
         return iter(self._cards.values())
@@ -93,54 +94,67 @@ class Catalog:
         return self._cards.get(card_id)
 
     def on_subject(self, key: str, scope: str) -> list[Filed]:
-        return [self._cards[card_id] for card_id in sorted(self._by_subject.get((key, scope), ()))]
+        return sorted(self._group("subject", key, scope), key=_by_id)
 
-    def for_the_brief(self) -> list[Filed]:
-        """Pinned cards, preferences and todos, without a pass over the whole store."""
-        return [self._cards[card_id] for card_id in self._briefed]
+    def citing(self, path: str) -> Iterator[Filed]:
+        return self._group("cites", path)
 
-    def put(self, card_id: str, filed: Filed | None) -> set[str]:
-        """Add, change or remove a card. Returns the ids whose standing may have changed."""
-        touched = {card_id}
-        if old := self._cards.pop(card_id, None):
-            self._briefed.discard(card_id)
-            for group in self._groups(old.card):
-                group.discard(card_id)
-            touched.update(self._rivals(old.card))
-        if filed:
-            self._cards[card_id] = filed
-            if filed.card.pinned or filed.card.type in ("preference", "todo"):
-                self._briefed.add(card_id)
-            touched.update(self._rivals(filed.card))
-            for group in self._groups(filed.card):
-                group.add(card_id)
-        return touched
+    def for_the_brief(self) -> Iterator[Filed]:
+        """Pinned cards, preferences and todos."""
+        return self._group("brief")
 
-    def _groups(self, card: Card) -> list[set[str]]:
-        named = [self._named_by[target] for target in card.supersedes]
-        return [*named, self._by_subject[card.key, card.scope]] if card.key else named
+    def _group(self, *name: str) -> Iterator[Filed]:
+        return map(self._cards.__getitem__, self._groups.get(name, ()))
 
-    def _rivals(self, card: Card) -> Iterable[str]:
-        return [*card.supersedes, *self._by_subject.get((card.key, card.scope), ())]
+    def update(self, cards: Mapping[str, Filed | None]) -> set[Filed]:
+        """Add, change or remove cards. Returns those whose standing may have changed."""
+        versions: list[Card] = []
+        for card_id, filed in cards.items():
+            if old := self._cards.pop(card_id, None):
+                self._leave_groups(old)
+                versions.append(old.card)
+            if filed:
+                self._cards[card_id] = filed
+                for name in _groups_of(filed.card):
+                    self._groups[name].add(card_id)
+                versions.append(filed.card)
+        return {*filter(None, cards.values()), *self._rivals(versions)}
 
-    def challengers(self, filed: Filed) -> Iterator[Filed]:
-        """The cards that claim this one's place, by name or as newer on the same subject."""
+    def _leave_groups(self, filed: Filed) -> None:
+        for name in _groups_of(filed.card):
+            self._groups[name].remove(filed.id)
+            if not self._groups[name]:
+                del self._groups[name]
+
+    def _rivals(self, cards: list[Card]) -> set[Filed]:
+        """All whose place these cards may take."""
+        named = (self.get(card_id) for card in cards for card_id in card.supersedes)
+        subjects = {(card.key, card.scope) for card in cards}
+        return set(filter(None, named)).union(*(self._group("subject", *s) for s in subjects))
+
+    def _contenders(self, filed: Filed) -> Iterable[Filed]:
+        """All that may take this card's place."""
         card = filed.card
-        naming = self._named_by.get(filed.id, ())
-        rivals = {*naming, *self._by_subject.get((card.key, card.scope), ())}
-        for other_id in sorted(rivals - {filed.id}):
-            other = self._cards[other_id]
-            names, is_named = other_id in naming, other_id in card.supersedes
-            if names != is_named:
-                if names and not (other.shelf.in_repo and filed.shelf.is_personal):
-                    yield other
-            elif (
-                other.shelf.is_personal == filed.shelf.is_personal
-                and (other.card.created, other.id) > (card.created, filed.id)
-                # Clocks differ and seconds tie, so a chain of names counts for more than dates.
-                and (names or other_id not in self._ancestors(filed))
-            ):
-                yield other
+        return chain(self._group("names", filed.id), self._group("subject", card.key, card.scope))
+
+    def _challenges(self, other: Filed, filed: Filed) -> bool:
+        """Whether a contender claims the card's place, by name or as newer on the same subject."""
+        names, is_named = filed.id in other.card.supersedes, other.id in filed.card.supersedes
+        if names != is_named:
+            return names and not (other.shelf.in_repo and filed.shelf.is_personal)
+        return (
+            (other.card.created, other.id) > (filed.card.created, filed.id)
+            and other.shelf.is_personal == filed.shelf.is_personal
+            # Clocks differ and seconds tie, so a chain of names counts for more than dates.
+            and (names or not self._descends(filed, other))
+        )
+
+    def _replaces(self, other: Filed, filed: Filed) -> bool:
+        overreaches = filed.card.is_protected and not other.card.is_protected
+        return not other.shelf.is_pending and not overreaches and self._challenges(other, filed)
+
+    def _descends(self, filed: Filed, ancestor: Filed) -> bool:
+        return ("names", ancestor.id) in self._groups and ancestor.id in self._ancestors(filed)
 
     def _ancestors(self, filed: Filed) -> Iterator[str]:
         seen, waiting = set(), list(filed.card.supersedes)
@@ -151,24 +165,34 @@ class Catalog:
                 waiting += old.card.supersedes if (old := self.get(card_id)) else ()
 
     def successors(self, filed: Filed) -> Iterator[Filed]:
-        for other in self.challengers(filed):
-            overreaches = filed.card.is_protected and not other.card.is_protected
-            if not other.shelf.is_pending and not overreaches:
-                yield other
+        contenders = sorted(set(self._contenders(filed)), key=_by_id)
+        return (other for other in contenders if self._replaces(other, filed))
 
     def successor(self, filed: Filed) -> Filed | None:
         return next(self.successors(filed), None)
 
     def predecessors(self, filed: Filed) -> list[Filed]:
         """The cards that this one keeps out of recall."""
-        rivals = filter(None, map(self.get, sorted(set(self._rivals(filed.card)))))
-        return [other for other in rivals if filed in self.successors(other)]
+        rivals = self._rivals([filed.card])
+        return sorted((old for old in rivals if self._replaces(filed, old)), key=_by_id)
 
     def standing(self, filed: Filed, now: float) -> Standing:
         if filed.shelf.is_pending:
             return "pending"
         if filed.card.status == "archived":
             return "archived"
-        if (filed.card.key or filed.id in self._named_by) and self.successor(filed):
+        contested = filed.card.key or ("names", filed.id) in self._groups
+        if contested and any(self._replaces(other, filed) for other in self._contenders(filed)):
             return "superseded"
         return "expired" if now >= filed.lapses else "active"
+
+
+def _groups_of(card: Card) -> set[tuple[str, ...]]:
+    """The lists that a card is kept on, so that no lookup passes over the whole store."""
+    groups: set[tuple[str, ...]] = {("names", card_id) for card_id in card.supersedes}
+    groups.update(("cites", path) for path in card.files)
+    if card.key:
+        groups.add(("subject", card.key, card.scope))
+    if card.pinned or card.type in ("preference", "todo"):
+        groups.add(("brief",))
+    return groups

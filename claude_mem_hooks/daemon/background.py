@@ -1,15 +1,13 @@
-"""The daemon's way to keep indexes fresh and embedded: a prompt waits for none of it."""
+"""The daemon's way to keep indexes embedded: a prompt waits for none of it."""
 
 import threading
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import files, paths
-from claude_mem_hooks.daemon.watch import Watches
 from claude_mem_hooks.recall import vectors
 from claude_mem_hooks.recall.embedding.model import CHECKSUMS_FILE, model_folder
 from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.mirror import Mirror
 from claude_mem_hooks.recall.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -44,16 +42,9 @@ class Chores:
 class BackgroundRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__()
-        self.chores, self.watches = Chores(), Watches()
+        self.chores = Chores()
         self._loading = threading.Lock()
         self._tried: files.Signature | None = None
-
-    def hints(self, mirror: Mirror) -> Collection[str] | None:
-        return self.watches.hints(mirror)
-
-    def release(self, index: Index) -> None:
-        for mirror in index.mirrors:
-            self.watches.release(mirror)
 
     def encoder_for(self, index: Index, patience: float = 0) -> "Encoder | None":
         lacking = vectors.count_missing(index) if self.encoder else self.is_loading

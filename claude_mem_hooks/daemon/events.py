@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks import checkout
 from claude_mem_hooks.daemon import health
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.recall import brief, drift, injection, query
 from claude_mem_hooks.recall.ranking import Hit
+from claude_mem_hooks.recall.recaller import is_news
 from claude_mem_hooks.state import prompts
 from claude_mem_hooks.text import printable, shorten
 from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
@@ -75,22 +75,21 @@ class Event:
         prompt = self.payload.prompt
         if not prompt.strip() or is_machine_prompt(prompt):
             return Answer()
-        recollection = self._recall(self._with_its_subject(prompt))
+        asked = self._with_its_subject(prompt)
+        recollection = self.memory.preview(asked, folder=self._folder(), given=self._given())
         return self._announce(recollection, lambda: self._explain(recollection))
 
     def file(self) -> Answer:
         named = self.payload.tool_input or ToolInput()
-        given_path = Path(self.payload.cwd, named.file_path or named.notebook_path)
-        path = (
-            self.workspace.checkout.relative(str(given_path)) if self.workspace.checkout else None
+        path = self.workspace.relative(
+            Path(self.payload.cwd, named.file_path or named.notebook_path)
         )
         if not path:
             return Answer()
         with self.memory.recaller(by_meaning=False) as recaller:
             names = [path, *drift.Drift(self.workspace).former_names(path)]
-            return self._announce(
-                self.memory.present(recaller, recaller.citing(names, self._given()))
-            )
+            hits = recaller.citing(names, self._given())
+            return self._announce(self.memory.present(recaller, hits))
 
     def failure(self) -> Answer:
         if self.payload.is_interrupt:
@@ -107,19 +106,15 @@ class Event:
             hits = self._new(brief.for_subagent(recaller, self._folder()))
             return Answer(self.memory.present(recaller, hits))
 
-    def _recall(self, prompt: str) -> Recollection:
-        return self.memory.preview(prompt, folder=self._folder(), given=self._given())
-
     def _new(self, hits: list[Hit]) -> list[Hit]:
         given = self._given()
-        return [hit for hit in hits if not given.has(hit.filed.id, hit.filed.card.text)]
+        return [hit for hit in hits if is_news(hit.filed, given)]
 
     def _given(self) -> prompts.Given:
         return prompts.given(self.workspace.db, self.payload.session_id, self.payload.agent_id)
 
     def _folder(self) -> str:
-        found: checkout.Checkout | None = self.workspace.checkout
-        return (found.relative(self.payload.cwd) if found else "") or ""
+        return self.workspace.relative(self.payload.cwd)
 
     def _with_its_subject(self, prompt: str) -> str:
         if len(prompt) > 80 or not _FIX_IT.search(prompt) or query.parse(prompt).has_topic:

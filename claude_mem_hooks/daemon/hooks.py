@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import re
 import time
 from collections.abc import Callable
 
 import msgspec
 
-from claude_mem_hooks import checkout, system
+from claude_mem_hooks import checkout
 from claude_mem_hooks.daemon import errors, upkeep
 from claude_mem_hooks.daemon.background import Chores
 from claude_mem_hooks.daemon.events import Answer, Event, Payload
@@ -31,7 +30,6 @@ EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
     "end": ("SessionEnd", lambda event: Answer()),
 }
 _SURVEY_SECONDS = 30
-_CLAUDE = re.compile(r"/claude(?:\.exe|/versions/[^/]+)?$")
 _LONG_WINDOW = 1_000_000
 
 
@@ -39,7 +37,6 @@ class Hooks:
     def __init__(self, host: Host, supervisor: Supervisor, chores: Chores) -> None:
         self._host, self._supervisor, self._chores = host, supervisor, chores
         self._db = host.home.db
-        self._clients: dict[int, str] = {}  # when each process began
         self._surveyed: dict[checkout.Checkout | None, float] = {}
 
     def answer(self, request: Request) -> Reply:
@@ -62,13 +59,6 @@ class Hooks:
             self._follow_up(request, payload, memory, answer)
 
         return Reply(_output(name, answer), afterwards)
-
-    def has_live_client(self) -> bool:
-        """Sessions that are not logged count too: their next prompt wants a warm model."""
-        for pid, started in list(self._clients.items()):
-            if system.process_start(pid) != started:
-                self._clients.pop(pid, None)
-        return bool(self._clients)
 
     def _fault(self, request: Request, error: Exception) -> Reply:
         text = f"a hook failed: {errors.record(error)}"
@@ -100,12 +90,7 @@ class Hooks:
     def _track(self, request: Request, payload: Payload, memory: Memory) -> None:
         """Record the session, so that it is distilled however it ends."""
         workspace, environment = memory.workspace, request.environment
-        client = environment.get("CLAUDE_PID", "")
-        pid = int(client) if client.isdecimal() and len(client) < 10 else 0
-        if pid and (pid not in self._clients or request.operation == "start"):
-            self._clients[pid] = system.process_start(pid) or "gone"
-            if _CLAUDE.search(program := system.executable(pid)):
-                environment |= {"CMH_CLIENT": program}
+        client = self._supervisor.clients.meet(environment, anew=request.operation == "start")
         if not (workspace.project.capture and workspace.checkout and payload.session_id):
             return
         session = sessions.Session(
@@ -113,10 +98,10 @@ class Hooks:
             id=payload.session_id,
             transcript=payload.transcript_path or "",
             root=str(workspace.checkout.root),
-            account=self._supervisor.hold_key(environment),
+            account=self._supervisor.hold_key(environment | client.variables),
             patterns=json.dumps(workspace.settings.redact_patterns),
-            pid=pid,
-            pid_start=self._clients.get(pid, "gone"),
+            pid=client.pid,
+            pid_start=client.start,
         )
         if "[1m]" in str(payload.model):
             self._supervisor.note_window(session.id, _LONG_WINDOW)

@@ -90,7 +90,7 @@ class Server:
         began = time.monotonic()
         with _recording_faults():
             self._service.host.release_unused(_UNUSED_INDEX_SECONDS)
-            if self._service.supervisor.tick() | self._service.hooks.has_live_client():
+            if self._service.supervisor.tick():
                 self._last_needed = time.monotonic()
         self._last_look = began
 

@@ -26,11 +26,11 @@ class Service:
     def __init__(self, runtime: Runtime, chores: Chores) -> None:
         self.host = Host(Home(), runtime)
         self.supervisor = Supervisor(self.host.home)
-        self.hooks = Hooks(self.host, self.supervisor, chores)
+        self._hooks = Hooks(self.host, self.supervisor, chores)
 
     def answer(self, request: Request) -> Reply:
         if request.operation in EVENTS:
-            return self.hooks.answer(request)
+            return self._hooks.answer(request)
         arguments = msgspec.json.decode(request.body)
         memory = Memory.hosted(self.host, checkout.find(arguments.pop("cwd")))
         try:

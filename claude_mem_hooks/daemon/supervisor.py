@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from claude_mem_hooks import system
 from claude_mem_hooks.checkout import find
+from claude_mem_hooks.daemon.clients import Clients
 from claude_mem_hooks.daemon.launch import plain_environment, python_command
 from claude_mem_hooks.distill import obstacles
 from claude_mem_hooks.state import accounts, notices, sessions
@@ -44,6 +44,7 @@ class _Crashes:
 class Supervisor:
     def __init__(self, home: Home) -> None:
         self._home, self._db = home, home.db
+        self.clients = Clients()
         self._lock = threading.RLock()
         self._keys: dict[str, dict[str, str]] = {}  # by account; never on disk
         self._contexts: dict[str, _Context] = {}  # by session
@@ -67,11 +68,12 @@ class Supervisor:
         """Returns whether there is a session or a job to stay for."""
         with self._lock:
             recorded = sessions.still_open(self._db)
-            starts = {pid: system.process_start(pid) for pid in {s.pid for s in recorded}}
+            starts = self.clients.poll(also=(session.pid for session in recorded))
             still_open = [s for s in recorded if self._check(s, starts[s.pid])]
             self._contexts = {s.id: self._contexts.get(s.id, _Context()) for s in still_open}
             waiting = self._dispatch()
-            return bool(still_open or waiting or self._workers)
+            # A session that is not logged counts too: its next prompt wants a warm model.
+            return bool(still_open or self.clients or waiting or self._workers)
 
     def drain(self, project: str) -> None:
         """Return when the project's work that can be done now is done."""

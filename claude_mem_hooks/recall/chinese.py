@@ -14,8 +14,8 @@ from itertools import pairwise
 
 # The sum of the frequencies in jieba's dictionary; a test holds it to that.
 TOTAL_FREQUENCY = 60_101_967
-_ENTRIES_SHARING_A_FIRST_CHARACTER = re.compile(r"(.).*\n(?:\1.*\n)*")
-_MOST_REMEMBERED = 30_000
+_ENTRIES_SHARING_A_FIRST_CHARACTER = re.compile(rb"(.[\x80-\xbf]*).*\n(?:\1.*\n)*")
+_MOST_REMEMBERED = 20_000
 
 
 class Segmenter:
@@ -28,10 +28,10 @@ class Segmenter:
         self._jieba.initialized = True
         self._lock = threading.Lock()
         self._looked_up: set[str] = set()
-        self._entries: dict[str, str] = defaultdict(str)  # lines, by their first character
-        dictionary = files(jieba).joinpath("dict.txt").read_text(encoding="utf-8")
+        self._entries: dict[str, bytes] = defaultdict(bytes)  # lines, by their first character
+        dictionary = files(jieba).joinpath("dict.txt").read_bytes()
         for entries in _ENTRIES_SHARING_A_FIRST_CHARACTER.finditer(dictionary):
-            self._entries[entries[1]] += f"\n{entries[0]}"
+            self._entries[entries[1].decode()] += b"\n" + entries[0]
 
     def cut(self, run: str) -> list[str]:
         with self._lock:
@@ -54,15 +54,12 @@ class Segmenter:
         self._looked_up |= beginnings
 
     def _read_entries(self, beginning: str) -> None:
-        table, lines, wanted = (
-            self._jieba.FREQ,
-            self._entries.get(beginning[0], ""),
-            f"\n{beginning}",
-        )
+        table, lines = self._jieba.FREQ, self._entries.get(beginning[0], b"")
+        wanted = f"\n{beginning}".encode()
         start = lines.find(wanted)
         while start >= 0:
-            end = lines.index("\n", start + 1)
-            word, frequency, _ = lines[start:end].split()
+            end = lines.index(b"\n", start + 1)
+            word, frequency, _ = lines[start:end].decode().split()
             for length in range(1, len(word)):
                 table.setdefault(word[:length], 0)
             table[word] = int(frequency)

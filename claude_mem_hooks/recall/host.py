@@ -21,12 +21,10 @@ class Host:
         with self._lock:
             index = self._indexes[shelves][0] if shelves in self._indexes else Index(shelves)
             self._indexes[shelves] = index, time.monotonic()
-        index.refresh(self.runtime.hints)
+        index.refresh()
         return index
 
     def release_unused(self, seconds: float) -> None:
         with self._lock:
             limit = time.monotonic() - seconds
-            unused = [shelves for shelves, (_, used) in self._indexes.items() if used < limit]
-            for shelves in unused:
-                self.runtime.release(self._indexes.pop(shelves)[0])
+            self._indexes = {key: kept for key, kept in self._indexes.items() if kept[1] >= limit}

@@ -3,13 +3,13 @@
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from claude_mem_hooks import dates
+from claude_mem_hooks import dates, system
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.cards.markdown import Problem
 from claude_mem_hooks.cards.shelf import Shelf
@@ -18,9 +18,9 @@ from claude_mem_hooks.recall.entry import Passage
 from claude_mem_hooks.recall.mirror import Mirror
 from claude_mem_hooks.recall.postings import Postings
 
-# Tells which files of a shelf may have changed; None means any.
-Hints = Callable[[Mirror], Collection[str] | None]
+Mask = NDArray[np.bool_]  # a flag for each row
 _PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
+_BULK = 200  # cards whose loading leaves memory worth handing back
 
 
 class Index:
@@ -30,14 +30,13 @@ class Index:
         self.lock = threading.RLock()
         self.mirrors = [Mirror(shelf) for shelf in shelves]
         self.catalog = Catalog()
-        self.citing: dict[str, set[str]] = {}  # the cards that cite each file
         self.rows_of: dict[str, range] = {}
         self.owners: list[Filed | None] = []
         self.passages: list[Passage] = []
         self.postings = Postings()
         self.lengths = np.zeros(0, np.float32)
         self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
-        self.vectors = np.zeros((0, DIMENSIONS), np.float32)
+        self.vectors = np.zeros((0, 0), np.float32)  # widened by the first vector
         self.has_vector = np.zeros(0, np.bool_)
         self.vector_sum = np.zeros(DIMENSIONS)  # of the rows that are present
         # The ranking's centre and each row's distance from it, kept until a row changes.
@@ -45,15 +44,17 @@ class Index:
         self._dead_rows = 0
         self._hidden: set[str] = set()
 
-    def refresh(self, hints: Hints = lambda mirror: None) -> None:
+    def refresh(self, _: object = None) -> None:
         with self.lock:
             changed: dict[str, str] = {}
             for mirror in reversed(self.mirrors):
                 twins = self.mirrors[1].entries if mirror.shelf.kind == "project" else {}
-                names = mirror.refresh(hints(mirror), twins)
+                names = mirror.refresh(twins)
                 changed |= {mirror.shelf.id_of(name): name for name in names}
             if changed:
                 self._apply(changed)
+            if len(changed) > _BULK:
+                system.return_freed_memory()
 
     @contextlib.contextmanager
     def without(self, cards: Collection[Filed]) -> Iterator[None]:
@@ -67,21 +68,27 @@ class Index:
             self._hidden = set()
             self._apply(names)
 
-    def set_vector(self, row: int, vector: NDArray[np.float32] | None) -> None:
-        self.vector_sum -= self.vectors[row]
-        self.vectors[row] = 0 if vector is None else vector
-        self.has_vector[row] = vector is not None
-        self.vector_sum += self.vectors[row]
+    def set_vector(self, row: int, vector: NDArray[np.float32]) -> None:
+        if not self.vectors.size:
+            self.vectors = np.zeros((len(self.vectors), DIMENSIONS), np.float32)
+        self._clear_vector(row)
+        self.vectors[row], self.has_vector[row] = vector, True
+        self.vector_sum += vector
         self.centred = None
 
-    def recallable(self, now: float) -> NDArray[np.bool_]:
+    def _clear_vector(self, row: int) -> None:
+        if self.has_vector[row]:
+            self.vector_sum -= self.vectors[row]
+            self.vectors[row], self.has_vector[row] = 0, False
+
+    def recallable(self, now: float) -> Mask:
         return self._until[: len(self.owners)] > now
 
-    def current(self, now: float) -> NDArray[np.bool_]:
-        pending: NDArray[np.bool_] = self._until[: len(self.owners)] == _PENDING
+    def current(self, now: float) -> Mask:
+        pending: Mask = self._until[: len(self.owners)] == _PENDING
         return self.recallable(now) | pending
 
-    def present(self) -> NDArray[np.bool_]:
+    def present(self) -> Mask:
         return self._until[: len(self.owners)] > _GONE
 
     def problems(self) -> Iterator[tuple[Shelf, str, Problem]]:
@@ -90,32 +97,27 @@ class Index:
                 yield from ((mirror.shelf, name, problem) for problem in entry.problems)
 
     def _apply(self, changed: dict[str, str]) -> None:
-        touched: set[str] = set()
         first_new = len(self.owners)
+        cards: dict[str, Filed | None] = {}
         for card_id, name in changed.items():
             self._remove(card_id)
-            touched |= self.catalog.put(card_id, self._add(card_id, name))
+            cards[card_id] = self._add(card_id, name)
         self._reserve(len(self.owners))
         new = self.passages[first_new:]
         self.lengths[first_new : len(self.owners)] = [sum(passage.counts) for passage in new]
-        for card_id in touched:
-            if filed := self.catalog.get(card_id):
-                rows, standing = self.rows_of[card_id], self.catalog.standing(filed, -math.inf)
-                until = {"active": filed.lapses, "pending": _PENDING}.get(standing, _RETIRED)
-                self._until[rows.start : rows.stop] = until
+        for filed in self.catalog.update(cards):
+            rows, standing = self.rows_of[filed.id], self.catalog.standing(filed, -math.inf)
+            until = {"active": filed.lapses, "pending": _PENDING}.get(standing, _RETIRED)
+            self._until[rows.start : rows.stop] = until
         if self._dead_rows > len(self.owners) // 2:
             self._drop_dead_rows()
         self.postings.extend(self.passages)
         self.centred = None
 
     def _remove(self, card_id: str) -> None:
-        if not (filed := self.catalog.get(card_id)):
-            return
-        for path in filed.card.files:
-            self.citing[path].discard(card_id)
-        for row in self.rows_of.pop(card_id):
+        for row in self.rows_of.pop(card_id, ()):
             self.owners[row], self._until[row] = None, _GONE
-            self.set_vector(row, None)
+            self._clear_vector(row)
             self._dead_rows += 1
 
     def _add(self, card_id: str, name: str) -> Filed | None:
@@ -132,8 +134,6 @@ class Index:
         self.rows_of[card_id] = range(len(self.owners), len(self.owners) + len(entry.passages))
         self.owners += [filed] * len(entry.passages)
         self.passages += entry.passages
-        for path in filed.card.files:
-            self.citing.setdefault(path, set()).add(card_id)
         return filed
 
     def _reserve(self, rows: int) -> None:

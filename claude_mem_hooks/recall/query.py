@@ -59,7 +59,7 @@ class Query:
             if sum(word in stop for word in run) < 2
         }
 
-    @property
+    @cached_property
     def has_topic(self) -> bool:
         return bool(self.names or self.errors or self.context or tokens.topic_words(self.question))
 

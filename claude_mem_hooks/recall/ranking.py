@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.recall import gate
 from claude_mem_hooks.recall.entry import Passage
-from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.recall.index import Index, Mask
 from claude_mem_hooks.recall.keywords import UNSEEN_CARDS, KeywordMatch
 from claude_mem_hooks.recall.query import Query, plain_words
 
 Vector = NDArray[np.float32]
-Mask = NDArray[np.bool_]
 
 _STORE_MEAN_SHARE = 0.5
 _KEYWORDS_PER_COSINE = 0.13
@@ -50,9 +49,9 @@ def rank(index: Index, query: Query, vector: Vector | None, among: Mask) -> Iter
     words = KeywordMatch(index, query, among)
     nearness = np.where(words.scores > 0, _KEYWORDS_PER_COSINE * words.scores, -np.inf)
     embedded = index.has_vector[: len(among)] & among & (vector is not None)
-    specific = 0.0
-    if vector is not None:
-        meaning, specific = _cosines(index, vector), gate.specificity(vector)
+    specific = 0.0 if vector is None else gate.specificity(vector)
+    if vector is not None and embedded.any():
+        meaning = _cosines(index, vector)
         # A card that waits for its vector is taken to be as near in meaning as in words.
         nearness = np.where(embedded, _KEYWORDS_PER_COSINE * words.scores + meaning, 3 * nearness)
     while nearness[row := int(nearness.argmax())] > -np.inf:

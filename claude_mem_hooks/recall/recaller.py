@@ -1,17 +1,18 @@
 """Choosing cards: for a search, for a prompt, for a file."""
 
 import os
+import re
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from claude_mem_hooks import files
 from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.recall import query as queries
-from claude_mem_hooks.recall import ranking
+from claude_mem_hooks.recall import ranking, summaries
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.recall.ranking import Hit
 from claude_mem_hooks.settings import Settings
@@ -63,24 +64,20 @@ class Recaller:
     ) -> tuple[list[Hit], list[Verdict]]:
         if threshold and not query.has_topic:
             return [], []
-        count, outcomes = self.settings.recall_count, dict(objections)
+        outcomes = dict(objections)
         eligible = [hit for hit in candidates if hit.filed.id not in outcomes]
         if threshold:
-            best = max((hit.odds for hit in eligible), default=0)
-            for hit in eligible:
-                if hit.score < threshold:
-                    outcomes[hit.filed.id] = "below the threshold"
-                elif hit.odds < min(best - _MARGIN, _SURE):
-                    outcomes[hit.filed.id] = "far behind the best card"
-            eligible = [hit for hit in eligible if hit.filed.id not in outcomes]
-            eligible.sort(key=lambda hit: -hit.odds - 2 * self.weight(hit.filed))
+            outcomes |= _near_misses(eligible, threshold)
+            passed = [hit for hit in eligible if hit.filed.id not in outcomes]
+            weights = self._weights([hit.filed for hit in passed])
+            eligible = sorted(passed, key=lambda hit: -hit.odds - 2 * weights[hit.filed])
         chosen: list[Hit] = []
         for hit in eligible:
-            if given.has(hit.filed.id, hit.filed.card.text):
+            if not is_news(hit.filed, given):
                 outcomes[hit.filed.id] = "already given in this session"
-            elif _sums_up(hit.filed, [other.filed for other in eligible]):
+            elif summaries.is_told_by(hit.filed, [other.filed for other in eligible]):
                 outcomes[hit.filed.id] = "its facts have cards of their own"
-            elif len(chosen) == count:
+            elif len(chosen) == self.settings.recall_count:
                 outcomes[hit.filed.id] = "past recall_count"
             else:
                 chosen.append(hit)
@@ -90,22 +87,23 @@ class Recaller:
         ]
 
     def citing(self, paths: Collection[str], given: Given) -> list[Hit]:
-        ids = {card_id for path in paths for card_id in self.index.citing.get(path, ())}
-        cards = (self.index.catalog.get(card_id) for card_id in ids)
-        lasting = [filed for filed in cards if filed and filed.card.type != "session"]
-        new = [filed for filed in lasting if not given.has(filed.id, filed.card.text)]
+        cards = {filed for path in paths for filed in self.index.catalog.citing(path)}
+        new = [filed for filed in cards if filed.card.type != "session" and is_news(filed, given)]
         return self.best_of(new, self.settings.recall_count)
 
     def best_of(self, cards: Collection[Filed], count: int) -> list[Hit]:
         """Of the cards that still hold, those that count most."""
-        holding = sorted(
-            filter(self.holds, cards), key=lambda filed: (-self.weight(filed), filed.id)
-        )
-        return [ranking.whole(self.index, filed) for filed in holding[:count]]
+        weights = self._weights(list(cards))
+        by_weight = sorted(cards, key=lambda filed: (-weights[filed], filed.id))
+        best = islice(filter(self.holds, by_weight), count)
+        return [ranking.whole(self.index, filed) for filed in best]
 
-    def weight(self, filed: Filed) -> float:
-        mark = self.workspace.marks.of(filed.id)
-        return lifecycle.weight(filed, mark, self.now, self.settings.half_life_days)
+    def _weights(self, cards: list[Filed]) -> dict[Filed, float]:
+        marks = self.workspace.marks.of_each([filed.id for filed in cards])
+        return {
+            filed: lifecycle.weight(filed, mark, self.now, self.settings.half_life_days)
+            for filed, mark in zip(cards, marks, strict=True)
+        }
 
     def holds(self, filed: Filed | None) -> bool:
         if filed is None or filed.id in self._muted:
@@ -131,17 +129,15 @@ class Recaller:
                 objections[hit.filed.id] = objection
             if len(hits) - len(objections) == self.settings.recall_count + _RUNNERS_UP:
                 break
-        return _passed_on(hits, objections), objections
+        return summaries.pass_on_scores(hits, objections), objections
 
     def _objection(self, hit: Hit, query: queries.Query, folder: str) -> str:
         card = hit.filed.card
         if hit.filed.id in self._muted:
             return "muted"
-        named = (hit.evidence and hit.evidence.identifier > 0) or card.scope in query.question
-        if not named and not self.in_scope(hit.filed, folder):
+        if not self.in_scope(hit.filed, folder) and not _is_asked_for(hit, query):
             return f"belongs to {card.scope}"
-        retells = card.links if card.type == "session" and not card.is_protected else []
-        if not all(self.holds(self.index.catalog.get(link)) for link in retells):
+        if not all(self.holds(self.index.catalog.get(fact)) for fact in summaries.retold(card)):
             return "retells a fact that no longer holds"
         return ""
 
@@ -153,27 +149,25 @@ class Recaller:
         return ranking.rank(self.index, query, vector, among)
 
 
+def is_news(filed: Filed, given: Given) -> bool:
+    """A card whose text has changed since it was given is news again."""
+    return filed.id not in given or given[filed.id] != files.digest(filed.card.text)
+
+
 def _is_worth_listing(hit: Hit) -> bool:
     assert hit.evidence
     return hit.evidence.keywords > 0 or (hit.evidence.meaning or 0) > _LEAST_MEANING_TO_LIST
 
 
-def _passed_on(hits: list[Hit], objections: dict[str, str]) -> list[Hit]:
-    """A session card only links to its facts, so the nearest of them takes over its score."""
-    by_id = {hit.filed.id: hit for hit in hits}
-    for hit in hits:
-        if hit.filed.card.type != "session" or hit.filed.id in objections:
-            continue
-        linked = (by_id[link] for link in hit.filed.card.links if link in by_id)
-        if (nearest := max(linked, key=lambda fact: fact.odds, default=hit)).odds < hit.odds:
-            by_id[nearest.filed.id] = replace(nearest, odds=hit.odds)
-    return list(by_id.values())
+def _near_misses(hits: list[Hit], threshold: float) -> dict[str, str]:
+    """The cards that the gate holds back, and why."""
+    least_odds = min(max((hit.odds for hit in hits), default=0) - _MARGIN, _SURE)
+    behind = {hit.filed.id: "far behind the best card" for hit in hits if hit.odds < least_odds}
+    return behind | {hit.filed.id: "below the threshold" for hit in hits if hit.score < threshold}
 
 
-def _sums_up(filed: Filed, others: list[Filed]) -> bool:
-    card = filed.card
-    return card.type == "session" and any(
-        other.card.type != "session"
-        and (other.id in card.links or (card.source and other.card.source == card.source))
-        for other in others
-    )
+def _is_asked_for(hit: Hit, query: queries.Query) -> bool:
+    """The prompt has a name from the card, or its scope: `api`, though not in `rapid`."""
+    scope = rf"(?<![\w-]){re.escape(hit.filed.card.scope)}(?![\w-])"
+    has_name = hit.evidence is not None and hit.evidence.identifier > 0
+    return has_name or re.search(scope, query.question, re.ASCII) is not None

@@ -1,7 +1,6 @@
-"""How an index is kept fresh and embedded in a program that can wait. The daemon has its own."""
+"""How an index is embedded in a program that can wait. The daemon has its own."""
 
 import contextlib
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import paths
@@ -9,7 +8,6 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import vectors
 from claude_mem_hooks.recall.embedding.model import is_installed
 from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.mirror import Mirror
 
 if TYPE_CHECKING:
     from claude_mem_hooks.recall.embedding.encoder import Encoder
@@ -22,13 +20,6 @@ class Runtime:
     @property
     def is_loading(self) -> bool:
         return False
-
-    def hints(self, mirror: Mirror) -> Collection[str] | None:
-        """The files that may have changed since the last call; None means any."""
-        return None
-
-    def release(self, index: Index) -> None:
-        """The index is no longer used."""
 
     def encoder_for(self, index: Index, patience: float = 0) -> "Encoder | None":
         """The model, or None to search by keywords alone. Here all vectors are waited for."""

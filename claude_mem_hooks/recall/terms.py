@@ -55,7 +55,7 @@ def exact_names(identifier: str) -> list[str]:
     return list(dict.fromkeys(tokens.stem("".join(parts)) for parts in split if len(parts) > 1))
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=5000)
 def _latin_terms(chunk: str) -> tuple[list[str], list[Weighted]]:
     parts = tokens.parts(chunk)
     stop = tokens.stop_words()
@@ -65,7 +65,7 @@ def _latin_terms(chunk: str) -> tuple[list[str], list[Weighted]]:
     return [tokens.stem(part) for part in parts], terms
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=5000)
 def _chinese_terms(word: str) -> list[Weighted]:
     stop = tokens.stop_words()
     if word in stop:
@@ -128,7 +128,7 @@ def _latin_stems(name: str) -> list[str]:
     return [tokens.stem(part) for part in tokens.parts(name)]
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=8000)
 def term_id(term: str) -> bytes:
     """Eight bytes in the term's place, so the index needs no vocabulary."""
     number = int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest()) >> 1

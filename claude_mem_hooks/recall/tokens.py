@@ -95,7 +95,7 @@ def parts(chunk: str) -> list[str]:
     return [part.lower() for part in _PART.findall(chunk[:LONGEST_CHUNK].replace("'", ""))]
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=5000)
 def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(word))

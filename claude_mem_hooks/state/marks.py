@@ -1,7 +1,8 @@
 """What one user knows about a card. It is kept here so that using a card never changes its file."""
 
+import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from claude_mem_hooks.state.database import Database
@@ -19,6 +20,9 @@ class Mark:
     written: str = ""  # the digest of the file as this user's copy of the product wrote it
 
 
+_UNMARKED = Mark()
+
+
 class Marks:
     def __init__(self, db: Database, project: str) -> None:
         self._db, self._project = db, project
@@ -28,11 +32,18 @@ class Marks:
 
     def of(self, card: str) -> Mark:
         rows = self._db.rows(f"SELECT {_FIELDS} FROM marks WHERE {_KEY}", *self._key(card))
-        return Mark(*rows[0]) if rows else Mark()
+        return Mark(*rows[0]) if rows else _UNMARKED
 
     def every(self) -> dict[str, Mark]:
         sql = f"SELECT card, {_FIELDS} FROM marks WHERE project IN (?, '')"
         return {card: Mark(*values) for card, *values in self._db.rows(sql, self._project)}
+
+    def of_each(self, cards: Sequence[str]) -> list[Mark]:
+        among = "project IN (?, '') AND card IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT card, {_FIELDS} FROM marks WHERE {among}"
+        rows = self._db.rows(sql, self._project, json.dumps(cards))
+        marked = {card: Mark(*values) for card, *values in rows}
+        return [marked.get(card, _UNMARKED) for card in cards]
 
     def muted(self) -> list[str]:
         sql = "SELECT card FROM marks INDEXED BY marks_muted WHERE muted AND project IN (?, '')"

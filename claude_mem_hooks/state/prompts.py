@@ -2,29 +2,20 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from types import MappingProxyType
 
 from claude_mem_hooks import files
 from claude_mem_hooks.state.database import Database
 
 _KEPT_PROMPTS = 200
 
-
-@dataclass(frozen=True)
-class Given:
-    digests: dict[str, str] = field(default_factory=dict)  # of each card's text, by id
-
-    def has(self, card: str, text: str) -> bool:
-        """A card whose text has changed since is news again."""
-        return card in self.digests and self.digests[card] == files.digest(text)
-
-
-NOTHING = Given()
+Given = Mapping[str, str]  # the digest of each card's text, by id
+NOTHING: Given = MappingProxyType({})
 
 
 def given(db: Database, session: str, agent: str = "") -> Given:
     sql = "SELECT card, digest FROM given WHERE session = ? AND agent = ?"
-    return Given(dict(db.rows(sql, session, agent)))
+    return dict(db.rows(sql, session, agent))
 
 
 def give(db: Database, session: str, agent: str, texts: Mapping[str, str]) -> None:

@@ -1,11 +1,11 @@
 """Running the installed model."""
 
-import ctypes
 from pathlib import Path
 
 import onnxruntime
 from tokenizers import Tokenizer, Truncation
 
+from claude_mem_hooks import system
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.embedding import model
 from claude_mem_hooks.recall.embedding.files import Floats, TokenTable, is_intact
@@ -28,7 +28,7 @@ class Encoder:
         self._table = TokenTable(folder / model.TOKEN_TABLE_FILE)
         self._session = _open_session(folder / model.GRAPH_FILE)
         self.encode("The first run is the slowest.")
-        _return_freed_memory()
+        system.return_freed_memory()
 
     def encode(self, text: str, max_tokens: int = 256) -> Floats:
         """The vector of the text's first `max_tokens` tokens, of which 512 count at most."""
@@ -50,9 +50,3 @@ def _open_session(graph: Path) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length of text
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def _return_freed_memory() -> None:
-    """glibc otherwise keeps what loading used and freed."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -8,27 +8,57 @@ import contextlib
 import itertools
 import os
 import threading
-from collections.abc import Collection
+import weakref
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import files, system
-from claude_mem_hooks.recall.mirror import Mirror
+from claude_mem_hooks.cards.shelf import Shelf
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
 
-_SWEPT_UP_TO = 100  # cards; below this a sweep is as quick as a marker
 _MARKER_SECONDS = 0.02
 _MOST_HINTS = 1000
 _marker_numbers = itertools.count()
 
 
-class _Watch:
+class Watch:
+    """Watches from the first question on, for as long as it is referred to."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._listener: _Listener | None = None
+        self._process = 0  # that began to listen; its threads do not survive a fork
+
+    def changes(self) -> set[str] | None:
+        """The files that may have changed since the last question; None means any."""
+        if self._process != os.getpid():
+            self._listen()
+            return None
+        try:
+            return self._listener.changes() if self._listener and self._shelf.exists() else None
+        except TimeoutError:  # stalled by a move, or its folder was swapped
+            self._stop()
+            self._listen()
+        except OSError:
+            pass
+        return None
+
+    def _listen(self) -> None:
+        self._listener, self._process = None, os.getpid()
+        if system.has_ordered_events(self._shelf.root):
+            with contextlib.suppress(OSError):  # such as the kernel's limit on watches
+                self._listener = _Listener(str(self._shelf.root))
+                self._stop = weakref.finalize(self, self._listener.stop)
+                self._stop.atexit = False
+
+
+class _Listener:
     def __init__(self, root: str) -> None:
         from watchdog import events
         from watchdog.observers import Observer
 
-        self._prefix = f"{root}/"
+        self._prefix, self._process = f"{root}/", os.getpid()
         self._lock = threading.Lock()
         self._changed: set[str] | None = set()
         self._marker, self._marked = "", threading.Event()
@@ -44,7 +74,7 @@ class _Watch:
             self._observer.schedule(handler, root, recursive=True, event_filter=wanted)
             self._observer.start()
         except OSError:
-            self.stop()
+            self._observer.stop()
             raise
 
     def _note(self, event: "FileSystemEvent") -> None:
@@ -73,34 +103,6 @@ class _Watch:
         return changed
 
     def stop(self) -> None:
-        self._observer.stop()
-
-
-class Watches:
-    def __init__(self) -> None:
-        self._watches: dict[Mirror, _Watch | None] = {}
-
-    def hints(self, mirror: Mirror) -> Collection[str] | None:
-        if mirror not in self._watches:
-            if len(mirror.entries) > _SWEPT_UP_TO:
-                self._watches[mirror] = _start(mirror)
-            return None
-        watch = self._watches[mirror]
-        try:
-            return watch.changes() if watch and mirror.shelf.exists() else None
-        except TimeoutError:  # stalled by a move, or its folder was swapped
-            self.release(mirror)
-            return self.hints(mirror)
-        except OSError:
-            return None
-
-    def release(self, mirror: Mirror) -> None:
-        if watch := self._watches.pop(mirror, None):
-            watch.stop()
-
-
-def _start(mirror: Mirror) -> _Watch | None:
-    if system.has_ordered_events(mirror.shelf.root):
-        with contextlib.suppress(OSError):  # such as the kernel's limit on watches
-            return _Watch(str(mirror.shelf.root))
-    return None
+        """In a thread, as it waits for watchdog's own, in which a collection may have called it."""
+        if self._process == os.getpid():
+            threading.Thread(target=self._observer.stop, daemon=True).start()
