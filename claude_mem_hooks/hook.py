@@ -18,9 +18,10 @@ _FORWARDED = (b"ANTHROPIC_", b"CLAUDE_", b"SSL_CERT_", b"NODE_EXTRA_CA_CERTS", b
 
 
 def xdg_folder(variable: str, default: str) -> str:
-    """Our folder under one of the XDG base folders."""
-    environ = posix.environ
-    base = environ.get(variable.encode()) or environ[b"HOME"] + b"/" + default.encode()
+    """Our folder under an XDG base folder. A relative one would lie in the project, so is void."""
+    base = posix.environ.get(variable.encode(), b"")
+    if not base.startswith(b"/"):
+        base = posix.environ[b"HOME"] + b"/" + default.encode()
     return f"{base.decode(sys.getfilesystemencoding(), 'surrogateescape')}/{NAME}"
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import psutil
 
-# Changes made on the other side of these mounts raise no event here.
-_REMOTE_FILE_SYSTEMS = ("9p", "drvfs", "nfs", "cifs", "smb", "fuse", "virtiofs", "vboxsf", "ceph")
+# On a network's, a virtual machine's or WSL's shared mounts, the other side raises no event here.
+_LOCAL_FILE_SYSTEMS = frozenset(
+    "bcachefs btrfs ecryptfs ext2 ext3 ext4 f2fs jfs overlay tmpfs xfs zfs".split()
+)
 
 
 def process_start(pid: int) -> str:
@@ -37,9 +39,9 @@ def has_ordered_events(folder: Path) -> bool:
     """Whether a marker file's event proves that all earlier changes have been reported."""
     if sys.platform != "linux":
         return False
-    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
-    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is None or not nearest.fstype.startswith(_REMOTE_FILE_SYSTEMS)
+    types = {Path(m.mountpoint): m.fstype for m in psutil.disk_partitions(all=True)}
+    real = folder.resolve()
+    return next((types[p] for p in [real, *real.parents] if p in types), "") in _LOCAL_FILE_SYSTEMS
 
 
 def return_freed_memory() -> None:

@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("", text)
 
 
+def legible(path: str) -> str:
+    """A file's name, with escapes for the bytes that are not UTF-8."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def shorten(text: str, length: int) -> str:
     """One line of at most `length` characters."""
     line = " ".join(text.split())

@@ -13,6 +13,7 @@ from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.text import legible
 
 Standing = Literal["active", "pending", "archived", "superseded", "expired"]
 TEMP_BUCKET, TEMP_TTL = "temp", 7
@@ -40,7 +41,7 @@ class Filed:
     def shown_path(self) -> str:
         """From the repo's root where that finds it."""
         path = f"{MEMORY_FOLDER}/{self.name}" if self.shelf.kind == "project" else str(self.path)
-        return path.encode(errors="backslashreplace").decode()
+        return legible(path)
 
     @property
     def date(self) -> float:
@@ -72,7 +73,7 @@ class Filed:
     @property
     def lapses(self) -> float:
         """When it leaves recall."""
-        return self.expires if self.ttl <= LONGEST_LAPSING_TTL else math.inf
+        return self.expires if 0 < self.ttl <= LONGEST_LAPSING_TTL else math.inf
 
 
 def folders_of(card_id: str) -> list[str]:

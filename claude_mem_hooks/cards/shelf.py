@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.state.marks import PERSONAL_PREFIX
+from claude_mem_hooks.text import legible
 
 MAX_CARD_BYTES = 1 << 20
 # `main` is the main checkout's `.memory/` as a worktree sees it.
@@ -22,21 +24,21 @@ class Shelf:
     kind: ShelfKind
     root: Path
 
-    @property
+    @cached_property
     def in_repo(self) -> bool:
         return self.kind in ("project", "main")
 
-    @property
+    @cached_property
     def is_personal(self) -> bool:
         return self.kind.startswith("personal")
 
-    @property
+    @cached_property
     def is_pending(self) -> bool:
         return self.kind.endswith("pending")
 
     def id_of(self, name: str) -> str:
         """`name` is a file's path on the shelf, in any encoding."""
-        readable = os.fsencode(name[:-3]).decode(errors="backslashreplace")
+        readable = legible(name[:-3])
         return PERSONAL_PREFIX + readable if self.is_personal else readable
 
     def exists(self) -> bool:

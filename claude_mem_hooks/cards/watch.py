@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _MARKER_SECONDS = 0.02
 _MOST_HINTS = 1000
+_MOST_LISTENERS = 32  # of the 128 that Linux gives to all of a user's programs together
 _marker_numbers = itertools.count()
+_listening: "weakref.WeakSet[Watch]" = weakref.WeakSet()
 
 
 class Watch:
@@ -46,11 +48,13 @@ class Watch:
 
     def _listen(self) -> None:
         self._listener, self._process = None, os.getpid()
-        if system.has_ordered_events(self._shelf.root):
+        _listening.discard(self)
+        if len(_listening) < _MOST_LISTENERS and system.has_ordered_events(self._shelf.root):
             with contextlib.suppress(OSError):  # such as the kernel's limit on watches
                 self._listener = _Listener(str(self._shelf.root))
                 self._stop = weakref.finalize(self, self._listener.stop)
                 self._stop.atexit = False
+                _listening.add(self)
 
 
 class _Listener:

@@ -243,3 +243,11 @@ def test_finished_chores_leave_no_files_open(sandbox, session):
     for _ in range(150):
         session.start()
     assert daemon.num_fds() < 80
+
+
+def test_a_relative_xdg_folder_puts_nothing_in_the_project(sandbox, project):
+    project.write_card("a.md", "nightly_job sends mail.")
+    before = project.git("status", "--porcelain", "--ignored")
+    sandbox.env |= {"XDG_STATE_HOME": "~/state", "XDG_CACHE_HOME": "cache"}
+    assert "sends mail" in Session(project).prompt("what does nightly_job do?").context
+    assert project.git("status", "--porcelain", "--ignored") == before

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.recall import cache, chinese, passages, query
+from claude_mem_hooks.recall import chinese, passages, query
 
 CARDS = {
     "index": "# 订单列表改用覆盖索引\n\n原查询回表导致慢查询，改用 idx_order_user_status。",
@@ -146,48 +146,16 @@ def test_projects_do_not_see_each_other(sandbox, store):
     assert Memory(other.path).search("订单列表") == []
 
 
-@pytest.mark.parametrize("damage", ["garbage", "middle", "cut", "deleted"])
-def test_a_damaged_index_is_rebuilt(repo, store, damage):
-    for n in range(60):
-        repo.write_card(f"{n}.md", f"Filler card about topic{n}, with some more words in it.")
-    before = [store.search(f"topic{n}")[0].id for n in range(60)]
-    data = bytearray(cache._path().read_bytes())
-    data[20_000::97] = bytes(len(data[20_000::97]))
-    damaged = {"garbage": b"x" * 9000, "middle": data, "cut": data[:9000], "deleted": b""}
-    cache._path().write_bytes(damaged[damage])
-    fresh = Memory(repo.path)
-    assert [fresh.search(f"topic{n}")[0].id for n in range(60)] == before
-
-
-def test_an_index_kept_up_to_date_equals_a_new_one(repo, memory):
-    rng = random.Random(2)
-    words = [
-        "kafka",
-        "redis",
-        "订单",
-        "库存",
-        "invoice",
-        "ledger",
-        "retry",
-        "缓存",
-        "shard",
-        "token",
-    ]
-    for _ in range(40):
-        for _ in range(rng.choice([1, 1, 30])):
-            name = f"{rng.randrange(40)}.md"
-            front = rng.choice(
-                ["", f"key: k{rng.randrange(5)}", f"supersedes: ['{rng.randrange(40)}']"]
-            )
-            repo.write_card(
-                name, f"---\n{front}\n---\n{' '.join(rng.choices(words, k=rng.choice([4, 300])))}"
-            )
-            (repo.memory / f"{rng.randrange(40)}.md").unlink(missing_ok=True)
-        prompt = " ".join(rng.sample(words, 2))
-        kept, new = (
-            {c.id for c in m.search(prompt, limit=99)} for m in (memory, Memory(repo.path))
-        )
-        assert kept == new
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [("", []), ("in the rapid path", []), ("in api", ["retries"]), ("api里呢", ["retries"])],
+)
+def test_another_scopes_card_needs_that_scope_named(repo, ending, expected):
+    for folder in "api", "web":
+        (repo.path / folder).mkdir()
+    repo.write_card("retries.md", "---\nscope: api\n---\nThe exporter retries at most 5 times.")
+    prompt = f"how many times does the exporter retry? {ending}"
+    assert [card.id for card in Memory(repo.path / "web").recall(prompt).cards] == expected
 
 
 def test_words_loaded_on_demand_are_cut_as_jieba_cuts_them():

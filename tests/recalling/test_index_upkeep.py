@@ -1,0 +1,129 @@
+"""The index is only a cache: however it came about, it answers as a new one would."""
+
+import os
+import random
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from rig.sandbox import wait_until
+
+from claude_mem_hooks import Memory
+from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards.catalog import Catalog, Filed
+from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.recall import cache
+from claude_mem_hooks.recall.entry import Passage
+from claude_mem_hooks.recall.postings import Postings
+from claude_mem_hooks.recall.terms import term_id
+
+WORDS = "kafka redis 订单 库存 invoice ledger retry 缓存 shard token".split()
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is watched")
+
+
+def fill(repo, count):
+    for n in range(count):
+        repo.write_card(f"{n}.md", f"Filler card about topic{n}, with some more words in it.")
+
+
+@pytest.mark.parametrize("damage", ["garbage", "middle", "cut", "deleted"])
+def test_a_damaged_index_is_rebuilt(repo, memory, damage):
+    fill(repo, 60)
+    before = [memory.search(f"topic{n}")[0].id for n in range(60)]
+    data = bytearray(cache._path().read_bytes())
+    data[20_000::97] = bytes(len(data[20_000::97]))
+    damaged = {"garbage": b"x" * 9000, "middle": data, "cut": data[:9000], "deleted": b""}
+    cache._path().write_bytes(damaged[damage])
+    fresh = Memory(repo.path)
+    assert [fresh.search(f"topic{n}")[0].id for n in range(60)] == before
+
+
+@pytest.mark.parametrize("fillers", [0, 200], ids=["swept", "watched"])
+def test_an_index_kept_up_to_date_equals_a_new_one(repo, memory, fillers):
+    fill(repo, fillers)
+    rng = random.Random(2)
+    for _ in range(40):
+        for _ in range(rng.choice([1, 1, 30])):
+            claims = ["", f"key: k{rng.randrange(5)}", f"supersedes: ['{rng.randrange(40)}']"]
+            text = " ".join(rng.choices(WORDS, k=rng.choice([4, 300])))
+            repo.write_card(f"{rng.randrange(40)}.md", f"---\n{rng.choice(claims)}\n---\n{text}")
+            (repo.memory / f"{rng.randrange(40)}.md").unlink(missing_ok=True)
+        prompt = " ".join(rng.sample(WORDS, 2))
+        kept, new = (
+            {card.id for card in each.search(prompt, limit=99)}
+            for each in (memory, Memory(repo.path))
+        )
+        assert kept == new
+
+
+def test_postings_find_every_row_however_they_grew():
+    rng, postings, rows, passages = random.Random(4), Postings(), [], []
+    for _ in range(60):
+        for _ in range(rng.choice([0, 1, 1, 5, 400])):
+            rows.append(Counter(rng.choices(WORDS, k=rng.randrange(6))))
+            terms = b"".join(map(term_id, rows[-1]))
+            passages.append(Passage(0, 0, terms, bytes(rows[-1].values())))
+        postings.extend(passages)
+        word = rng.choice(WORDS)
+        found = postings.find(term_id("absent") + term_id(word))
+        expected = [(row, counts[word]) for row, counts in enumerate(rows) if word in counts]
+        assert sorted(zip(found.rows, found.counts, strict=True)) == expected
+        assert set(found.terms) <= {1}
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_of_thousands_of_cards_on_one_key_the_newest_holds(chained):
+    shelf, catalog = Shelf("project", Path()), Catalog()
+
+    def version(n):
+        card = Card(key="mood", created=n + 1, supersedes=(str(n - 1),) * chained)
+        return Filed(str(n), card, shelf, f"{n}.md", "", 0)
+
+    touched = catalog.update({str(n): version(n) for n in range(20_000)})
+    assert [filed.id for filed in touched if catalog.standing(filed, 0) == "active"] == ["19999"]
+    assert len(catalog.predecessors(catalog.get("19999"))) == 19_999
+
+
+def watching(repo):
+    fill(repo, 150)
+    memory = Memory(repo.path)
+    for _ in range(3):
+        assert memory.search("topic7")
+    return memory
+
+
+@only_on_linux
+def test_a_memory_that_is_dropped_leaves_no_thread(repo):
+    before = set(threading.enumerate())
+    memory = watching(repo)
+    assert set(threading.enumerate()) - before
+    del memory
+    assert wait_until(lambda: set(threading.enumerate()) <= before, 30)
+
+
+@only_on_linux
+def test_many_memories_leave_watches_for_other_programs(repo):
+    fill(repo, 150)
+    memories = [Memory(repo.path) for _ in range(50)]
+    assert all(memory.search("topic7") for memory in memories * 2)
+    opened = map(os.path.realpath, Path("/proc/self/fd").iterdir())
+    assert 0 < sum("inotify" in name for name in opened) <= 32
+    repo.write_card("new.md", "We use kafka.")
+    assert all(memory.search("kafka") for memory in memories)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_both_sides_of_a_fork_see_new_cards(repo):
+    memory = watching(repo)
+    if not (child := os.fork()):
+        seen = 0
+        try:
+            for word in "kafka", "redis":
+                repo.write_card(f"{word}.md", f"We use {word}.")
+                seen += len(memory.search(word))
+        finally:
+            os._exit(seen)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert [card.id for card in memory.search("redis")] == ["redis"]
