@@ -108,7 +108,7 @@ class Bench:
         self.as_the_plugin()
         self.other_hooks()
         self.time("prompt after a card was saved", self.after_a_save, 50)
-        self.report("first prompt after a kill, s", self.after_a_kill())
+        self.report("first prompt after a kill, keywords, s", self.after_a_kill())
         self.project.cmh("index")
 
     def as_the_plugin(self):
@@ -173,6 +173,8 @@ class Bench:
         self.prompts("hybrid")
         self.daemon("hybrid")
         self.during_a_job()
+        self.report("first prompt after a kill, hybrid, s", self.after_a_kill())
+        self.project.cmh("index")
 
     def during_a_job(self):
         talk = Session(self.project)

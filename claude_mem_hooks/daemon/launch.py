@@ -5,37 +5,17 @@ import contextlib
 import fcntl
 import os
 import subprocess
-import sys
 import time
 
 from claude_mem_hooks import hook
+from claude_mem_hooks.children import plain_environment, python_command
 
 LOCK = "daemon.lock"
-_INHERITED = (
-    "HOME",
-    "TMPDIR",
-    "TZ",
-    *(f"XDG_{n}_HOME" for n in ("CONFIG", "DATA", "STATE", "CACHE")),
-)
 _SECONDS_FOR_ANOTHER_STARTER = 0.5
 
 
 def daemon_command(lock: int, listener: int) -> list[str]:
     return python_command("claude_mem_hooks.daemon", str(lock), str(listener))
-
-
-def python_command(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-X", "utf8", "-m", module, *arguments]
-
-
-def plain_environment() -> dict[str, str]:
-    """Nothing of a session, whose keys and tools must not reach another project's work."""
-    return {
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-        "PATH": "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin",
-        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
-        "MALLOC_ARENA_MAX": "2",
-    }
 
 
 def connect_or_start() -> _socket.socket | None:

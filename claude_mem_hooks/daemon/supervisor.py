@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from claude_mem_hooks.checkout import find
+from claude_mem_hooks.children import plain_environment, python_command
 from claude_mem_hooks.daemon.clients import Clients
-from claude_mem_hooks.daemon.launch import plain_environment, python_command
 from claude_mem_hooks.distill import obstacles
 from claude_mem_hooks.state import accounts, notices, sessions
 from claude_mem_hooks.state.sessions import Session

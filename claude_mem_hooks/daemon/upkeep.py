@@ -4,7 +4,7 @@ import subprocess
 import time
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.daemon.launch import plain_environment, python_command
+from claude_mem_hooks.children import plain_environment, python_command
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.recall import cache
 from claude_mem_hooks.state import projects

@@ -5,12 +5,10 @@ from collections.abc import Collection, Mapping
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.cards.watch import Watch
-from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import cache
-from claude_mem_hooks.recall.entry import Entry, analyse, unreadable
+from claude_mem_hooks.recall import cache, reading
+from claude_mem_hooks.recall.entry import Entry
 
 _SWEPT_UP_TO = 100  # cards; below this a sweep is as quick as asking the watch
-_SAVE_EVERY = 1000  # so that a hook which runs out of time leaves its work to the next
 
 
 class Mirror:
@@ -28,27 +26,39 @@ class Mirror:
         `twins` are entries that files here may equal, as a worktree's do the main checkout's.
         """
         found, gone = self._look()
-        cached = cache.load_shelf(self.shelf.root) if self._is_new else {}
-        self._is_new = False
         for name in gone:
             del self.entries[name], self.signatures[name]
             self._unsettled.discard(name)
+        cached = self._from_cache(found, twins)
         changed, unsaved = list(gone), {}
         for name, signature in found.items():
-            cached_signature, entry = cached.pop(name, (None, self.entries.get(name)))
-            if entry is None or cached_signature != signature:
-                settled = files.is_settled(signature)
-                entry = self._read(name, entry or twins.get(name))
-                (self._unsettled.discard if settled else self._unsettled.add)(name)
-                unsaved[name] = (signature if settled and entry.digest else None, entry)
-            if entry is not self.entries.get(name):
+            old = self.entries.get(name)
+            vouched, entry = cached.pop(name, (None, old or twins.get(name)))
+            if entry is None or vouched != signature:
+                vouched, entry = reading.read(self.shelf, name, signature, entry)
+                if vouched or entry != old:
+                    unsaved[name] = vouched, entry
+            (self._unsettled.discard if vouched else self._unsettled.add)(name)
+            if entry != old:
                 changed.append(name)
             self.entries[name], self.signatures[name] = entry, signature
-            if len(unsaved) == _SAVE_EVERY:
+            if len(unsaved) == reading.BATCH:
                 cache.store(self.shelf.root, unsaved, ())
                 unsaved = {}
         cache.store(self.shelf.root, unsaved, [*gone, *cached])
         return changed
+
+    def _from_cache(
+        self, found: Mapping[str, files.Signature], twins: Mapping[str, Entry]
+    ) -> dict[str, cache.Cached]:
+        cached = cache.load_shelf(self.shelf.root) if self._is_new else {}
+        self._is_new = False
+        new = {
+            name: signature
+            for name, signature in found.items()
+            if not (name in cached or name in self.entries or name in twins)
+        }
+        return cached | reading.read_ahead(self.shelf, new)
 
     def _look(self) -> tuple[dict[str, files.Signature], list[str]]:
         """The files that may differ from their entries, and those that are gone."""
@@ -65,12 +75,3 @@ class Mirror:
             if self.signatures.get(name) != signature or name in self._unsettled
         }
         return differing, [name for name in suspects if name not in found and name in self.entries]
-
-    def _read(self, name: str, likely: Entry | None) -> Entry:
-        try:
-            data = self.shelf.read(name)
-        except CmhError as error:
-            return unreadable(str(error))
-        except OSError as error:
-            return unreadable(f"cannot be read: {error.strerror}")
-        return likely if likely and likely.digest == files.digest(data) else analyse(name, data)

@@ -59,6 +59,11 @@ MIGRATIONS = [
         PRIMARY KEY (project, topic));
     """,
 ]
+# The page cache is small because each of the daemon's threads has its own.
+_PRAGMAS = """
+    PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
+    PRAGMA cache_size=-256
+"""
 
 
 class _Closer:
@@ -129,9 +134,7 @@ class Database:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise CmhError(f"{self.path} was written by a newer release; upgrade to open it")
-            connection.executescript(
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
-            )
+            connection.executescript(_PRAGMAS)
             for number, step in enumerate(MIGRATIONS[version:], version + 1):
                 connection.executescript(f"BEGIN; {step}; PRAGMA user_version={number}; COMMIT")
         return connection

@@ -14,7 +14,7 @@ from claude_mem_hooks import Memory
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.cards.shelf import Shelf
-from claude_mem_hooks.recall import cache
+from claude_mem_hooks.recall import cache, reading
 from claude_mem_hooks.recall.entry import Passage
 from claude_mem_hooks.recall.postings import Postings
 from claude_mem_hooks.recall.terms import term_id
@@ -56,6 +56,25 @@ def test_an_index_kept_up_to_date_equals_a_new_one(repo, memory, fillers):
             for each in (memory, Memory(repo.path))
         )
         assert kept == new
+
+
+def test_many_new_cards_are_read_by_children_as_they_would_be_here(repo):
+    rng = random.Random(5)
+    for n in range(80):
+        repo.write_card(f"订单/{n}.md", f"# topic{n}\n\n{' '.join(rng.choices(WORDS, k=1500))}")
+    repo.write_card(os.fsdecode(b"\xff.md"), "---\ntags: [\n---\nBroken, under an odd name.")
+    shelf = Shelf("project", repo.memory)
+    found = shelf.scan()
+    ahead = reading.read_ahead(shelf, found)
+    here = {name: reading.read(shelf, name, found[name], None)[1] for name in found}
+    assert {name: entry for name, (_, entry) in ahead.items()} == here
+
+
+def test_many_new_cards_are_found_where_nothing_can_be_cached(repo, memory):
+    cache._path().mkdir()
+    for n in range(80):
+        repo.write_card(f"{n}.md", f"# topic{n}\n\n{'ledger ' * 1500}")
+    assert [card.id for card in memory.search("topic7")] == ["7"]
 
 
 def test_postings_find_every_row_however_they_grew():

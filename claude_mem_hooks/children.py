@@ -1,0 +1,25 @@
+"""Running one of our modules in a process of its own. Hooks import this: standard library only."""
+
+import os
+import sys
+
+_INHERITED = (
+    "HOME",
+    "TMPDIR",
+    "TZ",
+    *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),
+)
+
+
+def python_command(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-X", "utf8", "-m", module, *arguments]
+
+
+def plain_environment() -> dict[str, str]:
+    """Nothing of a session, whose keys and tools must not reach another project's work."""
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        "PATH": "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin",
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
+        "MALLOC_ARENA_MAX": "2",
+    }
