@@ -2,6 +2,13 @@
 
 import re
 
+from claude_mem_hooks.redaction.names import ACCOUNT_ID, DOUBTFUL, PASSWORD, SECRET, Name
+from claude_mem_hooks.redaction.randomness import (
+    is_random_but_no_hash,
+    is_wordlike,
+    looks_issued,
+    looks_random,
+)
 from claude_mem_hooks.redaction.rule import Candidate, Rule
 from claude_mem_hooks.redaction.values import (
     QUOTED,
@@ -11,20 +18,15 @@ from claude_mem_hooks.redaction.values import (
     is_ordinary,
     is_quoted,
     is_stand_in,
-    is_wordlike,
     looks_like_password,
     looks_like_token,
-    looks_random,
 )
 
-_PASSWORD = r"pass(?:word|wd|phrase|code|)|pwd|psw|pw"
-_SECRET = (
-    r"secret(?:[_-]?key(?:[_-]?base)?)?|token|credentials?"
-    r"|(?:api|app|access|private|auth|account|master|signing|encryption|license)[_-]?key"
+_STAGE = (
+    r"(?:[_-]?\d{1,2}|[_.-]?(?:for[_.-]?)?"
+    r"(?:prod|production|live|dev|test|staging|qa|uat|admin|root|old|new|value|b64|base64))?"
 )
-# These name a secret only when the value looks like one.
-_DOUBTFUL = r"key|auth|sig|signature|salt|ak|sk|session_?id|secret_?id|keys|tokens|secrets"
-_STAGE = r"(?:[_-]?\d{1,2}|[_.-](?:prod|production|dev|test|staging|old|new|value|b64|base64))?"
+_SUFFIX = r"(?P<suffix>[\w.-]{0,24}+)"
 
 _SIGN = r"(?::=|=>|\?=|[!=]==?|[:=：＝])"
 _ANNOTATION = r"(?:: ?[\w\[\]|& .]{1,30}?(?= =)| string(?= =))?"
@@ -32,35 +34,10 @@ _ASSIGNED = rf"""\\?["'`\]*]{{0,2}}{_ANNOTATION}[ \t]{{0,40}}{_SIGN}(?:\*\* )?[ 
 _ON_NEXT_LINE = r"""(?:: ?[|>][-+]?\r?\n|["']?,?\r?\n? {0,40}"?value"? ?[:=]) {0,40}"""
 _LINK = rf"(?P<link>{_ON_NEXT_LINE}|{_ASSIGNED}|>(?=[^<\n]{{1,200}}</))"
 
-_NAME_START = re.compile(r"[A-Za-z0-9_.-]*$")
 _NAMES_A_SECRET = re.compile(r"pass|pwd|secret|token|key|cred|密[码碼钥鑰]|口令", re.IGNORECASE)
 _CAMEL_CASE = re.compile(r"[a-z][A-Z]")
 _READS_ENVIRONMENT = re.compile(r"(?:os|process|settings|config|self|env|ENV)[.\[(]")
 _END_OF_SETTING = re.compile(r"""[ \t]*(?:$|[\r\n#"'`<，。；]|\\n)|[;&]\w| +(?:-|\w+=)""")
-_LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)(?=[_.-]?$)")
-# What a key or token is for when it opens nothing.
-_HARMLESS_USE = re.compile(
-    r"cache|idempotency|primary|foreign|public|pub|partition|sort|object|row|dedupe?|lock"
-    r"|page|next|continuation|eos|bos|pad|unk|max|min|num",
-    re.IGNORECASE,
-)
-
-
-def _name(candidate: Candidate) -> tuple[str, str]:
-    """The word that the pattern knows, and the part of the name before it."""
-    start = _NAME_START.search(candidate.before)
-    word = candidate.text[slice(*candidate.match.span("word"))]
-    return start[0] if start else "", word
-
-
-def _is_secret_name(prefix: str, word: str) -> bool:
-    inside_a_word = prefix[-1:].isalpha() and word.islower()
-    if inside_a_word and (len(word) < 3 or (prefix + word).lower() in {"bypass", "compass"}):
-        return False
-    use = _LAST_WORD.search(prefix)
-    return not (
-        use and word.lower().startswith(("key", "token")) and _HARMLESS_USE.fullmatch(use[0])
-    )
 
 
 def _is_shell_setting(candidate: Candidate, name: str) -> bool:
@@ -104,35 +81,46 @@ def _is_chosen_secret(candidate: Candidate, name: str) -> bool:
 
 
 def _is_password(candidate: Candidate) -> bool:
-    prefix, word = _name(candidate)
-    if not _is_secret_name(prefix, word):
+    name = Name.of(candidate)
+    if not name.is_a_secrets:
         return False
-    if word.lower() == "pass" and not prefix.isupper() and not is_quoted(candidate):
-        is_test_report = word.isupper() and ":" in candidate.match["link"]
+    if name.word.lower() == "pass" and not name.prefix.isupper() and not is_quoted(candidate):
+        is_test_report = name.word.isupper() and ":" in candidate.match["link"]
         return _is_argument(candidate) and not is_test_report
-    return _is_chosen_secret(candidate, prefix + word)
+    return _is_chosen_secret(candidate, name.prefix + name.word)
 
 
 def _is_token(candidate: Candidate) -> bool:
-    prefix, word = _name(candidate)
-    if not _is_secret_name(prefix, word):
+    name, value = Name.of(candidate), candidate.value
+    if not name.is_a_secrets:
         return False
-    value = candidate.value
-    if word.lower().startswith(("token", "credential")):
+    if name.word.lower().startswith(("token", "credential")):
         # Lexers and language models have tokens too, and theirs are words and counts.
-        is_setting = prefix.isupper() or (prefix != "" and is_quoted(candidate))
+        is_setting = name.prefix.isupper() or (name.prefix != "" and is_quoted(candidate))
         if not is_setting or len(value) < 8:
             return is_literal(candidate) and looks_like_token(value)
-    return _is_chosen_secret(candidate, prefix + word)
+    return _is_chosen_secret(candidate, name.prefix + name.word)
+
+
+def _is_issued_key(candidate: Candidate) -> bool:
+    is_cache_key = candidate.value.count(":") >= 2
+    return (
+        looks_issued(candidate.value)
+        and not is_cache_key
+        and Name.of(candidate).is_a_secrets
+        and is_literal(candidate)
+    )
 
 
 def _is_random_key(candidate: Candidate) -> bool:
-    return (
-        looks_random(candidate.value)
-        and candidate.value.count(":") < 2  # the parts of a cache key
-        and _is_secret_name(*_name(candidate))
-        and is_literal(candidate)
-    )
+    """A UUID counts only in the environment: `key: …` and `session_id=…` are often mere ids."""
+    name = Name.of(candidate)
+    is_service_key = name.prefix.isupper() and name.word == "KEY"
+    return (is_service_key or looks_random(candidate.value)) and _is_issued_key(candidate)
+
+
+def _is_random_setting(candidate: Candidate) -> bool:
+    return is_random_but_no_hash(candidate.value) and not Name.of(candidate).describes_a_thing
 
 
 def _is_flag_value(candidate: Candidate) -> bool:
@@ -150,24 +138,33 @@ def _is_argument(candidate: Candidate) -> bool:
 
 
 _HINTS = "pass pw psw secret token credential key"
-_EITHER = rf"(?:{_PASSWORD}|{_SECRET})"
+_EITHER = rf"(?:{PASSWORD}|{SECRET})"
 
 RULES = (
-    Rule("password", rf"(?P<word>{_PASSWORD}){_STAGE}{_LINK}{VALUE}", _is_password, hints=_HINTS),
-    Rule("token", rf"(?P<word>{_SECRET}){_STAGE}{_LINK}{VALUE}", _is_token, hints=_HINTS),
+    Rule("password", rf"(?P<word>{PASSWORD}){_STAGE}{_LINK}{VALUE}", _is_password, hints=_HINTS),
+    Rule("token", rf"(?P<word>{SECRET}){_STAGE}{_LINK}{VALUE}", _is_token, hints=_HINTS),
     Rule(
         "token",
-        rf"(?P<word>{_DOUBTFUL}|(?:key|token|secret)_(?!id|hash|sha|name)[a-z]{{1,16}})"
-        rf"{_STAGE}{_LINK}{VALUE}",
-        _is_random_key,
+        rf"(?P<word>{_EITHER}|{ACCOUNT_ID}){_SUFFIX}{_LINK}{VALUE}",
+        _is_issued_key,
+        hints=f"{_HINTS} client access api",
+    ),
+    Rule("token", rf"(?P<word>{DOUBTFUL}){_SUFFIX}{_LINK}{VALUE}", _is_random_key),
+    # In the environment, a value of this kind is a key whatever it is called.
+    Rule(
+        "token",
+        r"""\b(?P<word>)(?P<suffix>[A-Z][A-Z0-9_]{1,60})(?:=|: | = )["']?"""
+        r"([A-Za-z0-9]{24,}+)(?![-_./@])",
+        _is_random_setting,
+        cased=True,
     ),
     Rule(
         "password",
-        rf"--(?!no-|ask-)(?:[a-z]{{1,16}}-){{0,3}}(?:{_PASSWORD}) {{1,8}}{VALUE}",
+        rf"--(?!no-|ask-)(?:[a-z]{{1,16}}-){{0,3}}(?:{PASSWORD}) {{1,8}}{VALUE}",
         _is_flag_value,
         hints="--",
     ),
-    Rule("token", rf"--(?:[a-z]{{1,16}}-){{0,3}}(?:{_SECRET}) {VALUE}", _is_flag_value, hints="--"),
+    Rule("token", rf"--(?:[a-z]{{1,16}}-){{0,3}}(?:{SECRET}) {VALUE}", _is_flag_value, hints="--"),
     # setPassword("..."), define("DB_PASSWORD", "..."), getenv("API_KEY", "...")
     Rule("password", rf"""{_EITHER}(?:\(|["'], ?)(?:{QUOTED})""", _is_argument, hints=_HINTS),
 )

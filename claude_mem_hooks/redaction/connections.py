@@ -2,6 +2,7 @@
 
 import re
 
+from claude_mem_hooks.redaction.randomness import looks_random
 from claude_mem_hooks.redaction.rule import MASK, Candidate, Rule
 from claude_mem_hooks.redaction.values import (
     BARE,
@@ -9,7 +10,6 @@ from claude_mem_hooks.redaction.values import (
     VALUE,
     is_literal,
     looks_like_token,
-    looks_random,
 )
 
 _HEADER_SIGN = r"""\\?["'\]]{0,2} ?[:=：,] ?\\?["']?"""
@@ -36,6 +36,11 @@ def _is_url_password(candidate: Candidate) -> bool:
     value = candidate.value
     is_stand_in = _URL_STAND_IN.fullmatch(value) and not re.search(r"\$\w*[a-z]\w*\d", value)
     return not is_stand_in and not _PORT_AND_PATH.match(value)
+
+
+def _is_drawn_user(candidate: Candidate) -> bool:
+    """Some services take the token, or half of it, as the user's name."""
+    return looks_random(candidate.value) or bool(re.fullmatch("[0-9a-f]+", candidate.value))
 
 
 def _is_cookie(candidate: Candidate) -> bool:
@@ -81,7 +86,7 @@ RULES = (
         _is_url_password,
         hints="://",
     ),
-    Rule("token", r"://([\w-]{16,200}):?@", lambda found: looks_random(found.value), hints="://"),
+    Rule("token", r"://([\w-]{8,200})(?=(?::[^\s/@]{0,200})?@)", _is_drawn_user, hints="://"),
     Rule(
         "password",
         rf":(?<=\w:)(?!//)((?:(?!:){_URL_CHARACTER}){{1,100}})@(?:tcp|unix)\(",
@@ -104,7 +109,7 @@ RULES = (
     Rule(
         "token",
         rf"""curl\b{_SAME_COMMAND}-u ["']?([\w-]{{16,200}}):(?![\w$])""",
-        lambda found: looks_random(found.value),
+        _is_drawn_user,
         hints="curl",
     ),
     _option(r"mysql[a-z]{0,8}|mariadb", r"-p(?!\d+:\d)| ?-p (?=['\"])", "mysql mariadb"),

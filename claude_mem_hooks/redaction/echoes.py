@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from claude_mem_hooks.redaction.randomness import is_wordlike
 from claude_mem_hooks.redaction.rule import Span
-from claude_mem_hooks.redaction.values import is_wordlike
 
 _KINDS = frozenset({"password", "token", "api-key"})
 _SHORTEST = 6

@@ -12,9 +12,9 @@ from claude_mem_hooks.redaction.rule import MASK, Span
 
 # Of two rules that find the same stretch, the earlier one names it.
 _RULES = (*vendors.RULES, *connections.RULES, *assignments.RULES, *prose.RULES, *personal.RULES)
-_MARKER = re.compile(
-    r"\[redacted:(?:api-key|jwt|token|cookie|password|private-key|private|phone|id-number"
-    r"|card-number|address|ip|custom)\]"
+MARKER = re.compile(
+    r"\[(redacted:(?:api-key|jwt|token|cookie|password|private-key|private|phone|id-number"
+    r"|card-number|address|ip|custom))\]"
 )
 _UNMASKED = re.compile(rf"[^{MASK}]+")
 _SEVEN_DIGITS = re.compile(r"[0-9](?:[ ().-]{0,2}[0-9]){6}")
@@ -78,7 +78,7 @@ def _without(text: str, spans: list[Span], custom: list[CustomPattern]) -> str:
 
 
 def _masked(text: str) -> str:
-    return _MARKER.sub(lambda marker: MASK * len(marker[0]), text)
+    return MARKER.sub(lambda marker: MASK * len(marker[0]), text)
 
 
 def _folded(text: str) -> str:

@@ -2,16 +2,16 @@
 
 import re
 
+from claude_mem_hooks.redaction import names
+from claude_mem_hooks.redaction.randomness import is_wordlike, looks_issued, looks_random
 from claude_mem_hooks.redaction.rule import Candidate, Rule
 from claude_mem_hooks.redaction.values import (
     VALUE,
     is_literal,
     is_ordinary,
     is_quoted,
-    is_wordlike,
     looks_like_password,
     looks_like_token,
-    looks_random,
 )
 
 _CHINESE_VERB = (
@@ -101,6 +101,14 @@ def _is_token(candidate: Candidate) -> bool:
     return looks_random(candidate.value) and candidate.value.count(":") < 2
 
 
+def _is_account_id(candidate: Candidate) -> bool:
+    """One that a service issued, unlike `order-service-1`."""
+    value = candidate.value
+    is_one_run = len(value) >= 12 and value.isalnum() and not value.isdigit()
+    is_issued = looks_issued(value) or (is_one_run and not is_wordlike(value))
+    return is_issued and _stands_apart(candidate) and is_literal(candidate)
+
+
 RULES = (
     Rule(
         "password",
@@ -118,8 +126,9 @@ RULES = (
     ),
     Rule(
         "token",
-        r"(?P<word>(?:token|secret|(?:api|access|secret|license|app)[ _-]?key|key|ak|sk)\b"
+        rf"(?P<word>(?:{names.SECRET}|key|ak|sk)\b"
         rf"(?<![a-z][as]k)|[密秘私金][钥鑰]|令牌|[凭憑][证證]|權杖){_LINK}{VALUE}",
         _is_token,
     ),
+    Rule("token", rf"(?P<word>{names.ACCOUNT_ID})\b{_LINK}{VALUE}", _is_account_id, hints="id"),
 )

@@ -2,6 +2,7 @@
 
 import re
 
+from claude_mem_hooks.redaction.randomness import is_wordlike, looks_random
 from claude_mem_hooks.redaction.rule import MASK, Candidate
 
 # Visible ASCII up to a quote, an escaped line break, a closing tag or a DSN's next field.
@@ -30,23 +31,20 @@ _CODE = re.compile(
     r"""
       [&*!]{0,2}[A-Za-z_][A-Za-z_]*(?:\d{1,3}[a-z]*)?
       (?: [(\[](?:[\w.$*&]*+(?:[(\[,=:].*|[)\]](?:[^A-Za-z0-9].*)?)?)
-        | <[A-Za-z].*
+        | <[A-Za-z].* | \)\.[a-z_]+\(.*
         | (?:(?:[?!]?\.|::|->)[A-Za-z_]+(?:\d{1,3}[A-Za-z_]+|\d|32|64|256)?)+(?:!?[(\[].*|!)? )
     | [&*][a-z_]+
     """,
     re.VERBOSE,
 )
+# In `"password: " + name + "!"` the quotes enclose the code between two strings.
+_BETWEEN_STRINGS = re.compile(r"[ ,)].*|\+.*[ +(,]", re.DOTALL)
 _TECHNICAL = re.compile(
     r"(?:sha|md|aes|rsa|sm|hs|rs|es|base|utf|argon|pbkdf|oauth|ed|x|u?int|[iuv]|[bs]crypt|uuid)"
-    r"-?\d{0,5}(?:id|v\d)?(?:-[a-z0-9]+)*|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
+    r"-?\d{0,5}(?:id|v\d)?(?:-[a-z0-9]{1,10}){0,4}|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
     r"|\d{1,4}(?:ms|[smhdk]|min|days?)|\d{4}-\d\d-\d\d.*|v?\d+(?:\.\d+)+",
     re.IGNORECASE,
 )
-_WORDS = re.compile(r"_*[A-Za-z]+(?:[-_/'][A-Za-z]+)*")
-_LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}={0,2}")
-_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_LETTER_THEN_DIGIT = re.compile(r"[A-Za-z]\d")
 
 # Types, literals, and what people say about a password.
 _COMMON_WORD = re.compile(
@@ -87,14 +85,8 @@ def is_literal(candidate: Candidate) -> bool:
     if is_stand_in(candidate):
         return False
     if is_quoted(candidate):
-        # In `"password: " + name + "!"` the quotes enclose the code between two strings.
-        return value[0] not in " ,+)" and "${" not in value
+        return not _BETWEEN_STRINGS.fullmatch(value) and "${" not in value
     return not _CODE.fullmatch(value) or looks_random(value.partition("(")[0])
-
-
-def is_wordlike(value: str) -> bool:
-    """Words or an identifier: no digits, no symbols, nothing random."""
-    return bool(_WORDS.fullmatch(value)) and not is_jumbled(value)
 
 
 def is_common_word(value: str) -> bool:
@@ -104,26 +96,6 @@ def is_common_word(value: str) -> bool:
 def is_ordinary(value: str) -> bool:
     """Whether it could describe a password, as "wrong", "salted" and "SHA-256" do."""
     return is_common_word(value) or bool(_DESCRIPTIVE_WORD.fullmatch(value))
-
-
-def is_jumbled(letters: str) -> bool:
-    """Whether the case changes more often than in a camelCase name."""
-    return len(_CASE_CHANGE.findall(letters)) >= max(2, len(letters) / 5)
-
-
-def _is_base64(value: str) -> bool:
-    """Its slashes can cut it into short stretches; a path has fewer capitals."""
-    return bool(_BASE64.fullmatch(value)) and 0.25 < sum(map(str.isupper, value)) / len(value) < 0.8
-
-
-def looks_random(value: str) -> bool:
-    """Whether it has a long stretch that no person would have written as a name."""
-    return _is_base64(value) or any(
-        len(_LETTER_THEN_DIGIT.findall(run)) > 1
-        or is_jumbled(run)
-        or (not run.isdigit() and sum(map(str.isdigit, run)) > 5)
-        for run in _LONG_RUN.findall(value)
-    )
 
 
 def looks_like_password(value: str) -> bool:

@@ -1,29 +1,12 @@
+"""Text that must lose a secret, and text that must stay as it is."""
+
 import base64
 import random
 import string
-import subprocess
-import sys
-
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.redaction import (
-    Finding,
-    check_pattern,
-    custom,
-    engine,
-    find_secrets,
-    personal,
-    redact,
-    redact_together,
-)
 
 ALNUM = string.ascii_letters + string.digits
 UPPER = string.ascii_uppercase + string.digits
 HEX = "0123456789abcdef"
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
 
 def fake(length, alphabet=ALNUM):
@@ -55,7 +38,18 @@ API_KEYS = [
     f"{fake(32, HEX)}.{fake(16)}",
     f"MT1{fake(23)}.{fake(6)}.{fake(38)}",
     f"{fake(32, HEX)}-us12",
-    *(prefix + fake(69) for prefix in ["sq0csp-", "AKCp", "cmVmdGtu"]),
+    *(prefix + fake(69) for prefix in ["sq0csp-", "AKCp", "cmVmdGtu", "EZAK", "eyJrIjoi"]),
+    *(prefix + fake(40) for prefix in ["acme_", "ACME_", "acme_live_", "acme-v1-"]),  # any vendor
+    *(prefix + fake(48, HEX) for prefix in ["pul-", "rubygems_", "shippo_live_"]),
+    *(prefix + fake(20) for prefix in ["GR1348941", "xoxs-", "pk_live_", "NRAK-", "FLWSECK-"]),
+    *(f"{prefix}{fake(20)}-{fake(21)}" for prefix in ["pscale_pw_", "duffel_live_", "fio-u-"]),
+    f"dt0c01.{fake(24)}.{fake(64)}",
+    f"{fake(14)}.atlasv1.{fake(60)}",
+    f"glc_{fake(20)}+{fake(21)}=",
+    f"abc8Q~{fake(34)}",
+    f"sha256~{fake(43)}",
+    "shpat_" + fake(32, HEX).upper(),
+    "AROA" + fake(16, UPPER),
 ]
 
 # For each kind and secret, the settings it must be found in. § marks its place.
@@ -68,6 +62,8 @@ MUST_MATCH = {
         "ADMIN_PASSWORD=§",
         "EMAIL_HOST_PASSWORD = '§'",
         "PASSWORD_PROD=§",
+        "passwordForStaging: §",
+        "DB_PASSWORD_ADMIN=§",
         '{"user": "a", "password": "§"}',
         r"{\"password\":\"§\"}",
         "spring.datasource.password=§",
@@ -152,6 +148,11 @@ MUST_MATCH = {
         '"clientSecret": "§"',
         "X-API-Key: §",
         "MAP_KEY=§",
+        "apiKeyOfTheShop = '§'",
+        "ACME_CLIENT_ID=§",
+        "the client id is §.",
+        "DATADOG=§",
+        "https://acme.webhook.office.com/webhookb2/§",
         "https://example.com/send?access_token=§&a=1",
         "vault login --token §",
         "curl -H 'Authorization: Bearer §' host",
@@ -166,7 +167,10 @@ MUST_MATCH = {
         "curl https://example.com -u §:",
         "https://open.feishu.cn/open-apis/bot/v2/hook/§",
     ],
-    ("token", UUID): ["api_key: §"],
+    ("token", UUID): ["api_key: §", "HEROKU_KEY=§", "the secret key is §.", "signing key是§"],
+    ("token", f"+{fake(30)}/{fake(9)}=="): ['accessToken = "§"'],
+    ("token", "wcwjbylnohijqzy"): ["the API token is §."],
+    ("token", f"x-{fake(30).lower()}"): ["token是§"],
     ("token", base64.b64encode(b"admin:opensesame").decode()): [
         "Authorization: Basic §",
         "send Basic § along",
@@ -247,6 +251,13 @@ MUST_STAY = [
     "postgres://user:password@db, http://localhost:3000/@vite/client, ssh://git@example.com/a",
     "amqp://a:${MQ_PASS}@mq, a:%s@tcp(db), sqlplus scott/$PW@db, https://hooks.slack.com/services/",
     "sk-learn-compatible-estimator-wrapper, task-" + fake(24) + ", ghp_" + "x" * 36,
+    f"cus_{fake(14)}, toolu_{fake(24)}, build-{fake(40, HEX)}, sha512-{fake(86)}==",
+    f"GIT_COMMIT={fake(40, HEX)} BUILD_ID={fake(26, UPPER)} token_hash={fake(64, HEX)}",
+    f"ID={fake(26, UPPER)} HASH={fake(44)}",
+    f"key_id={fake(20)} secret_version={UUID} tokenizer={fake(20)} REQUEST={UUID}",
+    "test_parsesVeryLongIdentifiersWithUtf8AndHttp2Frames, HANDLER=DefaultRetryingRequestHandler",
+    "client_id=order-service-1, token_expiry=1798882200, password_algorithm=PBKDF2WithHmacSHA256",
+    "token = getUserByEmail, signing_key_class: Ed25519PublicKey, api(token=token).list()",
     "eyJ is how a JWT starts",
     "NotificationDeliveryService.Events.RetryAfterTransientFailureHandler",
     "接口地址是 /api/orders，收货地址不能为空，内存地址 0x7ffe，the address is 12 bytes long",
@@ -254,181 +265,3 @@ MUST_STAY = [
     f"The file starts with {fence('BEGIN')} and ends with {fence('END')}.",
     "private int count; </private>",
 ]
-
-
-def match_cases():
-    return [
-        pytest.param(kind, secret, setting, id=f"{kind}-{setting}")
-        for (kind, secret), found_in in MUST_MATCH.items()
-        for setting in found_in
-    ]
-
-
-SAMPLES = [case.values[2].replace("§", case.values[1]) for case in match_cases()] + API_KEYS
-
-
-@pytest.mark.parametrize(("kind", "secret", "setting"), match_cases())
-def test_only_the_secret_goes(kind, secret, setting):
-    redacted = redact(setting.replace("§", secret))
-    assert redacted == setting.replace("§", f"[redacted:{kind}]")
-    assert find_secrets(redacted) == []
-
-
-@pytest.mark.parametrize("key", API_KEYS, ids=lambda key: key[:8])
-@pytest.mark.parametrize("setting", ["use § here.", "就用§这个", r"a\n§\n"])
-def test_vendor_keys(key, setting):
-    assert redact(setting.replace("§", key)) == setting.replace("§", "[redacted:api-key]")
-
-
-@pytest.mark.parametrize("text", MUST_STAY)
-def test_ordinary_text_stays(text):
-    assert redact(text) == text
-
-
-def test_every_rule_has_a_sample():
-    for rule in (*engine._RULES, *personal.NUMBER_RULES):
-        assert any(list(rule.spans(text, text.lower())) for text in SAMPLES), rule._pattern
-
-
-@pytest.mark.parametrize(
-    "key",
-    [
-        f"{fence('BEGIN')}\n{KEY_BODY}\n{fence('END')}",
-        f"{fence('BEGIN', '')}\n{KEY_BODY}\n{fence('END', '')}".replace("\n", "\\n"),
-        f"{fence('BEGIN')}\nProc-Type: 4,ENCRYPTED\n\n{KEY_BODY}",
-        f"{fence('BEGIN', 'OPENSSH ')}\n{KEY_BODY}",
-        f"{fence('BEGIN')}\n{KEY_LINES[0][:9]}",
-        f"{fence('BEGIN')}\n     2\t{KEY_LINES[0]}\n     3\t{KEY_LINES[1]}",
-        f"{KEY_BODY}\n{fence('END')}",
-        f"{KEY_BODY}\n{fence('END')}".replace("\n", "\\n"),
-        "MIIEow" + f"IBAAK{KEY_BODY}",
-    ],
-    ids=lambda key: f"{len(key)}-characters",
-)
-def test_private_keys(key):
-    assert redact(f"看这个。{key}\nIs it right?") == "看这个。[redacted:private-key]\nIs it right?"
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("a <private>b\nc</private> d <PRIVATE>e</PRIVATE>", "a § d §"),
-        ("a <private>b <private>c</private> d</private> e", "a § e"),
-        ("a <private>b\nc", "a §"),
-    ],
-)
-def test_private_passages(text, expected):
-    assert redact(text) == expected.replace("§", "[redacted:private]")
-
-
-def test_a_secret_inside_refused_code_is_found():
-    assert PASSWORD not in redact(f"password=derive(password={PASSWORD})")
-
-
-def test_positions_survive_letters_that_grow_in_lower_case():
-    assert redact(f"İİİ password={PASSWORD} ok") == "İİİ password=[redacted:password] ok"
-
-
-def test_findings_give_kind_and_line():
-    text = f"# Notes\n密码是{PASSWORD}\n\nhost 10.1.2.3, ticket T-12\n"
-    assert find_secrets(text, [r"T-\d+"]) == [
-        Finding("password", 2),
-        Finding("ip", 4),
-        Finding("custom", 4),
-    ]
-
-
-def test_a_secret_from_one_text_leaves_the_others():
-    texts = [f"试试{PASSWORD}吧", f"密码是{PASSWORD}", f"TOKEN={TOKEN}", f"./deploy x{TOKEN}"]
-    assert redact_together(texts) == [
-        "试试[redacted:password]吧",
-        "密码是[redacted:password]",
-        "TOKEN=[redacted:token]",
-        "./deploy x[redacted:token]",
-    ]
-
-
-def test_a_password_from_a_url_is_known_decoded_too():
-    assert redact_together(["db://a:k9%40zzq1@h", "try k9@zzq1"])[1] == "try [redacted:password]"
-
-
-@pytest.mark.parametrize(
-    ("password", "other"),
-    [("postgres", "we use postgres 16"), ("123456", "id 91234567"), ("8080", "port 8080")],
-)
-def test_a_weak_password_does_not_wipe_ordinary_text(password, other):
-    assert redact_together([f"PASSWORD={password}", other]) == [
-        "PASSWORD=[redacted:password]",
-        other,
-    ]
-
-
-def test_custom_patterns_leave_markers_alone():
-    once = redact("host 10.1.2.3", [r"\S+"])
-    assert once == "[redacted:custom] [redacted:ip]"
-    assert redact(once, [r"\S+", "redacted", "z*"]) == once
-
-
-def test_a_slow_pattern_fails_closed(monkeypatch):
-    monkeypatch.setattr(custom, "_SECONDS", 0.02)
-    with pytest.raises(CmhError, match=r"'\(a\|aa\)\+\$' ran out of time"):
-        redact("a" * 80 + "!", ["(a|aa)+$"])
-
-
-@pytest.mark.parametrize(
-    ("pattern", "fault"),
-    [
-        ("(a", "not valid: missing"),
-        ("a*", "matches the empty text"),
-        ("((a{999}){999}){999}", "repeats too many times"),
-        ("(?x)(a{999}) {9 9 9}", "repeats too many times"),
-        ("a" * 1001, "longer than"),
-        ("(?R)", "calls itself or a group"),
-        ("x|((?1)a)", "calls itself or a group"),
-    ],
-    ids=["syntax", "empty", "nested", "verbose", "long", "recursive", "call"],
-)
-def test_faulty_patterns_are_named(pattern, fault):
-    with pytest.raises(CmhError, match=fault):
-        check_pattern(pattern)
-
-
-def test_an_optional_bracket_is_no_call():
-    assert redact("dial (0123", [r"(\(?0)\d+"]) == "dial [redacted:custom]"
-
-
-def test_a_sound_pattern_passes_and_works():
-    pattern = r"(?i)acme(-[0-9a-f]{4}){2}-\p{Han}{2,8}"
-    check_pattern(pattern)
-    assert redact("见ACME-12ab-34cd-机密", [pattern]) == "见[redacted:custom]"
-
-
-def test_the_regex_module_loads_only_for_custom_patterns():
-    code = (
-        "import sys, claude_mem_hooks.redaction as r; r.redact('a'); print('regex' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}) == "False\n"
-
-
-def test_megabytes_of_awkward_text():
-    """A rule that is not linear would never finish this."""
-    units = ["a", "1", " ", "eyJ", "sk-", "://a:", 'pwd="\\', "mysql ", "10.", "密码", "1-", "a.b"]
-    units += ["token=$", "-----BEGIN ", "curl -u ", "地址", "\\n", "echo ", "Bearer ", "<private"]
-    text = "\n".join(unit * (250_000 // len(unit.encode())) for unit in units)
-    assert redact(f"{text}\n密码是{PASSWORD}").endswith("\n密码是[redacted:password]")
-
-
-pieces = st.sampled_from([*SAMPLES, *MUST_STAY, *" \n\"'=:@", "password", "密码是", "Bearer "])
-
-
-@seeded
-@given(st.lists(pieces | st.text(max_size=4), max_size=6).map("".join))
-def test_redacting_twice_changes_nothing(text):
-    once = redact(text)
-    assert redact(once) == once
-
-
-@seeded
-@given(st.sampled_from(API_KEYS), st.text(st.characters(min_codepoint=0x4E00), max_size=5))
-def test_no_neighbour_outside_ascii_hides_a_key(key, neighbour):
-    assert key not in redact(neighbour + key + neighbour)
