@@ -9,8 +9,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES
@@ -22,6 +21,12 @@ from claude_mem_hooks.viewer.places import Places
 from claude_mem_hooks.viewer.question import Question
 
 _MOST_BODY_BYTES = 4 * MAX_CARD_BYTES  # room for JSON's escapes
+_MEDIA_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 Operation = Callable[[Memory, Question], object]
 
 
@@ -57,5 +62,16 @@ def create_app(places: Places, token: str) -> ASGIApp:
 
         return Route(f"/api/{name}", endpoint, methods=["POST"], max_body_size=_MOST_BODY_BYTES)
 
-    page = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    return Guard(Starlette(routes=[*(route(*item) for item in operations.items()), page]), token)
+    api = [route(name, operation) for name, operation in operations.items()]
+    page = [_file_route(path) for path in Path(__file__).with_name("static").iterdir()]
+    return Guard(Starlette(routes=[*api, *page]), token)
+
+
+def _file_route(path: Path) -> Route:
+    """From memory: a thread that read the file would queue behind one that loads the index."""
+    content = path.read_bytes()
+
+    async def endpoint(request: Request) -> Response:
+        return Response(content, media_type=_MEDIA_TYPES.get(path.suffix))
+
+    return Route("/" if path.name == "index.html" else f"/{path.name}", endpoint)

@@ -1,6 +1,7 @@
 """Lists of cards, a page at a time, and the counts around them."""
 
 import datetime
+import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -53,14 +54,15 @@ def row(browser: Browser, filed: Filed) -> views.CardInfo:
 
 def facets(memory: Memory, asked: Question) -> dict[str, object]:
     """What the filters offer."""
-    with memory.browser() as browser:
-        every = browser.select(views.Filter(status="all"))
-        recalled = browser.select(views.Filter())
+    index, now = memory.index(), time.time()
+    with index.lock:
+        every = sorted(index.catalog, key=lambda filed: filed.date, reverse=True)
+        standings = Counter(index.catalog.standing(filed, now) for filed in every)
     sources = dict.fromkeys(filed.card.source for filed in every if filed.card.source)
     topics = {f.card.source: f.card.headline for f in every if f.card.type == "session"}
     return {
-        "recalled": len(recalled),
-        "pending": sum(filed.shelf.is_pending for filed in every),
+        "recalled": standings["active"],
+        "pending": standings["pending"],
         "types": TYPES,
         "tags": _commonest(tag for filed in every for tag in filed.tags),
         "buckets": _commonest(filed.bucket for filed in every if filed.bucket),
@@ -79,7 +81,7 @@ def weeks(memory: Memory, asked: Question) -> list[dict[str, object]]:
     if not found:
         return []
     mondays = [_monday(filed.date) for filed in found]
-    last = min(mondays[0], _monday(datetime.datetime.now().timestamp()))
+    last = min(mondays[0], _monday(time.time()))
     types = {last - datetime.timedelta(weeks=back): Counter[str]() for back in range(_WEEKS)}
     offsets: dict[datetime.date, int] = {}
     for offset, (monday, filed) in enumerate(zip(mondays, found, strict=True)):

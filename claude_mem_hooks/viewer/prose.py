@@ -13,6 +13,7 @@ from claude_mem_hooks.text import printable, shorten
 Node = str | tuple[str, dict[str, str], "list[Node]"]  # text, or tag, attributes and children
 _MOST_FORMATTED, _OPENING = 50_000, 200  # characters
 _DEEPEST = 30  # far deeper, the parser drops text
+_INLINE_TAGS = ("a", "code", "em", "s", "span", "strong")
 _WEB_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BRACKETED = re.compile(r"(\[\[[^\[\]]*\]\])")
 # A reference's definition would be hidden from the user who approves the card, but not from Claude.
@@ -33,14 +34,15 @@ def _depth(tokens: list[Token]) -> int:
 
 def opening(markdown: str) -> str:
     """The first words, without their marks."""
-    return shorten(" ".join(_words(tree(markdown[: 2 * _OPENING], {})).split()), _OPENING)
+    return shorten(_words(tree(markdown[: 2 * _OPENING], {})), _OPENING)
 
 
 def _words(nodes: list[Node]) -> str:
     def of(node: Node) -> str:
         if isinstance(node, str):
             return node
-        return _words(node[2]) + " " * (node[0] not in ("a", "code", "em", "s", "span", "strong"))
+        tag, _, children = node
+        return _words(children) + ("" if tag in _INLINE_TAGS else " ")
 
     return "".join(map(of, nodes))
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import socket
+import sqlite3
 import threading
 import webbrowser
 from pathlib import Path
@@ -24,7 +25,8 @@ _LOOPBACK = "127.0.0.1"
 
 def serve(port: int, *, open_browser: bool) -> NoReturn:
     home, token = Home(), secrets.token_urlsafe(32)
-    app = create_app(Places(Host(home, BackgroundRuntime()), checkout.find(".")), token)
+    places = Places(Host(home, BackgroundRuntime()), checkout.find("."))
+    app = create_app(places, token)
     config = uvicorn.Config(
         app, log_level="error", lifespan="off", ws="none", proxy_headers=False, server_header=False
     )
@@ -34,8 +36,15 @@ def serve(port: int, *, open_browser: bool) -> NoReturn:
         print(f"{link}\nWhoever has this link can change your cards. Ctrl-C stops.", flush=True)
         if open_browser:
             _open(link, home.state / "viewer.html")
+        threading.Thread(target=_load_index, args=[places], daemon=True).start()
         uvicorn.Server(config).run([listener])
     os._exit(0)  # an orderly exit would abort on a thread that is still embedding
+
+
+def _load_index(places: Places) -> None:
+    """While the browser starts. On a failure the page's own request tries again, and reports it."""
+    with contextlib.suppress(CmhError, OSError, sqlite3.Error):
+        places.memory("").index()
 
 
 def _listen(port: int) -> socket.socket:

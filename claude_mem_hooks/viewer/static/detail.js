@@ -24,7 +24,8 @@ export async function showDetail(id) {
   const pane = $("#detail");
   const shown = await newest(id ? ask("card", { id }).catch((error) => ({ error })) : Promise.resolve());
   const isAnother = pane.dataset.id !== id;
-  Object.assign(pane, { hidden: !id, ariaLabel: t("Card") }).dataset.id = id ?? "";
+  Object.assign(pane, { hidden: !id, ariaLabel: t("Card") });
+  pane.dataset.id = id ?? "";
   if (!id) return fill(pane);
   draw(id, shown);
   if (isAnother) pane.scrollTop = 0;
@@ -42,7 +43,11 @@ export function closeDetail() {
 function draw(id, shown) {
   const { card, error } = shown;
   const redraw = () => draw(id, shown);
-  const edit = () => (startDraft(id, shown.file), redraw(), $("#editor").focus());
+  const edit = () => {
+    startDraft(id, shown.file);
+    redraw();
+    $("#editor").focus();
+  };
   const body = () => (error ? empty(t("Nothing to show"), error.message) : reader(shown, edit));
   fill($("#detail"),
     h("div", { class: "meta" }, card && [typeLabel(card.type), badges(card)], iconButton("close", t("Close"), closeDetail)),

@@ -61,7 +61,10 @@ export function toast(text) {
 // Resolves to the place of the chosen answer; Escape chooses the first.
 export function dialog(title, body, ...answers) {
   return new Promise((resolve) => {
-    const onclose = () => (box.remove(), resolve(Number(box.returnValue)));
+    const onclose = () => {
+      box.remove();
+      resolve(Number(box.returnValue));
+    };
     const choice = (label, place) => button(label, () => box.close(place), { class: place > 0 && "danger" });
     const box = h("dialog", { onclose, "aria-label": title }, h("h2", {}, title), body, h("footer", {}, answers.map(choice)));
     document.body.append(box);

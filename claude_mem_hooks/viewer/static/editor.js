@@ -23,7 +23,11 @@ export function editor(id, { file, error }, redraw) {
   const [key, draft] = [keyOf(id), draftOf(id)];
   const hasConflict = file && file.version !== draft.version;
   const problem = error?.message ?? (hasConflict ? t("This card has changed on disk. Your text has not been saved.") : draft.error);
-  const discard = () => (drafts.delete(key), redraw());
+
+  function discard() {
+    drafts.delete(key);
+    redraw();
+  }
 
   async function save(version) {
     draft.box.readOnly = true; // what is typed now would be lost

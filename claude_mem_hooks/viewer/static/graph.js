@@ -26,7 +26,10 @@ export const graphView = {
 
 function drawing({ nodes, edges, points }) {
   const near = nodes.map((_, place) => new Set([place]));
-  for (const [one, other] of edges) near[one].add(other), near[other].add(one);
+  for (const [one, other] of edges) {
+    near[one].add(other);
+    near[other].add(one);
+  }
   const lines = edges.map(([, , relation]) => svg("line", { class: relation }));
   const marks = nodes.map((node, place) => mark(node, near[place].size, (on) => light(on ? place : -1)));
   const picture = svg("svg", {}, lines, marks);
@@ -42,7 +45,8 @@ function drawing({ nodes, edges, points }) {
     const at = points.map(([x, y]) => [width / 2 + x * Math.max(width / 2 - MARGIN.x, width / 3), height / 2 - 8 + y * (height / 2 - MARGIN.y)]);
     marks.forEach((element, place) => element.setAttribute("transform", `translate(${at[place]})`));
     edges.forEach(([one, other], place) => {
-      [...at[one], ...at[other]].forEach((value, end) => lines[place].setAttribute(["x1", "y1", "x2", "y2"][end], value));
+      const [[x1, y1], [x2, y2]] = [at[one], at[other]];
+      for (const [name, value] of Object.entries({ x1, y1, x2, y2 })) lines[place].setAttribute(name, value);
     });
     placeLabels(byWeight.map((place) => marks[place]), picture.getBoundingClientRect());
   }

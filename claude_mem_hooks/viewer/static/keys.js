@@ -33,7 +33,7 @@ export function onKey(event) {
   }
   // The pane lags behind the address while a card loads, and a held key would approve the queue.
   const isUnseen = event.repeat || $("#detail").dataset.id !== route().card;
-  if ("ae".includes(event.key) && isUnseen) return;
+  if (["a", "e"].includes(event.key) && isUnseen) return;
   const view = /^[1-9]$/.test(event.key) && document.querySelectorAll("nav a")[event.key - 1];
   const action = view ? () => view.click() : KEYS[event.key]?.[1];
   if (action) event.preventDefault();

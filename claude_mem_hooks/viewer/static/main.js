@@ -81,10 +81,15 @@ function draw() {
   markOpenCard();
 }
 
+function reload() {
+  revision++;
+  draw();
+}
+
 applyChoices();
 addEventListener("hashchange", draw);
-addEventListener("refresh", () => (revision++, draw()));
+addEventListener("refresh", reload);
 // Cards may have been written while the user was in another tab.
-document.addEventListener("visibilitychange", () => document.hidden || (revision++, draw()));
+document.addEventListener("visibilitychange", () => document.hidden || reload());
 addEventListener("keydown", onKey);
 draw();

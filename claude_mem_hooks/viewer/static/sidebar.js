@@ -17,10 +17,15 @@ export function sidebar(views, current, projects, facets) {
     projectPicker(projects),
     h("nav", {}, Object.entries(views).map(link)),
     h("footer", {},
-      button(isChinese() ? "English" : "中文", () => (switchLanguage(), refresh()), { class: "quiet", "data-key": "language" }),
+      button(isChinese() ? "English" : "中文", changeLanguage, { class: "quiet", "data-key": "language" }),
       iconButton("theme", t("Light or dark"), switchTheme),
       iconButton("keys", t("Keyboard"), showKeys)),
   ];
+}
+
+function changeLanguage() {
+  switchLanguage();
+  refresh();
 }
 
 // The filters that the other view has go along.
