@@ -1,7 +1,9 @@
 #!/bin/sh
 # Installs claude-mem-hooks in an environment of its own, or upgrades it.
 #
-#   ./install.sh [--project DIR | --user] [--distiller NAME] [--no-semantic]
+#   ./install.sh [--project DIR | --user | --no-hooks] [--distiller NAME] [--no-semantic]
+#
+# docs/install.md explains the options.
 set -eu
 
 source_folder=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd -P)
@@ -41,7 +43,7 @@ install_with_pip() {
             fail "Python's venv module is missing. On Debian or Ubuntu: apt install python3-venv"
         "$python" -I -m venv --clear "$venv" || fail "$python could not create $venv."
     fi
-    "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check .
+    "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --use-pep517 .
 }
 
 # Several sessions with the plugin may start at once. macOS has no flock command.
@@ -70,7 +72,7 @@ link_command() {
 has_target=''
 for option in "$@"; do
     case $option in
-        -h | --help) sed -n '2,4s/^# \{0,1\}//p' "$0" && exit ;;
+        -h | --help) sed -n '2,6s/^# \{0,1\}//p' "$0" && exit ;;
         --project | --project=* | --user | --no-hooks) has_target=yes ;;
     esac
 done

@@ -157,7 +157,8 @@ def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
 
     start, end = max([first, *later], key=matches)
     opening = f"# {shorten(card.title, 80)}\n…\n" if start else ""
-    return opening + card.text[start:end].strip() + "\n…" * (end < len(card.text))
+    closing = "\n…" if end < len(card.text) else ""
+    return opening + card.text[start:end].strip() + closing
 
 
 def _timeline_line(card: views.CardInfo) -> str:
@@ -182,7 +183,7 @@ def _outcome(done: views.Remembered) -> str:
         outcome = f"Already known: {name}."
     else:
         outcome = f"Remembered: {name}." + "".join(f" It supersedes {o}." for o in done.supersedes)
-    return outcome + " A secret in it was redacted." * done.redacted
+    return f"{outcome} A secret in it was redacted." if done.redacted else outcome
 
 
 def serve() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -41,7 +41,7 @@ class Settings(msgspec.Struct, frozen=True):
     redact_patterns: tuple[str, ...] = ()
     aliases: dict[str, list[str]] = {}
     distiller: Distiller | None = None  # works as `local` until the user has chosen
-    model: Annotated[str, Meta(min_length=1)] = "claude-haiku-5-5"
+    model: Annotated[str, Meta(pattern=r"\S")] = "claude-haiku-5-5"
     daily_token_limit: Annotated[int, Meta(ge=0, le=10**15)] | None = None
     log_retention_days: Annotated[int, Meta(ge=0)] = 30
     storage_root: str = ""
@@ -60,11 +60,6 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 _TYPES = get_type_hints(Settings, include_extras=True)
-_CHOICES = {
-    key: get_args(kind)
-    for key, kind in (_TYPES | {"distiller": Distiller}).items()
-    if get_origin(kind) is Literal
-}
 
 
 @dataclass(frozen=True)
@@ -122,7 +117,8 @@ def _merge(
         if key == "redact_patterns":
             values[key] += value
         elif key == "aliases":
-            values[key] |= value
+            for name, others in value.items():
+                values[key][name] = list(dict.fromkeys(values[key].get(name, []) + others))
         else:
             values[key] = value
 
@@ -140,31 +136,54 @@ def convert(key: str, raw: object, *, trusted: bool) -> Any:
     check_key(key)
     if key in USER_ONLY and not trusted:
         raise CmhError(f"`{key}` can only be set in the user's settings")
-    if _TYPES[key] is bool:
-        raw = yaml_text.as_bool(raw)
-    elif key in _CHOICES and isinstance(raw, str):
-        raw = unicodedata.normalize("NFKC", raw).lower()
-    elif key == "redact_patterns" and isinstance(raw, str):
-        raw = [raw]
-    elif key == "aliases" and isinstance(raw, dict):
-        raw = {name: [names] if isinstance(names, str) else names for name, names in raw.items()}
     try:
-        value = msgspec.convert(raw, _TYPES[key], strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        choices = _CHOICES.get(key)
-        reason = f"expected one of {', '.join(choices)}" if choices else error
-        raise CmhError(f"bad value for `{key}`: {reason}") from None
+        value = msgspec.convert(_tidied(key, raw), _TYPES[key], strict=False)
+        _check_further(key, value)
+    except (msgspec.ValidationError, UnicodeError):
+        raise CmhError(f"bad value for `{key}`: expected {_expected(key)}") from None
+    except CmhError as error:
+        raise CmhError(f"bad value for `{key}`: {error}") from None
+    return value
+
+
+def _tidied(key: str, raw: object) -> object:
+    """As people type it: `yes`, full-width letters and digits, one item for a list."""
+    if key == "aliases" and isinstance(raw, dict):
+        return {name: [names] if isinstance(names, str) else names for name, names in raw.items()}
+    if not isinstance(raw, str) or key in ("model", "storage_root"):
+        return raw
+    if key == "redact_patterns":
+        return [raw]
+    plain = unicodedata.normalize("NFKC", raw).lower()
+    return yaml_text.as_bool(plain) if _TYPES[key] is bool else plain
+
+
+def _check_further(key: str, value: Any) -> None:
     if key == "storage_root" and value and not os.path.isabs(os.path.expanduser(value)):
-        raise CmhError("bad value for `storage_root`: expected an absolute path")
+        raise CmhError("expected an absolute path")
     if key == "redact_patterns":
         from claude_mem_hooks.redaction import check_pattern
 
         for pattern in value:
-            try:
-                check_pattern(pattern)
-            except CmhError as error:
-                raise CmhError(f"bad value for `redact_patterns`: {error}") from None
-    return value
+            check_pattern(pattern)
+
+
+def _expected(key: str) -> str:
+    from msgspec import inspect
+
+    kind = inspect.type_info(_TYPES[key])
+    match kind.types[0] if isinstance(kind, inspect.UnionType) else kind:
+        case inspect.LiteralType(values=choices):
+            return f"one of {', '.join(map(str, choices))}"
+        case inspect.IntType(ge=least, le=most):
+            return f"a whole number from {least}" + (f" to {most}" if most else "")
+        case inspect.FloatType(ge=least, le=most):
+            return f"a number {'above' if least is None else 'from'} 0, at most {most}"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.DictType():
+            return "names with their aliases, such as {database: [db]}"
+    return "text"
 
 
 def store(path: Path, key: str, raw: object) -> None:

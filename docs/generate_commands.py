@@ -10,9 +10,9 @@ PAGE = Path(__file__).with_name("commands.md")
 HEADER = """\
 # Commands
 
-`cmh` is also installed as `claude-mem-hooks`; `cmh --install-completion` sets up your shell. Where
-a command takes a card's ID, its path or any unique ending of it will do.
-`docs/generate_commands.py` writes this page.
+`cmh` is also installed as `claude-mem-hooks`; `cmh --install-completion` sets up your shell.
+In a usage line, `{X}` is required and `[X]` is not. A command that would ask a question and has no
+terminal does nothing, unless given `--yes`. `docs/generate_commands.py` writes this page.
 """
 
 
@@ -24,12 +24,17 @@ def sections(command, name, parent=None):
         return
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     yield f"## {context.command_path}\n\n{command.help}\n\n```\n{usage}\n```\n"
-    options = (option for option in command.params if option.param_type_name == "option")
-    rows = [record for option in options if (record := option.get_help_record(context))]
+    rows = [record for option in command.params if (record := row(option, context))]
     if rows:
-        yield "| Option | Meaning |\n|---|---|\n" + "".join(
+        yield "| Argument | Meaning |\n|---|---|\n" + "".join(
             f"| {cell(f'`{flag}`')} | {cell(text)} |\n" for flag, text in rows
         )
+
+
+def row(parameter, context):
+    if parameter.param_type_name == "option":
+        return parameter.get_help_record(context)
+    return parameter.help and (parameter.metavar, parameter.help)
 
 
 def cell(text):

@@ -1,7 +1,9 @@
 """The `cmh` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import contextlib
 import gc
 import io
+import os
 import sqlite3
 import sys
 
@@ -9,6 +11,7 @@ import typer
 
 from claude_mem_hooks.cli import (
     changing,
+    configuring,
     distilling,
     exchanging,
     listing,
@@ -17,16 +20,21 @@ from claude_mem_hooks.cli import (
     viewing,
 )
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.text import printable
 
+# Typer's own flags default to None, and for any value but True or False it loads pydantic,
+# which doubles the time of a command that has only flags.
+_OWN_FLAGS = dict.fromkeys(["help", "install_completion", "show_completion"], False)
 app = typer.Typer(
     help="A memory for Claude Code: Markdown cards in your repo, recalled on every prompt.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "default_map": _OWN_FLAGS},
 )
 for commands in setting_up, listing, changing, distilling, exchanging, viewing, operating:
     app.add_typer(commands.app)
+app.add_typer(configuring.app, name="config")
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,23 +47,43 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: bool = typer.Option(
         False, "--version", callback=_print_version, help="Show the version."
     ),
 ) -> None:
-    pass
+    context.default_map = {str(context.invoked_subcommand): _OWN_FLAGS}
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # most commands are over before a collection would pay
+    _prepare_streams()
+    try:
+        with contextlib.closing(sys.stdout):  # so that the last write fails here, not at exit
+            app()
+    except BrokenPipeError:
+        sys.exit(1)
+    except (CmhError, OSError, sqlite3.Error) as error:
+        sys.exit(f"cmh: {printable(_cause(error))}")
+    finally:
+        gc.freeze()  # or Python walks every object once more as it exits
+
+
+def _prepare_streams() -> None:
+    for name in "stdin", "stdout", "stderr":
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    try:
-        app()
-    except (CmhError, OSError) as error:
-        sys.exit(f"cmh: {error}")
-    except sqlite3.Error as error:
-        sys.exit(f"cmh: the state database cannot be used ({error}); see docs/troubleshooting.md")
-    finally:
-        gc.freeze()  # or Python walks every object once more as it exits
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case sqlite3.Error():
+            return f"the state database cannot be used ({error}); see docs/troubleshooting.md"
+        case OSError(filename=str(name)):
+            return f"{name}: {error.strerror}"
+        case FileNotFoundError():  # only getcwd fails so without a name
+            return "the current folder no longer exists"
+    return str(error)

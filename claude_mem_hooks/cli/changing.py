@@ -11,33 +11,51 @@ import typer
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, CardId, CardIds, Yes, open_memory, print_json, say
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import plural, printable
+from claude_mem_hooks.text import plural
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.views import Finding, Forgotten
+    from claude_mem_hooks.checkout import Checkout
+    from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.views import Finding, Forgotten, Remembered
 
 app = typer.Typer()
-_MOST_LISTED = 20
+Repeated = list[str] | None
 
 
 @app.command()
 def remember(
-    text: Annotated[list[str], typer.Argument(help="The card's text; - reads it from stdin.")],
+    text: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="The card's text; - reads it from stdin.")
+    ],
     type: Annotated[
-        str, typer.Option(help="decision, constraint, gotcha, fact, preference, goal or todo.")
+        str,
+        typer.Option(
+            metavar="NAME", help="decision, constraint, gotcha, fact, preference, goal or todo."
+        ),
     ] = "",
-    tag: Annotated[list[str] | None, typer.Option(help="A tag; may be repeated.")] = None,
+    tag: Annotated[Repeated, typer.Option(metavar="NAME", help="A tag; may be repeated.")] = None,
     file: Annotated[
-        list[str] | None, typer.Option(help="A file that it concerns; may be repeated.")
+        Repeated, typer.Option(metavar="PATH", help="A file that it concerns; may be repeated.")
     ] = None,
     entity: Annotated[
-        list[str] | None, typer.Option(help="An identifier that it concerns; may be repeated.")
+        Repeated,
+        typer.Option(metavar="NAME", help="An identifier that it concerns; may be repeated."),
     ] = None,
-    key: Annotated[str, typer.Option(help="Its subject. The newest card on a subject holds.")] = "",
-    scope: Annotated[str, typer.Option(help="The folder of a monorepo that it holds in.")] = "",
-    supersedes: Annotated[list[str] | None, typer.Option(help="A card that it replaces.")] = None,
-    importance: Annotated[int, typer.Option(min=1, max=5, help="From 1 to 5.")] = 3,
-    ttl: Annotated[int, typer.Option(min=0, help="Days until it expires.")] = 0,
+    key: Annotated[
+        str, typer.Option(metavar="NAME", help="Its subject. The newest card on a subject holds.")
+    ] = "",
+    scope: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder of a monorepo that it holds in.")
+    ] = "",
+    supersedes: Annotated[
+        Repeated, typer.Option(metavar="ID", help="A card that it replaces; may be repeated.")
+    ] = None,
+    importance: Annotated[
+        int, typer.Option(metavar="N", min=1, max=5, help="How much it matters.")
+    ] = 3,
+    ttl: Annotated[
+        int, typer.Option(metavar="DAYS", min=0, help="Days until it expires; 0 means never.")
+    ] = 0,
     pinned: Annotated[
         bool, typer.Option("--pinned", "--pin", help="Give it to every session.")
     ] = False,
@@ -45,7 +63,7 @@ def remember(
         bool, typer.Option("--personal", help="Yours, in every project; never in Git.")
     ] = False,
     bucket: Annotated[
-        str, typer.Option(help="A bucket of personal cards: work, writing, temp, ...")
+        str, typer.Option(metavar="NAME", help="Make it personal, in this bucket: work, temp, ...")
     ] = "",
     as_json: AsJson = False,
 ) -> None:
@@ -54,20 +72,15 @@ def remember(
 
     memory = open_memory()
     checkout = memory.workspace.checkout
-    # A path is taken from this folder where it exists, and otherwise from the repo's root.
-    cited = [
-        (checkout and os.path.exists(p) and checkout.relative(os.path.abspath(p))) or p
-        for p in file or []
-    ]
     card_type: Any = type or None
     done = memory.remember(
         files.decode(sys.stdin.buffer.read()) if text == ["-"] else " ".join(text),
         type=card_type,
         tags=tag or (),
-        files=cited,
+        files=[_from_root(checkout, path) for path in file or ()],
         entities=entity or (),
         key=key,
-        scope=scope,
+        scope=_scope(checkout, scope),
         supersedes=supersedes or (),
         importance=importance,
         ttl=ttl,
@@ -77,7 +90,25 @@ def remember(
     )
     if as_json:
         print_json(done)
-        return
+    else:
+        _print_remembered(done)
+
+
+def _from_root(checkout: "Checkout | None", path: str) -> str:
+    """A path is taken from this folder where it exists, and otherwise from the repo's root."""
+    if checkout and os.path.exists(path):
+        return checkout.relative(os.path.abspath(path)) or path
+    return path
+
+
+def _scope(checkout: "Checkout | None", folder: str) -> str:
+    scope = checkout.relative(_from_root(checkout, folder)) if checkout else folder
+    if scope is None:
+        raise CmhError(f"the scope {folder} lies outside the project")
+    return "" if scope == "." else scope
+
+
+def _print_remembered(done: "Remembered") -> None:
     say(f"{'Already known' if done.known else 'Remembered'}: {done.card.path}")
     for old in done.supersedes:
         say(f"It supersedes {old}.")
@@ -89,23 +120,32 @@ def remember(
 def edit(
     id: CardId,
     assignments: Annotated[
-        list[str] | None,
+        Repeated,
         typer.Option("--set", metavar="FIELD=VALUE", help="Change one field, without an editor."),
     ] = None,
 ) -> None:
     """Open a card in $EDITOR, or change single fields."""
-    from claude_mem_hooks import yaml_text
-
     memory = open_memory()
     if assignments:
-        if not all("=" in assignment for assignment in assignments):
-            raise CmhError("--set takes FIELD=VALUE, such as --set status=archived")
-        pairs = (assignment.split("=", 1) for assignment in assignments)
-        fields = {name: yaml_text.load_value(value) for name, value in pairs}
-        say(f"Changed {memory.update(id, fields).path}")
-        return
-    path = memory.card(id).path
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        say(f"Changed {memory.update(id, dict(map(_field, assignments))).path}")
+    else:
+        _open_in_editor(memory, memory.card(id).path)
+
+
+def _field(assignment: str) -> tuple[str, object]:
+    from claude_mem_hooks import yaml_text
+
+    name, equals, value = assignment.partition("=")
+    if not (name and equals):
+        raise CmhError("--set takes FIELD=VALUE, such as --set status=archived")
+    return name, yaml_text.load_value(value)
+
+
+def _open_in_editor(memory: "Memory", path: str) -> None:
+    chosen = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    if not chosen and not sys.stdin.isatty():
+        raise CmhError(f"there is no terminal for an editor; use --set, or change {path}")
+    editor = chosen or "vi"
     if subprocess.run(f"{editor} {shlex.quote(path)}", shell=True, check=False).returncode:
         raise CmhError(f"the editor `{editor}` failed")
     for shelf, name, problem in memory.index().problems():
@@ -116,8 +156,10 @@ def edit(
 @app.command()
 def forget(
     ids: CardIds = None,
-    session: Annotated[str, typer.Option(help="A session's cards and log.")] = "",
-    before: Annotated[str, typer.Option(help="Cards and logs from before this date.")] = "",
+    session: Annotated[str, typer.Option(metavar="ID", help="A session's cards and log.")] = "",
+    before: Annotated[
+        str, typer.Option(metavar="DATE", help="Cards and logs from before this date.")
+    ] = "",
     everything: Annotated[
         bool, typer.Option("--all", help="All of this project's cards and logs.")
     ] = False,
@@ -127,11 +169,13 @@ def forget(
     """Delete cards and their traces. Outside a project, --before and --all mean personal cards."""
 
     def agreed(going: "Forgotten") -> bool:
-        for line in [*going.files[:_MOST_LISTED], *["…"] * (len(going.files) > _MOST_LISTED)]:
-            typer.echo(printable(line), err=as_json)
+        show = console.warn if as_json else say
+        for path in going.files[: console.MOST_LISTED]:
+            show(path)
+        if len(going.files) > console.MOST_LISTED:
+            show("…")
         what = f"{plural(len(going.files), 'file')} and {plural(going.turns, 'logged turn')}"
-        if not console.confirm(f"Delete {what}?", yes=yes or not (going.files or going.turns)):
-            raise typer.Abort
+        console.confirm_or_abort(f"Delete {what}?", yes=yes or not (going.files or going.turns))
         return True
 
     gone = open_memory().forget(
@@ -139,7 +183,11 @@ def forget(
     )
     if as_json:
         print_json(gone)
-        return
+    else:
+        _print_forgotten(gone)
+
+
+def _print_forgotten(gone: "Forgotten") -> None:
     say(f"Forgot {plural(len(gone.cards), 'card')} and {plural(gone.turns, 'logged turn')}.")
     if gone.in_git:
         say(
@@ -165,31 +213,31 @@ def review(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find duplicates, contradictions, secrets, and stale, expired or pending cards."""
+    """Check the cards. Finds duplicates, clashes, secrets, and stale, expired or pending cards."""
 
     def agreed(finding: "Finding") -> bool:
         if not as_json:
-            _print_finding(finding)
+            _print_findings([finding])
         return console.confirm("Apply?", yes=yes)
 
     findings = open_memory().review(apply=agreed if apply else False, use_model=not check)
     left = [f for f in findings if not f.applied and (f.blocking or not check)]
     if as_json:
         print_json(left if check else findings)
+    elif apply:
+        _print_findings([finding for finding in left if not finding.diff])  # the rest were shown
+        applied = sum(finding.applied for finding in findings)
+        say(f"Applied {applied}. {plural(len(left), 'finding')} left.")
     else:
-        for finding in left:
-            if not (apply and finding.diff):
-                _print_finding(finding)
-        applied = f"Applied {sum(finding.applied for finding in findings)}. " if apply else ""
-        hint = " `cmh review --apply` makes the changes." * (
-            not apply and any(f.diff for f in left)
-        )
-        say(f"{applied}{plural(len(left), 'finding')}{' left' * apply}.{hint}")
-    raise typer.Exit(int(check and bool(left)))
+        _print_findings(left)
+        hint = " `cmh review --apply` makes the changes." if any(f.diff for f in left) else ""
+        say(f"{plural(len(left), 'finding')}.{hint}")
+    raise typer.Exit(1 if check and left else 0)
 
 
-def _print_finding(finding: "Finding") -> None:
-    say(f"{finding.kind}: {', '.join(finding.cards)}\n  {finding.text}\n{finding.diff}")
+def _print_findings(findings: "list[Finding]") -> None:
+    for finding in findings:
+        say(f"{finding.kind}: {', '.join(finding.cards)}\n  {finding.text}\n{finding.diff}")
 
 
 @app.command()
@@ -208,10 +256,11 @@ def share(ids: CardIds = None, yes: Yes = False) -> None:
     if not cards:
         say("No private cards.")
         return
-    console.print_table((card.id, card.title) for card in cards)
-    if console.confirm(f"Move {plural(len(cards), 'card')} into .memory/?", yes=yes or bool(ids)):
-        memory.share(*(card.id for card in cards))
-        say(f"Shared {plural(len(cards), 'card')}. Commit them to give them to your team.")
+    console.print_table(((card.id, card.title) for card in cards), ends_in_title=True)
+    count = plural(len(cards), "card")
+    console.confirm_or_abort(f"Move {count} into .memory/?", yes=yes or bool(ids))
+    memory.share(*(card.id for card in cards))
+    say(f"Shared {count}. Commit them to give them to your team.")
 
 
 @app.command()

@@ -13,11 +13,15 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import printable
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.settings import Loaded
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-_NARROWEST_LAST_COLUMN = 24
+MOST_LISTED = 20
+_NARROWEST_TITLE = 24
 
 
 def open_memory() -> "Memory":
@@ -26,9 +30,22 @@ def open_memory() -> "Memory":
     return Memory()
 
 
+def settings_here() -> "Loaded":
+    """Without opening the state, which a wrong `storage_root` would prevent."""
+    from claude_mem_hooks import settings
+    from claude_mem_hooks.checkout import find
+
+    checkout = find(".")
+    return settings.load(checkout.config_file() if checkout else None)
+
+
 def say(text: str) -> None:
     """Cards come from other people, so their escape sequences never reach the terminal."""
     print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:
@@ -41,17 +58,16 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, ensure_ascii=ascii_only, indent=2, default=plain))
 
 
-def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Aligned by terminal cells, of which a Chinese character takes two."""
+def print_table(rows: Iterable[Sequence[object]], *, ends_in_title: bool = False) -> None:
+    """Aligned by terminal cells, of which a Chinese character takes two. Only titles are cut."""
     from rich.cells import cell_len, set_cell_size
 
     cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)][:-1]
-    room = max(
-        shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), _NARROWEST_LAST_COLUMN
-    )
+    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), _NARROWEST_TITLE)
+    may_cut = ends_in_title and sys.stdout.isatty()
     for *leading, last in cells:
-        if sys.stdout.isatty() and cell_len(last) > room:
+        if may_cut and cell_len(last) > room:
             last = set_cell_size(last, room - 1) + "…"
         print("  ".join([*map(set_cell_size, leading, widths), last]).rstrip())
 
@@ -59,15 +75,22 @@ def print_table(rows: Iterable[Sequence[object]]) -> None:
 def confirm(question: str, *, yes: bool) -> bool:
     if yes:
         return True
+    sys.stdout.flush()  # what the question is about comes first, in a pipe too
     try:
         return typer.confirm(question, err=True)
     except typer.Abort:
         if sys.stdin.isatty():
             raise
+        warn("")
         raise CmhError("nothing was done, as there is nobody to ask; add --yes") from None
 
 
-def progress() -> Any:
+def confirm_or_abort(question: str, *, yes: bool) -> None:
+    if not confirm(question, yes=yes):
+        raise typer.Abort
+
+
+def progress() -> "Progress":
     """A progress bar on stderr, shown only in a terminal."""
     from rich.console import Console
     from rich.progress import Progress
@@ -103,5 +126,8 @@ def complete_id(incomplete: str) -> list[str]:
     return [card["id"] for card in cards if card["id"].startswith(incomplete)]
 
 
-CardId = Annotated[str, typer.Argument(metavar="ID", autocompletion=complete_id)]
-CardIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=complete_id)]
+_ID = typer.Argument(
+    metavar="ID", help="A card's id or path, or the end of its id.", autocompletion=complete_id
+)
+CardId = Annotated[str, _ID]
+CardIds = Annotated[list[str] | None, _ID]

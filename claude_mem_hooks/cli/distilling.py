@@ -26,7 +26,9 @@ _INPUT_PRICE, _OUTPUT_PRICE, _OUTPUT_TOKENS = 0.10, 0.50, 1500
 
 @app.command()
 def process(
-    transcripts: Annotated[list[Path] | None, typer.Argument(metavar="[TRANSCRIPT]...")] = None,
+    transcripts: Annotated[
+        list[Path] | None, typer.Argument(metavar="TRANSCRIPT", help="A session's .jsonl file.")
+    ] = None,
     pending: Annotated[
         bool, typer.Option("--pending", help="The queued sessions; the default.")
     ] = False,
@@ -40,16 +42,12 @@ def process(
     force: Force = False,
     yes: Yes = False,
 ) -> None:
-    """Distil sessions into this project's cards, and return when done."""
-    from claude_mem_hooks.curation.folder import create_memory_folder
-
+    """Distil sessions into this project's cards. Returns when done."""
     if bool(transcripts) + pending + history > 1:
         raise CmhError("give transcripts, --pending or --history, not several of them")
     workspace = open_memory().workspace
-    checkout = workspace.require_checkout()
+    workspace.require_checkout()
     if transcripts or history:
-        if not workspace.project.capture:
-            create_memory_folder(checkout.main)
         paths = transcripts or _agreed_history(workspace, force=force, yes=yes)
         _distil_files(workspace, paths, force=force)
     else:
@@ -70,12 +68,16 @@ def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[P
     }.get(settings.distiller or "local", "no model call, so no cost")
     say(f"{plural(len(past), 'past session')} to distil" + (f": {cost}." if past else "."))
     question = "Go on? Ctrl-C stops it, and the same command resumes"
-    return [s.path for s in past] if past and console.confirm(question, yes=yes) else []
+    console.confirm_or_abort(question, yes=yes or not past)
+    return [session.path for session in past]
 
 
 def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:
+    from claude_mem_hooks.curation.folder import create_memory_folder
     from claude_mem_hooks.distill import runs
 
+    if paths and not workspace.project.capture:
+        create_memory_folder(workspace.require_checkout().main)
     with console.progress() as bar:
         done = runs.distil_files(workspace, paths, force=force)
         for session in bar.track(done, len(paths), description="Distilling"):
@@ -114,9 +116,9 @@ def compact(force: Force = False) -> None:
 
     workspace = open_memory().workspace
     running = sessions.where(workspace.db, "project = ? AND pid > 0", workspace.project.id)
-    own = [session for session in running if session.id == os.environ.get("CLAUDE_CODE_SESSION_ID")]
     if not running:
         raise CmhError("no session is running in this project")
+    own = [session for session in running if session.id == os.environ.get("CLAUDE_CODE_SESSION_ID")]
     for session in own or running:
         sessions.queue(workspace.db, session, ended=False)
     _finish_queue(workspace, force=force)

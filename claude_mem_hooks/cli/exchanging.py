@@ -12,14 +12,13 @@ import typer
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, Yes, open_memory, print_json, say
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import plural, printable, shorten
+from claude_mem_hooks.text import plural, shorten
 
 if TYPE_CHECKING:
     from claude_mem_hooks.exchange.importing import Report
     from claude_mem_hooks.exchange.record import Skipped
 
 app = typer.Typer()
-_MOST_LISTED = 20
 
 
 class Format(StrEnum):
@@ -31,13 +30,15 @@ class Format(StrEnum):
 def export(
     path: Annotated[
         Path | None,
-        typer.Argument(help="A .json file or a new folder; with none, JSON is printed."),
+        typer.Argument(
+            metavar="PATH", help="A .json file or a new folder; with none, JSON is printed."
+        ),
     ] = None,
     format: Annotated[Format | None, typer.Option(help="If not the one that PATH implies.")] = None,
     personal: Annotated[bool, typer.Option("--personal", help="Add your personal cards.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Write all of this project's cards as JSON, or as a folder of Markdown files."""
+    """Write this project's cards as JSON or as Markdown files."""
     from claude_mem_hooks import files
     from claude_mem_hooks.exchange import archive
 
@@ -54,8 +55,7 @@ def export(
     if format is Format.json or (format is None and path.suffix.lower() == ".json"):
         if path.exists() and not path.is_file():
             raise CmhError(f"{path} is not a file")
-        if not console.confirm(f"Replace {path}?", yes=yes or not path.exists()):
-            raise typer.Abort
+        console.confirm_or_abort(f"Replace {path}?", yes=yes or not path.exists())
         files.write_atomically(path.resolve(), archive.as_json(batch.records), 0o600)
     else:
         archive.write_folder(batch.records, path)
@@ -67,8 +67,9 @@ def import_(
     path: Annotated[
         Path,
         typer.Argument(
+            metavar="PATH",
             help="An export (- for stdin), notes or ADRs, ~/.claude for its auto memory, "
-            "or ~/.claude-mem."
+            "or ~/.claude-mem.",
         ),
     ],
     dry_run: Annotated[
@@ -79,7 +80,10 @@ def import_(
     ] = False,
     from_project: Annotated[
         list[str] | None,
-        typer.Option(help="A project in claude-mem's database, if not this one; may be repeated."),
+        typer.Option(
+            metavar="NAME",
+            help="A project in claude-mem's database, if not this one; may be repeated.",
+        ),
     ] = None,
     all_projects: Annotated[
         bool, typer.Option("--all-projects", help="Every project in claude-mem's database.")
@@ -105,19 +109,14 @@ def import_(
         print_json(report)
     else:
         _print_report(report)
-    raise typer.Exit(int(bool(report.skipped) and not (report.imported or report.known)))
+    if report.skipped and not (report.imported or report.known):
+        raise typer.Exit(1)
 
 
 def _print_report(report: "Report") -> None:
-    # A dry run is there to be read. Otherwise only the first rows and the unusual ones matter.
-    listed = [
-        card
-        for number, card in enumerate(report.imported)
-        if report.dry_run or number < _MOST_LISTED or card.outcome != "new" or card.redacted
-    ]
-    console.print_table((c.outcome + ", redacted" * c.redacted, c.shelf, c.id) for c in listed)
-    for line in ["…"] * (len(listed) < len(report.imported)) + report.remarks:
-        say(line)
+    _print_imported(report)
+    for remark in report.remarks:
+        say(remark)
     _warn(report.skipped)
     verb = "Would import" if report.dry_run else "Imported"
     counts = {
@@ -131,21 +130,32 @@ def _print_report(report: "Report") -> None:
         say("Where a different card had the name, both are kept. `cmh review` finds overlaps.")
 
 
+def _print_imported(report: "Report") -> None:
+    """A dry run is there to be read. Otherwise only the first rows and the unusual ones matter."""
+    rows = [
+        (f"{card.outcome}, redacted" if card.redacted else card.outcome, card.shelf, card.id)
+        for number, card in enumerate(report.imported)
+        if report.dry_run or number < console.MOST_LISTED or card.outcome != "new" or card.redacted
+    ]
+    console.print_table(rows)
+    if len(rows) < len(report.imported):
+        say("…")
+
+
 def _by_shelf(shelves: list[str]) -> str:
     counts = Counter(shelf for shelf in shelves if shelf != "project")
     listed = ", ".join(f"{count:,} {shelf}" for shelf, count in counts.items())
-    return plural(len(shelves), "card") + f" ({listed})" * bool(listed)
+    return plural(len(shelves), "card") + (f" ({listed})" if listed else "")
 
 
 def _warn(skipped: "Iterable[Skipped]") -> None:
     for each in skipped:
-        line = f"Skipped {shorten(each.record, 200)}: {shorten(each.reason, 300)}"
-        print(printable(line), file=sys.stderr)
+        console.warn(f"Skipped {shorten(each.record, 200)}: {shorten(each.reason, 300)}")
 
 
 @app.command()
 def mcp() -> None:
-    """Serve search, show, timeline and remember to an MCP client over stdio."""
+    """Serve the cards to an MCP client over stdio."""
     from claude_mem_hooks.mcp_server import serve
 
     serve()

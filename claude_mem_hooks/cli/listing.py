@@ -10,14 +10,18 @@ from claude_mem_hooks import dates
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, CardId, print_json, print_table, say
 from claude_mem_hooks.daemon import client
+from claude_mem_hooks.errors import CmhError
 
 if TYPE_CHECKING:
     from claude_mem_hooks.views import Passage
 
 app = typer.Typer()
 Row = dict[str, Any]
-Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=10**9, help="Most rows.")]
-Since = Annotated[str, typer.Option(help="A date (2027/1/2, 2027年1月2日) or a span (30d).")]
+_LIMIT = typer.Option("--limit", "-n", metavar="N", min=1, max=10**9, help="Most rows.")
+Limit = Annotated[int, _LIMIT]
+Since = Annotated[
+    str, typer.Option(metavar="DATE", help="A date (2027/1/2, 2027年1月2日) or a span (30d).")
+]
 All = Annotated[
     bool, typer.Option("--all", help="Add archived, superseded, expired and pending cards.")
 ]
@@ -25,7 +29,7 @@ All = Annotated[
 
 @app.command()
 def search(
-    query: list[str],
+    query: Annotated[list[str], typer.Argument(metavar="QUERY")],
     explain: Annotated[
         bool, typer.Option("--explain", help="Show the evidence behind each score.")
     ] = False,
@@ -33,12 +37,16 @@ def search(
     all_projects: Annotated[
         bool, typer.Option("--all-projects", help="Search every project that you set up.")
     ] = False,
-    sessions: Annotated[bool, typer.Option("--sessions", help="Search the session logs.")] = False,
+    sessions: Annotated[
+        bool, typer.Option("--sessions", help="Search this project's session logs.")
+    ] = False,
     limit: Limit = 10,
     as_json: AsJson = False,
 ) -> None:
     """Rank cards for a query."""
     text = " ".join(query)
+    if sessions and (explain or all_projects):
+        raise CmhError("--sessions goes with neither --explain nor --all-projects")
     if sessions:
         _print_passages(console.open_memory().search_sessions(text, limit=limit), as_json)
         return
@@ -48,50 +56,51 @@ def search(
         for row in client.call("search", cwd=root, text=text, limit=limit, all=everything)
     }
     rows = sorted(found.values(), key=lambda row: -row["score"])[:limit]
+    name = "path" if all_projects else "id"
     if as_json:
         print_json(rows)
-    elif explain:
-        _print_evidence(rows)
+    elif explain and rows:
+        _print_evidence(rows, name)
     else:
-        name = "path" if all_projects else "id"
-        _print_or_none([(f"{row['score']:.2f}", row[name], _title(row)) for row in rows])
+        _print_titled([(_figure(row["score"]), row[name], _title(row)) for row in rows])
 
 
-def _print_evidence(rows: list[Row]) -> None:
-    names = list(rows[0]["evidence"]) if rows else []
-    figures = [
-        [
-            *(
-                "-" if value is None else f"{value:.2f}"
-                for value in (row["score"], *row["evidence"].values())
-            ),
-            row["id"],
-        ]
-        for row in rows
-    ]
-    _print_or_none([["score", *names, "card"], *figures] if rows else [])
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _print_evidence(rows: list[Row], name: str) -> None:
+    heading = ["score", *rows[0]["evidence"], "card"]
+    figures = ([*map(_figure, [r["score"], *r["evidence"].values()]), r[name]] for r in rows)
+    print_table([heading, *figures])
 
 
 def _print_passages(passages: "list[Passage]", as_json: bool) -> None:
     if as_json:
         print_json(passages)
-    elif not passages:
+        return
+    for passage in passages:
+        day = _day(passage.date) if passage.date else "(undated)"
+        say(f"{day}  {passage.session}  {passage.speaker}\n{passage.text}\n")
+    if not passages:
         say("Nothing in the session logs.")
-    for passage in [] if as_json else passages:
-        say(f"{passage.date[:10]}  {passage.session}  {passage.speaker}\n{passage.text}\n")
 
 
-def _print_or_none(rows: Sequence[Sequence[object]]) -> None:
+def _print_titled(rows: Sequence[Sequence[object]]) -> None:
     if rows:
-        print_table(rows)
+        print_table(rows, ends_in_title=True)
     else:
         say("No cards.")
 
 
 def _title(row: Row) -> str:
-    states = [row["status"]] * (row["status"] != "active") + ["muted"] * row["muted"]
-    states += ["private"] * (row["shelf"] == "private")
-    return f"[{', '.join(states)}] {row['title']}" if states else str(row["title"])
+    marks = {
+        row["status"]: row["status"] != "active",
+        "muted": row["muted"],
+        "private": row["shelf"] == "private",
+    }
+    states = ", ".join(mark for mark, applies in marks.items() if applies)
+    return f"[{states}] {row['title']}" if states else str(row["title"])
 
 
 def _day(moment: str) -> str:
@@ -102,32 +111,34 @@ def _print_cards(rows: list[Row], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     else:
-        _print_or_none([(_day(row["date"]), row["type"], row["id"], _title(row)) for row in rows])
+        _print_titled([(_day(row["date"]), row["type"], row["id"], _title(row)) for row in rows])
 
 
 def _cards(limit: int | None, *, everything: bool, **wanted: str) -> list[Row]:
     if wanted["since"]:  # in this shell's time zone, which need not be the daemon's
         wanted["since"] = dates.iso(dates.parse_moment(wanted["since"]))
-    rows: list[Row] = client.call(
-        "cards", filter=wanted | {"status": "all" * everything}, limit=limit
-    )
+    wanted["status"] = "all" if everything else ""
+    rows: list[Row] = client.call("cards", filter=wanted, limit=limit)
     return rows
 
 
 @app.command()
 def recall(
-    tag: Annotated[str, typer.Option(help="A tag, or a folder's name.")] = "",
+    tag: Annotated[str, typer.Option(metavar="NAME", help="A tag, or a folder's name.")] = "",
     type: Annotated[
         str,
-        typer.Option(help="decision, constraint, gotcha, fact, preference, goal, todo or session."),
+        typer.Option(
+            metavar="NAME",
+            help="decision, constraint, gotcha, fact, preference, goal, todo or session.",
+        ),
     ] = "",
     since: Since = "",
-    bucket: Annotated[str, typer.Option(help="A bucket of personal cards.")] = "",
-    entity: Annotated[str, typer.Option(help="An identifier or file that cards cite.")] = "",
+    bucket: Annotated[str, typer.Option(metavar="NAME", help="A bucket of personal cards.")] = "",
+    entity: Annotated[
+        str, typer.Option(metavar="NAME", help="An identifier or file that cards cite.")
+    ] = "",
     everything: All = False,
-    limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="Most rows.")
-    ] = None,
+    limit: Annotated[int | None, _LIMIT] = None,
     as_json: AsJson = False,
 ) -> None:
     """List cards by their fields, newest first."""
@@ -152,16 +163,18 @@ def show(
     card = shown.pop("card")
     if as_json:
         print_json(card | shown)
-        return
+    else:
+        _print_card(card, shown["remarks"], shown["neighbours"])
+
+
+def _print_card(card: Row, remarks: list[str], neighbours: list[Row]) -> None:
     fields = ("path", "type", "status", "date", "tags", "files", "entities", "source", "recalls")
     values = ((name, card[name]) for name in fields if card[name])
     print_table((name, ", ".join(v) if isinstance(v, list) else v) for name, v in values)
-    say("\n".join(["", card["text"], *shown["remarks"]]))
-    if shown["neighbours"]:
+    say("\n".join(["", card["text"], *remarks]))
+    if neighbours:
         print()
-        print_table(
-            (other["relation"], other["id"], other["title"]) for other in shown["neighbours"]
-        )
+        _print_titled([(other["relation"], other["id"], other["title"]) for other in neighbours])
 
 
 @app.command()
@@ -173,7 +186,7 @@ def timeline(since: Since = "", limit: Limit = 100, as_json: AsJson = False) -> 
         return
     for day, of_day in groupby(rows, lambda row: _day(row["date"])):
         print(day)
-        print_table(("", row["type"], row["id"], _title(row)) for row in of_day)
+        _print_titled([("", row["type"], row["id"], _title(row)) for row in of_day])
 
 
 @app.command()
@@ -200,18 +213,28 @@ def stats(as_json: AsJson = False) -> None:
 
 @app.command()
 def why(limit: Limit = 5, as_json: AsJson = False) -> None:
-    """Show what the last prompts were given or denied, and what came of the last sessions."""
+    """Explain the last prompts. Shows each card's score, and what the last sessions left."""
     explained = client.call("why", count=limit)
     if as_json:
         print_json(explained)
-        return
-    say(f"Prompts, newest first (threshold {explained['threshold']}):")
-    for prompt in explained["prompts"]:
+    else:
+        _print_prompts(explained["prompts"], explained["threshold"])
+        _print_sessions(explained["sessions"])
+
+
+def _print_prompts(prompts: list[Row], threshold: float) -> None:
+    say(f"Prompts, newest first (threshold {threshold}):")
+    for prompt in prompts:
         say(f"\n{dates.minute(prompt['at'])}  {prompt['prompt'] or '(not logged)'}")
-        print_table(("", f"{v['score']:.2f}", v["outcome"], v["card"]) for v in prompt["verdicts"])
+        print_table(("", _figure(v["score"]), v["outcome"], v["card"]) for v in prompt["verdicts"])
         if not prompt["verdicts"]:
             say("  no card has anything in common with it, or it names no subject")
+    if not prompts:
+        say("  none yet; if you have used Claude Code here, run `cmh doctor`")
+
+
+def _print_sessions(sessions: list[Row]) -> None:
     say("\nSessions:")
-    print_table(
-        ("", dates.minute(s["at"]), s["session"], s["outcome"]) for s in explained["sessions"]
-    )
+    print_table(("", dates.minute(s["at"]), s["session"], s["outcome"]) for s in sessions)
+    if not sessions:
+        say("  none yet")

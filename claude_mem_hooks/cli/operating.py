@@ -8,6 +8,7 @@ import typer
 
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, say
+from claude_mem_hooks.cli.setting_up import fetch_model
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import plural
@@ -22,13 +23,8 @@ daemon = typer.Typer(
 def index(
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Start from nothing.")] = False,
 ) -> None:
-    """Bring the index and the vectors up to date, and return when done."""
-    from claude_mem_hooks import settings
-    from claude_mem_hooks.checkout import find
-    from claude_mem_hooks.cli.setting_up import fetch_model
-
-    checkout = find(".")
-    if settings.load(checkout.config_file() if checkout else None).settings.semantic:
+    """Bring the index and the vectors up to date. Fetches the model if it is missing."""
+    if console.settings_here().settings.semantic:
         fetch_model()
     if rebuild:
         client.call("reset")
@@ -39,13 +35,20 @@ def index(
             lacking, total = client.call("embed", seconds=None, patience=0.5)
             bar.update(task, completed=total - lacking, total=total)
     client.call("survey")
+    cards = client.call("stats")["cards"]
     means = "by keywords and by meaning" if total else "by keywords"
-    say(f"{plural(client.call('stats')['cards'], 'card')} indexed {means}.")
+    say(f"{plural(cards, 'card')} indexed {means}." if cards else "No cards to index yet.")
 
 
 @app.command("eval")
-def evaluate(labels: Path, as_json: AsJson = False) -> None:
-    """Score recall on your own prompts: JSON lines of {"query": TEXT, "relevant": [ID, ...]}."""
+def evaluate(
+    labels: Annotated[
+        Path,
+        typer.Argument(metavar="LABELS", help='JSON lines of {"query": TEXT, "relevant": [ID]}.'),
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Score recall on your own prompts."""
     from claude_mem_hooks.curation import evaluation
 
     memory = open_memory()
@@ -56,19 +59,12 @@ def evaluate(labels: Path, as_json: AsJson = False) -> None:
         print_json(rows)
         return
     current = memory.workspace.settings.recall_threshold
-    figures = (
-        (
-            f"{row.threshold:g}{' (yours)' * (row.threshold == current)}",
-            *(
-                "-" if v is None else f"{v:.0f}%"
-                for v in (row.delivered, row.precision, row.false_injection)
-            ),
-        )
-        for row in rows
-    )
-    console.print_table(
-        [("threshold", "delivered (recall)", "precision", "false injection"), *figures]
-    )
+    table = [["threshold", "delivered (recall)", "precision", "false injection"]]
+    for row in rows:
+        threshold = f"{row.threshold:g}" + (" (yours)" if row.threshold == current else "")
+        shares = row.delivered, row.precision, row.false_injection
+        table.append([threshold, *("-" if share is None else f"{share:.0f}%" for share in shares)])
+    console.print_table(table)
 
 
 app.add_typer(daemon, name="daemon")
@@ -102,15 +98,17 @@ def status(as_json: AsJson = False) -> None:
     add_help_option=False,
     context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False},
 )
-def run(arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...")] = None) -> None:
-    """Run Claude Code with memory once, leaving its settings untouched."""
+def run(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="ARGS", help="Passed on to `claude`.")
+    ] = None,
+) -> None:
+    """Run Claude Code with memory once. Its settings stay untouched."""
     from claude_mem_hooks.install import one_run
 
     workspace = open_memory().workspace
     if workspace.checkout and not workspace.project.capture:
-        typer.echo(
-            "Cards are recalled; to have sessions here remembered, run `cmh init`.", err=True
-        )
+        console.warn("Cards are recalled; to have sessions here remembered, run `cmh init`.")
     raise typer.Exit(one_run.run(sys.argv[sys.argv.index("run") + 1 :]))  # the parser drops `--`
 
 

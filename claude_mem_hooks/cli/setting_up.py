@@ -1,6 +1,5 @@
-"""Commands that install, configure and check."""
+"""Commands that install and check."""
 
-import contextlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -8,15 +7,13 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from claude_mem_hooks import paths
-from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, print_table, say
+from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, say, warn
 from claude_mem_hooks.errors import CmhError
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.settings import Loaded
     from claude_mem_hooks.workspace import Workspace
 
 app = typer.Typer()
-config = typer.Typer(help="Read and change settings.", no_args_is_help=True)
 Project = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A project; by default this one.")
 ]
@@ -42,7 +39,9 @@ def _target(project: Path | None, user: bool) -> "Workspace":
 def install(
     project: Project = None,
     user: User = False,
-    distiller: Annotated[str, typer.Option(metavar="NAME", help="api, claude-cli or local.")] = "",
+    distiller: Annotated[
+        str, typer.Option(metavar="NAME", help="Who makes the cards: api, claude-cli or local.")
+    ] = "",
     no_semantic: Annotated[
         bool, typer.Option("--no-semantic", help="Keywords only; no model is fetched.")
     ] = False,
@@ -56,6 +55,8 @@ def install(
 
     if distiller:
         settings.convert("distiller", distiller, trusted=True)
+    if no_hooks and (project or user):
+        raise CmhError("--no-hooks goes with neither --project nor --user")
     if no_hooks:
         setup.write_launcher()
         next_step = "Up to date. `cmh install --project DIR` or `--user` adds hooks."
@@ -69,7 +70,8 @@ def install(
     chosen = settings.load().settings
     if chosen.semantic:
         fetch_model()
-    say(f"Distiller: {chosen.distiller or 'local, until you choose'}.\n{next_step}")
+    unchosen = "local, until you choose with `cmh config set distiller NAME`"
+    say(f"Distiller: {chosen.distiller or unchosen}.\n{next_step}")
 
 
 def _install_hooks(workspace: "Workspace") -> str:
@@ -106,14 +108,14 @@ def fetch_model() -> None:
     from claude_mem_hooks.state import notices
     from claude_mem_hooks.workspace import Home
 
-    typer.echo("Fetching the embedding model (220 MB).", err=True)
+    warn("Fetching the embedding model (220 MB).")
     files.private_folder(paths.cache_folder())
     try:
         install_model(paths.models_folder())
         notices.withdraw(Home().db, notices.EVERYWHERE, "model")
     except CmhError as error:
         advice = "Recall works by keywords until `cmh index` can fetch the embedding model"
-        typer.echo(f"{error}\n{advice}.", err=True)
+        warn(f"{error}\n{advice}.")
         # The plugin installs where nobody is watching.
         notices.post(Home().db, notices.EVERYWHERE, "model", advice)
 
@@ -124,8 +126,11 @@ def uninstall(project: Project = None, user: User = False, yes: _Unneeded = Fals
     from claude_mem_hooks.install import setup
 
     workspace = _target(project, user)
+    was_logging = workspace.project.capture
     changed = setup.uninstall(workspace)
     say("\n".join(f"Removed the hooks from {path}." for path in changed) or "No hooks were there.")
+    if was_logging:
+        say("This project's sessions are no longer remembered.")
     if left := setup.sources_of_hooks(workspace.checkout):
         say(f"Cards are still recalled through {', '.join(left)}.")
 
@@ -152,9 +157,11 @@ def doctor(as_json: AsJson = False) -> None:
     checks = list(examine(open_memory()))
     if as_json:
         print_json(checks)
-    for check in [] if as_json else checks:
-        say(f"{check.level:8}{check.subject:10}{check.text}")
-    raise typer.Exit(int(any(check.level == "problem" for check in checks)))
+    else:
+        for check in checks:
+            say(f"{check.level:8}{check.subject:10}{check.text}")
+    if any(check.level == "problem" for check in checks):
+        raise typer.Exit(1)
 
 
 @app.command(hidden=True)
@@ -163,76 +170,3 @@ def slash() -> None:
     from claude_mem_hooks.install.slash import answer
 
     print_json(answer(sys.stdin.buffer.read()))
-
-
-app.add_typer(config, name="config")
-
-
-def _settings_here() -> "Loaded":
-    from claude_mem_hooks import settings
-    from claude_mem_hooks.checkout import find
-
-    checkout = find(".")
-    return settings.load(checkout.config_file() if checkout else None)
-
-
-@config.command()
-def get(key: Annotated[str, typer.Argument()] = "", as_json: AsJson = False) -> None:
-    """Show a setting as it holds here, or all of them."""
-    import msgspec
-
-    from claude_mem_hooks import settings, yaml_text
-
-    loaded = _settings_here()
-    for problem in loaded.problems:
-        typer.echo(problem, err=True)
-    values = msgspec.to_builtins(loaded.settings)
-    values |= {
-        "distiller": values["distiller"] or "local",
-        "daily_token_limit": loaded.settings.token_limit,
-    }
-    if key:
-        settings.check_key(key)
-    if as_json:
-        print_json(values[key] if key else values)
-    elif key:
-        say(values[key] if isinstance(values[key], str) else yaml_text.dump_value(values[key]))
-    else:
-        print_table((name, yaml_text.dump_value(value)) for name, value in values.items())
-
-
-@config.command("set", context_settings={"ignore_unknown_options": True})
-def set_(
-    key: str,
-    value: str,
-    project: Annotated[
-        bool, typer.Option("--project", help="In .memory/config.yaml, for the team.")
-    ] = False,
-) -> None:
-    """Change a setting in your own file, or in the project's."""
-    from claude_mem_hooks import settings, yaml_text
-    from claude_mem_hooks.install import storage
-
-    raw = yaml_text.load_value(value)
-    wanted = settings.convert(key, raw, trusted=not project)
-    path = _project_config() if project else paths.user_config()
-    old_root = settings.load().settings.storage_root
-    with storage.moving(old_root, wanted) if key == "storage_root" else contextlib.nullcontext():
-        settings.store(path, key, raw)
-    say(f"Set {key} in {path}.")
-    added_up = key in ("redact_patterns", "aliases")
-    if not added_up and getattr(_settings_here().settings, key) != wanted:
-        say("Here the project's .memory/config.yaml overrides it.")
-
-
-def _project_config() -> Path:
-    from claude_mem_hooks import files
-    from claude_mem_hooks.curation.folder import create_memory_folder
-
-    checkout = open_memory().workspace.require_checkout()
-    create_memory_folder(checkout.root)
-    path, in_force = checkout.root / paths.MEMORY_FOLDER / paths.CONFIG_FILE, checkout.config_file()
-    # A worktree's own file hides the main checkout's, with its `redact_patterns`.
-    if in_force != path and in_force.resolve() == in_force:
-        files.write_atomically(path, in_force.read_bytes())
-    return path

@@ -39,7 +39,7 @@ class SettingsFile:
         try:
             text = self.data.decode(*self._codec)
             self.is_blank = not text.removeprefix(_BOM).strip(" \t\r\n")
-            self.text = checked(text + NO_SETTINGS * self.is_blank)
+            self.text = checked(text + NO_SETTINGS if self.is_blank else text)
         except (CmhError, UnicodeError) as error:
             is_utf8 = self.data.decode(errors="ignore").replace("\0", "").encode() == self.data
             advice = "" if wide or is_utf8 else " Claude Code cannot read it; save it as UTF-8."

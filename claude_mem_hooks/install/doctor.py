@@ -1,6 +1,5 @@
 """Checking everything, and saying how to mend it."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -52,13 +51,15 @@ def _hooks(memory: Memory) -> Iterator[Finding]:
     checkout = memory.workspace.checkout
     if sources := setup.sources_of_hooks(checkout):
         yield "ok", f"from {', '.join(sources)}"
+    elif not checkout:
+        yield "note", "none for this folder; `cmh install --user` adds them for every folder"
     else:
         yield "problem", "not all in Claude Code's settings; run `cmh install`"
     if checkout and sources == [str(setup.settings_files(checkout)[0])]:
         local = setup.settings_files(checkout)[1]
         yield "problem", f"{local} lacks them, so subfolders have no memory; run `cmh install`"
     for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:
-        if json.loads(client_settings.read(path)).get("disableAllHooks"):
+        if client_settings.parse(client_settings.read(path)).get("disableAllHooks"):
             yield "problem", f"`disableAllHooks` is set in {path}; remove it"
     if hook.is_disabled():
         yield "note", "CMH_DISABLE is set in this shell, which turns the hooks off"
@@ -69,11 +70,11 @@ def _hooks(memory: Memory) -> Iterator[Finding]:
 
 
 def _daemon(memory: Memory) -> Iterator[Finding]:
-    if (pid := client.call("status", seconds=5)) == os.getpid():
-        yield (
-            "note",
-            f"none can run in {hook.run_folder()}, so hooks are slow and use keywords only",
-        )
+    if hook.is_disabled():
+        yield "note", "not used while CMH_DISABLE is set"
+    elif (pid := client.call("status", seconds=5)) == os.getpid():
+        folder = hook.run_folder()
+        yield "note", f"none can run in {folder}, so hooks are slow and use keywords only"
     else:
         yield "ok", f"running as process {pid}"
     if errors.log_path().exists():
@@ -119,16 +120,13 @@ def _model(memory: Memory) -> Iterator[Finding]:
     elif is_intact(model_folder(paths.models_folder())):
         yield "ok", "the embedding model is installed"
     else:
-        yield (
-            "note",
-            "the model is missing or damaged, so recall is by keywords only; run `cmh index`",
-        )
+        yield "note", "the model is missing or damaged, so only keywords work; run `cmh index`"
 
 
 def _distiller(memory: Memory) -> Iterator[Finding]:
     distiller = memory.workspace.settings.distiller
     if distiller is None:
-        yield "note", "none chosen, so `local` is used; see `cmh config set distiller`"
+        yield "note", "`local`, until you run `cmh config set distiller claude-cli` (or `api`)"
     elif distiller == "api" and not any(map(os.environ.get, accounts.KEYS)):
         yield "note", "`api`, but this shell has no ANTHROPIC_API_KEY; sessions need one"
     elif distiller == "claude-cli" and not shutil.which("claude"):

@@ -1,6 +1,9 @@
 """What the tests of installing share: a download of the product, and the loop as a user sees it."""
 
+import contextlib
 import json
+import os
+import pty
 import shutil
 import subprocess
 import sys
@@ -8,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from rig.real_client import Client
-from rig.sandbox import wait_until
+from rig.sandbox import Session, wait_until
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
@@ -61,6 +64,28 @@ def attempt(sandbox, *argv, cwd=None, stdin=""):
     return subprocess.run(
         argv, cwd=cwd or sandbox.root, env=sandbox.env, input=stdin, capture_output=True, text=True
     )
+
+
+def in_a_terminal(project, *arguments, typed=""):
+    """What the screen shows."""
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    argv, env, shown = [project.sandbox.cmh, *arguments], project.sandbox.env, b""
+    with subprocess.Popen(argv, cwd=project.path, env=env, stdin=theirs, stdout=theirs) as command:
+        os.close(theirs)
+        with open(ours, "rb", 0) as screen, contextlib.suppress(OSError):  # how Linux ends it
+            while more := screen.read(4096):
+                shown += more
+    assert command.returncode == 0
+    return shown.decode()
+
+
+def told(project, prompt):
+    """The transcript of a session that had no hooks."""
+    session = Session(project)
+    session.prompt = lambda text: None
+    session.say(prompt)
+    return session.transcript
 
 
 def given(client, api, prompt=QUESTION, *options):

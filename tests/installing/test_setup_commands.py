@@ -1,28 +1,17 @@
-"""`cmh install`'s options and question, `init`, `config` and `doctor`."""
+"""`cmh install`'s options and question, `init` and `doctor`."""
 
 import json
-import os
-import pty
-import re
 import socket
-import subprocess
 
-import msgspec
 import pytest
-from installing_kit import ANSWER, FACT, QUESTION, ROOT, attempt
-from rig.sandbox import Project, Session
+from installing_kit import ANSWER, FACT, QUESTION, attempt, in_a_terminal
+from rig.sandbox import Session
 
-from claude_mem_hooks import paths, settings, yaml_text
+from claude_mem_hooks import paths, settings
 
 
 def install_in_a_terminal(repo, typed):
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    with open(ours, "rb"), open(theirs, "rb") as terminal:
-        argv, env = [repo.sandbox.cmh, "install"], repo.sandbox.env
-        return subprocess.check_output(
-            argv, cwd=repo.path, env=env, stdin=terminal, text=True, timeout=120
-        )
+    return in_a_terminal(repo, "install", typed=typed)
 
 
 def problems(project):
@@ -50,6 +39,7 @@ def test_enter_chooses_the_distiller_that_costs_nothing(repo):
         (["--distiller", "gpt"], "api, claude-cli, local"),
         (["--project", "missing"], "missing is not a folder"),
         (["--project", ".", "--user"], "not both"),
+        (["--project", ".", "--no-hooks"], "neither --project nor --user"),
     ],
 )
 def test_a_bad_option_installs_nothing(repo, options, cause):
@@ -96,90 +86,13 @@ def test_doctor_names_each_fault_and_install_mends_its_own(project, sandbox):
     assert len(problems(project)) == 3
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_settings_are_read_and_changed_as_they_were_saved(encoding, newline):
-    text = "# 我的设置\nrecall_count: 5  # 条\naliases: {数据库: [db]}\n".replace("\n", newline)
-    paths.user_config().write_bytes(text.encode(encoding))
-    assert settings.load().settings == settings.Settings(recall_count=5, aliases={"数据库": ["db"]})
-    settings.store(paths.user_config(), "recall_count", "2")
-    assert paths.user_config().read_bytes() == text.replace("5", "2").encode(encoding)
+def test_doctor_blames_nothing_that_is_as_the_user_chose(project, sandbox):
+    assert "`cmh install --user`" in sandbox.run(sandbox.cmh, "doctor")  # outside the project
+    sandbox.env["CMH_DISABLE"] = "1"
+    assert "none can run" not in project.cmh("doctor")
 
 
-def test_a_bad_value_is_named_and_the_rest_holds(repo):
-    paths.user_config().write_text("recall_count: 5\nstorage_root: ~no-such-user/x\n")
-    repo.configure(recall_count="many", distiller="api", auto_tag="no", redact_patterns=["(", "x1"])
-    loaded = settings.load(repo.memory / "config.yaml")
-    assert loaded.settings == settings.Settings(
-        recall_count=5, auto_tag=False, redact_patterns=("x1",)
-    )
-    named = [re.findall(r"`(\w+)`", problem)[0] for problem in loaded.problems]
-    assert named == ["storage_root", "recall_count", "distiller", "redact_patterns"]
-
-
-def test_config_set_and_get(repo):
-    assert "overrides" not in repo.cmh("config", "set", "recall_count", "1", "--project")
-    assert "overrides" in repo.cmh("config", "set", "recall_count", "5")
-    assert repo.json("config", "get", "recall_count") == 1
-    assert "user's settings" in repo.refusal("config", "set", "distiller", "api", "--project")
-    paths.user_config().write_text("a: b\n c: d\n")
-    assert "line 2" in repo.refusal("config", "set", "recall_count", "2")
-    assert paths.user_config().read_text() == "a: b\n c: d\n"
-
-
-def test_a_linked_memory_folder_is_not_written_through(sandbox):
-    repo = sandbox.repo("shop")
-    repo.memory.symlink_to(sandbox.root / "run")
-    assert "link" in repo.refusal("config", "set", "recall_count", "1", "--project")
-    assert not (sandbox.root / "run/config.yaml").exists()
-
-
-def test_a_setting_made_in_a_worktree_keeps_the_projects_patterns(repo, sandbox):
-    repo.configure(redact_patterns=["ACME-1"])
-    worktree = Project(sandbox, sandbox.root / "feature")
-    repo.git("worktree", "add", worktree.path)
-    worktree.cmh("config", "set", "recall_count", "1", "--project")
-    assert worktree.json("config", "get", "redact_patterns") == ["ACME-1"]
-
-
-def test_cards_and_state_follow_the_storage_root_there_and_back(project, sandbox):
-    project.cmh("remember", "--personal", FACT)
-    root = sandbox.root / "我的 disk"
-    for value, cards in (root, root / "cards"), ("", paths.data_folder() / "cards"):
-        project.cmh("daemon", "start")
-        project.cmh("config", "set", "storage_root", value)
-        assert "are logged" in project.cmh("doctor")
-        assert ANSWER in Session(project).prompt(QUESTION).context
-        holders = [p for p in sandbox.root.rglob("*.md") if ANSWER in p.read_text()]
-        assert [cards in path.parents for path in holders] == [True]
-        assert len(list(sandbox.root.rglob("state.db"))) == 1
-
-
-def test_a_move_that_cannot_finish_loses_nothing_and_can_be_repeated(project, sandbox):
-    project.cmh("remember", "--personal", FACT)
-    cards, root = paths.data_folder() / "cards", sandbox.root / "disk"
-    assert "lies inside" in project.refusal("config", "set", "storage_root", cards / "in")
-    os.mkfifo(cards / "pipe")
-    assert "pipe" in project.refusal("config", "set", "storage_root", root)
-    assert len(sandbox.personal_cards()) == 1
-    (cards / "pipe").unlink()
-    project.cmh("config", "set", "storage_root", root)
-    assert len(list(root.rglob("*.md"))) == 1
-
-
-def test_a_storage_root_that_has_gone_can_be_reset(repo, sandbox):
-    (sandbox.root / "unplugged").write_text("")
-    sandbox.configure(storage_root=str(sandbox.root / "unplugged/memory"))
-    repo.cmh("config", "set", "storage_root", "")
-    assert settings.load().settings.storage_root == ""
-
-
-def test_the_manual_lists_every_setting_with_its_default():
-    page = (ROOT / "docs/settings.md").read_text()
-    rows = re.findall(r"^\| `(\w+)`( \(user only\))? \| `(.*?)`", page, re.MULTILINE)
-    defaults = msgspec.to_builtins(settings.Settings())
-    defaults |= {"distiller": "local", "daily_token_limit": settings.Settings().token_limit}
-    assert {key: default for key, _, default in rows} == {
-        key: yaml_text.dump_value(value) for key, value in defaults.items()
-    }
-    assert {key for key, user_only, _ in rows if user_only} == settings.USER_ONLY
+def test_uninstall_says_that_it_ends_the_logging(repo):
+    repo.cmh("init")
+    assert "no longer remembered" in repo.cmh("uninstall")
+    assert repo.cmh("uninstall") == "No hooks were there.\n"
