@@ -1,8 +1,10 @@
 """A folder of cards."""
 
+import contextlib
 import os
 import re
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +17,7 @@ from claude_mem_hooks.state.marks import PERSONAL_PREFIX
 from claude_mem_hooks.text import legible
 
 MAX_CARD_BYTES = 1 << 20
+MAX_CARDS, MAX_SHELF_BYTES = 200_000, 200 << 20
 # `main` is the main checkout's `.memory/` as a worktree sees it.
 ShelfKind = Literal["project", "main", "private", "pending", "personal", "personal-pending"]
 
@@ -49,24 +52,29 @@ class Shelf:
             return False
 
     def scan(self) -> dict[str, files.Signature]:
-        found: dict[str, files.Signature] = {}
+        """Every card file's signature. It stops at the limits, as any repo may be past them."""
+        found, size = {}, 0
+        for name, status in self._walk():
+            found[name] = files.signature(status)
+            size += status.st_size if status.st_size <= MAX_CARD_BYTES else 0
+            if len(found) > MAX_CARDS or size > MAX_SHELF_BYTES:
+                limit = f"{MAX_CARDS:,} cards or {MAX_SHELF_BYTES >> 20} MB"
+                raise CmhError(f"{self.root} holds more than {limit}; move some elsewhere")
+        return found
+
+    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
         folders = [""] if self.exists() else []
         while folders:
             folder = folders.pop()
-            try:
-                entries = list(os.scandir(f"{self.root}/{folder}"))
-            except OSError:
-                continue
-            for entry in entries:
-                try:
-                    if entry.is_dir(follow_symlinks=False):
-                        folders += [] if entry.name[0] == "." else [f"{folder}{entry.name}/"]
-                    elif _is_card_file(entry.name):
-                        status = entry.stat(follow_symlinks=False)
-                        found[folder + entry.name] = files.signature(status)
-                except OSError:  # deleted just now
-                    continue
-        return found
+            with contextlib.suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
+                for entry in entries:
+                    try:
+                        if entry.is_dir(follow_symlinks=False):
+                            folders += [] if entry.name[0] == "." else [f"{folder}{entry.name}/"]
+                        elif _is_card_file(entry.name):
+                            yield folder + entry.name, entry.stat(follow_symlinks=False)
+                    except OSError:  # deleted just now
+                        continue
 
     def look_at(self, name: str) -> files.Signature | None:
         """What `scan` would say of one file."""

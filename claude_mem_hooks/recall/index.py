@@ -47,12 +47,13 @@ class Index:
     def refresh(self, _: object = None) -> None:
         with self.lock:
             changed: dict[str, str] = {}
-            for mirror in reversed(self.mirrors):
-                twins = self.mirrors[1].entries if mirror.shelf.kind == "project" else {}
-                names = mirror.refresh(twins)
-                changed |= {mirror.shelf.id_of(name): name for name in names}
-            if changed:
-                self._apply(changed)
+            try:
+                for mirror in reversed(self.mirrors):
+                    twins = self.mirrors[1].entries if mirror.shelf.kind == "project" else {}
+                    changed |= {mirror.shelf.id_of(name): name for name in mirror.refresh(twins)}
+            finally:  # no mirror reports a change twice
+                if changed:
+                    self._apply(changed)
             if len(changed) > _BULK:
                 system.return_freed_memory()
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.cards.watch import Watch
+from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import cache, reading
 from claude_mem_hooks.recall.entry import Entry
 
@@ -19,6 +20,7 @@ class Mirror:
         self._unsettled: set[str] = set()  # may change again without a new signature
         self._watch: Watch | None = None
         self._is_new = True
+        self._refusal = ""  # why the last sweep failed
 
     def refresh(self, twins: Mapping[str, Entry]) -> list[str]:
         """Returns the names that changed.
@@ -62,11 +64,13 @@ class Mirror:
 
     def _look(self) -> tuple[dict[str, files.Signature], list[str]]:
         """The files that may differ from their entries, and those that are gone."""
-        if not self._watch and len(self.entries) > _SWEPT_UP_TO:
+        if not self._watch and (len(self.entries) > _SWEPT_UP_TO or self._refusal):
             self._watch = Watch(self.shelf)
         suspects: Collection[str] | None = self._watch.changes() if self._watch else None
-        if suspects is None:
-            found, suspects = self.shelf.scan(), self.entries
+        if suspects is None or (suspects and self._refusal):
+            found, suspects = self._sweep(), self.entries
+        elif self._refusal:
+            raise CmhError(self._refusal)
         else:
             found = {name: known for name in suspects if (known := self.shelf.look_at(name))}
         differing = {
@@ -75,3 +79,11 @@ class Mirror:
             if self.signatures.get(name) != signature or name in self._unsettled
         }
         return differing, [name for name in suspects if name not in found and name in self.entries]
+
+    def _sweep(self) -> dict[str, files.Signature]:
+        self._refusal = ""
+        try:
+            return self.shelf.scan()
+        except CmhError as error:
+            self._refusal = str(error)
+            raise
