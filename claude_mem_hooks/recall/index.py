@@ -20,7 +20,7 @@ from claude_mem_hooks.recall.postings import Postings
 
 Mask = NDArray[np.bool_]  # a flag for each row
 _PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
-_BULK = 200  # cards whose loading leaves memory worth handing back
+_BULK = 200  # rows whose loading leaves memory worth handing back
 
 
 class Index:
@@ -54,8 +54,6 @@ class Index:
             finally:  # no mirror reports a change twice
                 if changed:
                     self._apply(changed)
-            if len(changed) > _BULK:
-                system.return_freed_memory()
 
     @contextlib.contextmanager
     def without(self, cards: Collection[Filed]) -> Iterator[None]:
@@ -114,6 +112,8 @@ class Index:
             self._drop_dead_rows()
         self.postings.extend(self.passages)
         self.centred = None
+        if len(new) > _BULK:
+            system.return_freed_memory()
 
     def _remove(self, card_id: str) -> None:
         for row in self.rows_of.pop(card_id, ()):
