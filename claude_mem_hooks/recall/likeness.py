@@ -6,7 +6,7 @@ In doubt they do not: a double can be merged later, but a fact taken for a repea
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from claude_mem_hooks.recall import tokens
@@ -21,25 +21,8 @@ _PIVOT = re.compile(
 _CLAUSE_BREAK = re.compile(r"[,;，；。\n]|\. ")
 # Stop words for a search, yet they turn a statement round.
 _TURNING = re.compile(r"\b(?:before|after|off|up|down|above|below|more|less)\b|[之以][前后上下]")
-_EMPHASIS = frozenset(
-    map(
-        tokens.stem,
-        [
-            "remember",
-            "remind",
-            "note",
-            "said",
-            "always",
-            "记住",
-            "记得",
-            "注意",
-            "提醒",
-            "repo",
-            "repository",
-            "codebase",
-        ],
-    )
-)
+_STRESSING = "remember remind note said always 记住 记得 注意 提醒 repo repository codebase"
+_EMPHASIS = frozenset(map(tokens.stem, _STRESSING.split()))
 # These announce a statement, or name the number that it retires, and say nothing of its subject.
 _FRAMING = re.compile(
     r"\b(?:from now on|going forward|(?:i|we)(?:'ve| have)? (?:decided|changed (?:my|our) minds?)"
@@ -53,34 +36,46 @@ _VALUE = re.compile(
     r"|\b(\d+(?:[a-z]+|(?=\s?(?:[%秒分天次个条毫小]|sec|min|hour|day|week|times|[kmg]b|ms))))",
     re.ASCII,
 )
+# What is left of 改成 and 改为 before a number once the framing has gone.
+_BECOMES = re.compile(r" [成为](?=\s*\d)")
 _LEAST_SHARED = 2
 _RETELLING_OVERLAP = 0.5
 
 
-@dataclass(frozen=True)
 class Statement:
-    words: frozenset[str]
-    topic: frozenset[str]
-    denied: frozenset[str]
-    values: frozenset[str]
-    names: frozenset[str]
-    order: tuple[str, ...] = ()
+    """Most pairs are told apart by their words, so the rest is worked out when asked for."""
+
+    def __init__(self, folded: str) -> None:
+        self._text = folded
+        self._in_order = tokens.words(folded)
+        self.words = frozenset([*self._in_order, *_TURNING.findall(folded.lower())]) - _EMPHASIS
 
     @classmethod
     def of(cls, text: str) -> "Statement":
-        folded = re.sub(r" [成为](?=\s*\d)", "是", _FRAMING.sub(" ", tokens.fold(text)))
-        lower = folded.lower()
-        in_order = tokens.words(folded)
-        words = frozenset([*in_order, *_TURNING.findall(lower)]) - _EMPHASIS
-        tails = (_PIVOT.split(part, maxsplit=1)[1:] for part in _CLAUSE_BREAK.split(folded))
-        return cls(
-            words=words,
-            topic=words - tokens.common_words() or words,
-            denied=frozenset(word for tail in tails for word in tokens.words("".join(tail))),
-            values=frozenset(tokens.stem("".join(found)) for found in _VALUE.findall(lower)),
-            names=frozenset(map(str.lower, tokens.identifiers(folded))),
-            order=tuple(w for w, count in Counter(in_order).items() if count == 1),
-        )
+        return cls(_BECOMES.sub("是", _FRAMING.sub(" ", tokens.fold(text))))
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        return self.words - tokens.common_words() or self.words
+
+    @cached_property
+    def denied(self) -> frozenset[str]:
+        tails = (_PIVOT.split(part, maxsplit=1)[1:] for part in _CLAUSE_BREAK.split(self._text))
+        return frozenset(word for tail in tails for word in tokens.words("".join(tail)))
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        found = _VALUE.findall(self._text.lower())
+        return frozenset(tokens.stem("".join(groups)) for groups in found)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(map(str.lower, tokens.identifiers(self._text)))
+
+    @property
+    def order(self) -> list[str]:
+        """The words that come once."""
+        return [word for word, count in Counter(self._in_order).items() if count == 1]
 
     def overlap(self, other: "Statement") -> float:
         """The share of the shorter one's words that the other has too."""
@@ -96,7 +91,7 @@ def compare(new: Statement, old: Statement) -> Likeness:
     """Only a changed value or a negation `differs`. Any other word may name another subject."""
     novel, dropped = new.words - old.words, old.words - new.words
     shared = new.words & old.words
-    if not new.topic & old.topic or (len(shared) < _LEAST_SHARED and (novel or dropped)):
+    if (len(shared) < _LEAST_SHARED and (novel or dropped)) or new.topic.isdisjoint(old.topic):
         return "other"
     if novel and dropped:
         one_value = (

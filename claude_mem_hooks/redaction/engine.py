@@ -8,10 +8,11 @@ from claude_mem_hooks.redaction import assignments, connections, personal, prose
 from claude_mem_hooks.redaction.blocks import block_spans
 from claude_mem_hooks.redaction.custom import CustomPattern
 from claude_mem_hooks.redaction.echoes import Echoes
-from claude_mem_hooks.redaction.rule import MASK, Span
+from claude_mem_hooks.redaction.rule import MASK, Rule, Span
 
 # Of two rules that find the same stretch, the earlier one names it.
 _RULES = (*vendors.RULES, *connections.RULES, *assignments.RULES, *prose.RULES, *personal.RULES)
+_HINTS = {hint for rule in _RULES for hint in rule.hints}
 MARKER = re.compile(
     r"\[(redacted:(?:api-key|jwt|token|cookie|password|private-key|private|phone|id-number"
     r"|card-number|address|ip|custom))\]"
@@ -86,10 +87,16 @@ def _folded(text: str) -> str:
     return _FULL_WIDTH_DIGIT.sub(lambda digit: str(int(digit[0])), text.replace("İ", "I").lower())
 
 
+def _rules_for(lowered: str) -> list[Rule]:
+    present = set(filter(lowered.__contains__, _HINTS))
+    rules = [rule for rule in _RULES if not rule.hints or not present.isdisjoint(rule.hints)]
+    return [*rules, *personal.NUMBER_RULES] if _SEVEN_DIGITS.search(lowered) else rules
+
+
 def _secrets(masked: str, custom: list[CustomPattern]) -> Iterator[Span]:
     yield from block_spans(masked)
     lowered = _folded(masked)
-    for rule in _RULES + (personal.NUMBER_RULES if _SEVEN_DIGITS.search(lowered) else ()):
+    for rule in _rules_for(lowered):
         yield from rule.spans(masked, lowered)
     for pattern in custom:
         for span in pattern.spans(masked):

@@ -129,6 +129,7 @@ RULES = (
         rf"(?P<word>(?:{names.SECRET}|key|ak|sk)\b"
         rf"(?<![a-z][as]k)|[密秘私金][钥鑰]|令牌|[凭憑][证證]|權杖){_LINK}{VALUE}",
         _is_token,
+        hints="token secret credential key ak sk 钥 鑰 令牌 凭 憑 權杖",
     ),
     Rule("token", rf"(?P<word>{names.ACCOUNT_ID})\b{_LINK}{VALUE}", _is_account_id, hints="id"),
 )

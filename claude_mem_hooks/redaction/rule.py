@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 # Stands in for each character of an earlier `[redacted:...]`, so that no rule sees it as text.
@@ -58,14 +59,17 @@ class Rule:
         cased: bool = False,
     ) -> None:
         self.kind = kind
-        self._pattern = re.compile(pattern, re.ASCII)
+        self._source = pattern
         self._accept = accept
-        self._hints = hints.split()
+        self.hints = frozenset(hints.split())
         self._cased = cased
 
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        """Compiling all rules takes a tenth of a second, and a command needs few of them."""
+        return re.compile(self._source, re.ASCII)
+
     def spans(self, text: str, lowered: str) -> Iterator[Span]:
-        if self._hints and not any(map(lowered.__contains__, self._hints)):
-            return
         position = 0
         while match := self._pattern.search(text if self._cased else lowered, position):
             start, end = match.span(match.lastindex or 0)

@@ -70,8 +70,8 @@ _WEBHOOKS = (
     r"|\.office\.com/webhook(?:b2)?/|/open-apis/bot/v2/hook/|/cgi-bin/webhook/send\?key="
 )
 
-# A key may follow an escape directly, as in JSON or a URL.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+# A key may follow an escape directly, as in JSON or a URL. Short words are passed over at once.
+_START = r"(?=[\w.:~+/=-]{15})(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _DIGIT = re.compile(r"\d")
 
 

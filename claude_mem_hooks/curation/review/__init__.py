@@ -1,7 +1,7 @@
 """Finding what is wrong with a store, and the changes that would mend it."""
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from claude_mem_hooks import views
@@ -33,15 +33,15 @@ def run(
     while True:  # a change can settle other findings, or let those that waited have their turn
         count = len(applied)
         left: list[views.Finding] = []
-        for proposal in propose(workspace, fresh_index(), arbiter):
-            finding = describe(proposal)
+        for proposal in _propose(workspace, fresh_index(), arbiter):
+            finding = _describe(proposal)
             subject = finding.kind, finding.text, *finding.cards
             if proposal.changes and subject not in offered:
                 offered.add(subject)
                 finding.applied = agreed(finding)
             if finding.applied:
                 with workspace.lock():
-                    apply(proposal.changes)
+                    _apply(proposal.changes)
             (applied if finding.applied else left).append(finding)
         if len(applied) == count:
             break
@@ -50,29 +50,32 @@ def run(
     return applied + left
 
 
-def propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list[Proposal]:
+def _findings(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> Iterator[Proposal]:
+    """The most urgent first."""
+    yield from singles.broken(index)
+    yield from singles.secrets(workspace, index)
+    yield from overlaps.find(index, arbiter)
+    yield from singles.stale(workspace, index)
+    yield from singles.expired(index)
+    yield from singles.unused(workspace, index)
+    yield from singles.pending(index)
+
+
+def _propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list[Proposal]:
     """No two proposals change one file; the more urgent has it, and the other waits its turn."""
-    with index.lock:
-        found = [
-            *singles.broken(index),
-            *singles.secrets(workspace, index),
-            *overlaps.find(index, arbiter),
-            *singles.stale(workspace, index),
-            *singles.aged(workspace, index),
-            *singles.pending(index),
-        ]
     kept: list[Proposal] = []
     changes: dict[Filed, Change] = {}
-    for proposal in found:
-        earlier = [changes[filed] for filed in proposal.cards if filed in changes]
-        is_moot = any(change.text is None for change in earlier)
-        if not is_moot and all(editing.is_own(workspace, filed) for filed in proposal.cards):
-            kept.append(replace(proposal, changes=[]) if earlier else proposal)
-            changes |= {change.filed: change for change in kept[-1].changes}
+    with index.lock:
+        for proposal in _findings(workspace, index, arbiter):
+            earlier = [changes[filed] for filed in proposal.cards if filed in changes]
+            is_moot = any(change.after is None for change in earlier)
+            if not is_moot and all(editing.is_own(workspace, filed) for filed in proposal.cards):
+                kept.append(replace(proposal, remedy=list) if earlier else proposal)
+                changes |= {change.filed: change for change in kept[-1].changes}
     return kept
 
 
-def describe(proposal: Proposal) -> views.Finding:
+def _describe(proposal: Proposal) -> views.Finding:
     """A secret's proposal comes first, so no other diff shows a file that holds one."""
     secret = proposal.kind == "secret"
     return views.Finding(
@@ -86,19 +89,19 @@ def describe(proposal: Proposal) -> views.Finding:
 
 def _diff(change: Change, *, secret: bool) -> list[str]:
     path = change.filed.shown_path
-    before, after = editing.text_of(change.filed).splitlines(), (change.text or "").splitlines()
-    target = "/dev/null" if change.text is None else path
+    before, after = change.before.splitlines(), (change.after or "").splitlines()
+    target = "/dev/null" if change.after is None else path
     lines = list(difflib.unified_diff(before, after, path, target, n=1, lineterm=""))
     return lines[:2] + ["-(not shown)" if secret and x[0] == "-" else x for x in lines[2:]]
 
 
-def apply(changes: Iterable[Change]) -> None:
+def _apply(changes: Iterable[Change]) -> None:
     """Writes come before deletions, so stopping halfway loses nothing."""
-    ordered = sorted(changes, key=lambda change: change.text is None)
+    ordered = sorted(changes, key=lambda change: change.after is None)
     for change in ordered:
         editing.current_bytes(change.filed)
     for change in ordered:
-        if change.text is None:
+        if change.after is None:
             change.filed.path.unlink()
         else:
-            editing.save(change.filed, change.text)
+            editing.save(change.filed, change.after)

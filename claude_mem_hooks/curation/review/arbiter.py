@@ -6,12 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.curation.review.pairs import Pair
 from claude_mem_hooks.distill import model
 from claude_mem_hooks.distill.model.calls import ModelError
 from claude_mem_hooks.workspace import Workspace
 
-Pair = tuple[Filed, Filed]  # the older, then the newer
 _MOST_PAIRS, _PAIRS_IN_A_CALL = 60, 20
 _LONGEST_CARD, _SECONDS = 1500, 120
 _SYSTEM = """\

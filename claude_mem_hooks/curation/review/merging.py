@@ -1,12 +1,12 @@
 """Making one card of two, with nothing lost."""
 
 import re
+from functools import partial
 
 from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import LABELS
+from claude_mem_hooks.cards.card import LABELS, Card
 from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.review.proposal import Change, Proposal, set_fields
+from claude_mem_hooks.curation.review.proposal import Change, Proposal, deleting, setting
 from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.index import Index
 
@@ -19,20 +19,25 @@ def of_equals(index: Index, older: Filed, newer: Filed) -> Proposal:
 
 def into(index: Index, kept: Filed, dropped: Filed) -> Proposal:
     """`kept` says all that `dropped` does."""
-    changes = _changes(index, kept, dropped, "")
-    return Proposal("duplicate", [kept, dropped], "they say the same", changes)
+    remedy = partial(_changes, index, kept, dropped, "")
+    return Proposal("duplicate", [kept, dropped], "they say the same", remedy)
 
 
 def by_topic(index: Index, older: Filed, newer: Filed, wording: str = "") -> Proposal:
-    """A model's `wording` is used if it keeps every name and number; else both texts stay."""
     kept, dropped = _stronger_first(older, newer)
-    same_title = dropped.card.title.casefold() == kept.card.title.casefold()
-    both = f"{kept.card.body}\n\n{dropped.card.body if same_title else dropped.card.text}".strip()
-    values = {*re.findall(r"\d+", both), *tokens.identifiers(both)}
-    said = f"{kept.card.title} {wording}".casefold()
-    faithful = wording and all(value.casefold() in said for value in values)
-    changes = _changes(index, kept, dropped, wording if faithful else both)
-    return Proposal("similar", [kept, dropped], "one card could cover this topic", changes)
+    remedy = partial(_changes, index, kept, dropped, _joined(kept.card, dropped.card, wording))
+    return Proposal("similar", [kept, dropped], "one card could cover this topic", remedy)
+
+
+def _joined(kept: Card, dropped: Card, wording: str) -> str:
+    """A model's `wording` is used if it keeps every name and number; else both texts stay."""
+    same_title = dropped.title.casefold() == kept.title.casefold()
+    both = f"{kept.body}\n\n{dropped.body if same_title else dropped.text}".strip()
+    return wording if wording and _values(both) <= _values(f"{kept.title} {wording}") else both
+
+
+def _values(text: str) -> set[str]:
+    return {value.casefold() for value in (*re.findall(r"\d+", text), *tokens.identifiers(text))}
 
 
 def _stronger_first(older: Filed, newer: Filed) -> list[Filed]:
@@ -47,10 +52,12 @@ def _claims(filed: Filed) -> tuple[bool, bool, float]:
 def _changes(index: Index, kept: Filed, dropped: Filed, body: str) -> list[Change]:
     if any(own < other for own, other in zip(_claims(kept), _claims(dropped), strict=True)):
         return []
-    if not (changes := set_fields(kept, **_inherited(index, kept, dropped))):
+    if not (labelled := setting(kept, **_inherited(index, kept, dropped))()):
         return []
-    text = markdown.with_body(changes[0].text or "", body) if body else changes[0].text
-    return [Change(kept, text)] * (text != editing.text_of(kept)) + [Change(dropped, None)]
+    before, after = labelled[0].before, labelled[0].after or ""
+    after = markdown.with_body(after, body) if body else after
+    rewritten = [Change(kept, before, after)] if after != before else []
+    return rewritten + deleting(dropped)()
 
 
 def _inherited(index: Index, kept: Filed, dropped: Filed) -> dict[str, object]:

@@ -1,4 +1,8 @@
-from dataclasses import dataclass, field
+"""A finding, with the changes that would settle it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing
@@ -12,7 +16,11 @@ _BLOCKING = ("broken", "secret", "contradiction", "duplicate", "stale")
 @dataclass(frozen=True)
 class Change:
     filed: Filed
-    text: str | None  # None deletes the file
+    before: str
+    after: str | None  # None deletes the file
+
+
+Remedy = Callable[[], list[Change]]
 
 
 @dataclass
@@ -20,8 +28,13 @@ class Proposal:
     kind: FindingKind
     cards: list[Filed]
     text: str
-    changes: list[Change] = field(default_factory=list)  # empty when only the user can decide
+    remedy: Remedy = list  # gives no change when only the user can decide
     in_repo: bool = True
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Made on demand, as they cost more than the finding and many must wait their turn."""
+        return self.remedy()
 
     @property
     def is_blocking(self) -> bool:
@@ -29,9 +42,22 @@ class Proposal:
         return shared and self.kind in _BLOCKING
 
 
-def set_fields(filed: Filed, **fields: object) -> list[Change]:
+def setting(filed: Filed, **fields: object) -> Remedy:
     """No change for a card whose front matter is broken: that has a finding of its own."""
-    try:
-        return [Change(filed, editing.with_fields(editing.text_of(filed), fields))]
-    except CmhError:
-        return []
+
+    def changes() -> list[Change]:
+        try:
+            text = editing.text_of(filed)
+            return [Change(filed, text, editing.with_fields(text, fields))]
+        except CmhError:
+            return []
+
+    return changes
+
+
+def archiving(filed: Filed) -> Remedy:
+    return setting(filed, status="archived")
+
+
+def deleting(filed: Filed) -> Remedy:
+    return lambda: [Change(filed, editing.text_of(filed), None)]

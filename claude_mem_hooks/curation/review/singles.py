@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.review.proposal import Change, Proposal, set_fields
+from claude_mem_hooks.curation.review.proposal import Change, Proposal, archiving, deleting, setting
 from claude_mem_hooks.recall.drift import Drift, names_in_code
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.redaction import find_secrets
-from claude_mem_hooks.state.marks import Mark
 from claude_mem_hooks.workspace import Workspace
 
 _UNUSED_BELOW = 1 / 64  # six half-lives
@@ -36,8 +36,12 @@ def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
         if found := find_secrets(text, patterns):
             places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
             advice = "If it was ever committed, replace the secret too."
-            change = Change(filed, editing.redacted(workspace, text))
-            yield Proposal("secret", [filed], f"{places}. {advice}", [change])
+            remedy = partial(_redaction, workspace, filed, text)
+            yield Proposal("secret", [filed], f"{places}. {advice}", remedy)
+
+
+def _redaction(workspace: Workspace, filed: Filed, text: str) -> list[Change]:
+    return [Change(filed, text, editing.redacted(workspace, text))]
 
 
 def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
@@ -49,39 +53,36 @@ def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
         if renames := drift.renames(filed):
             text = "; ".join(f"{old} was renamed to {new}" for old, new in renames.items())
             cited = [renames.get(path, path) for path in card.files]
-            yield Proposal("stale", [filed], text, set_fields(filed, files=cited))
+            yield Proposal("stale", [filed], text, setting(filed, files=cited))
         elif lost := drift.losses(filed):
             all_lost = len(lost) == len(card.files) + len(names_in_code(card)) and not card.pinned
-            changes = set_fields(filed, status="archived") if all_lost else []
-            yield Proposal(
-                "stale", [filed], f"no longer in this checkout: {', '.join(lost)}", changes
-            )
+            text = f"no longer in this checkout: {', '.join(lost)}"
+            yield Proposal("stale", [filed], text, archiving(filed) if all_lost else list)
 
 
-def aged(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+def expired(index: Index) -> Iterator[Proposal]:
     now, catalog = time.time(), index.catalog
-    marks, half_life = workspace.marks.every(), workspace.settings.half_life_days
-    for filed in sorted(catalog, key=lambda filed: filed.id):
-        if filed.lapses <= now:
-            # Deleting it would bring back whatever it supersedes.
-            if all(old.lapses <= now for old in catalog.predecessors(filed)):
-                yield Proposal(
-                    "expired",
-                    [filed],
-                    f"ended on {dates.day(filed.expires)}",
-                    [Change(filed, None)],
-                )
-        elif catalog.standing(filed, now) != "active":
+    for filed in sorted((f for f in catalog if f.expires <= now), key=lambda filed: filed.id):
+        day = dates.day(filed.expires)
+        if catalog.standing(filed, now) == "active":
+            text = f"was due for a check on {day}; raise its `ttl` to keep it"
+            yield Proposal("expired", [filed], text, archiving(filed))
+        # Deleting it would bring back whatever it supersedes.
+        elif all(each.lapses <= now for each in (filed, *catalog.predecessors(filed))):
+            yield Proposal("expired", [filed], f"ended on {day}", deleting(filed))
+
+
+def unused(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+    now, marks = time.time(), workspace.marks.every()
+    half_life = workspace.settings.half_life_days
+    for filed in active(index):
+        mark = marks.get(filed.id)
+        # Use is counted for each user, so only the one whose session wrote it is asked.
+        if not (mark and mark.written and _may_be_archived(filed) and now < filed.expires):
             continue
-        elif filed.expires <= now:
-            text = f"was due for a check on {dates.day(filed.expires)}; raise its `ttl` to keep it"
-            yield Proposal("expired", [filed], text, set_fields(filed, status="archived"))
-        elif _may_be_archived(filed):
-            mark = marks.get(filed.id, Mark())
-            # Use is counted for each user, so only the one whose session wrote it is asked.
-            if mark.written and lifecycle.freshness(filed, mark, now, half_life) < _UNUSED_BELOW:
-                text = f"not recalled since {dates.day(max(filed.date, mark.used))}"
-                yield Proposal("unused", [filed], text, set_fields(filed, status="archived"))
+        if lifecycle.freshness(filed, mark, now, half_life) < _UNUSED_BELOW:
+            text = f"not recalled since {dates.day(max(filed.date, mark.used))}"
+            yield Proposal("unused", [filed], text, archiving(filed))
 
 
 def _may_be_archived(filed: Filed) -> bool:
