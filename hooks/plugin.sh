@@ -29,6 +29,14 @@ set_up() {
     fi
 }
 
+is_ready() {
+    is_installed && cmp -s "$manifest" "$own/ready"
+}
+
+is_installing() {
+    kill -0 "$(readlink "$data/install.lock")" 2>/dev/null
+}
+
 set_up_in_background() {
     mkdir -p "$own"
     log="$own/setup-$$.log" # another session may be at it too
@@ -41,7 +49,7 @@ state() {
         cause=$(sed -n 's/^install.sh: //p' "$own/failure.log" | tail -n 1 | tr -d '"\\[:cntrl:]')
         printf 'Memory could not set itself up, and tries again at each start: %s See %s' "$cause" "$where"
     else
-        printf 'Memory is setting itself up in the background. /mem-hooks:setup turns a project on.'
+        printf 'Memory is setting itself up in the background. In a minute or two, /mem-hooks:setup turns a project on.'
     fi
 }
 
@@ -61,14 +69,15 @@ serve_no_tools() {
 case $1 in
     start)
         [ "${CMH_DISABLE:-0}" = 0 ] || exit 0
-        is_installed || first_time=yes
-        [ -z "${first_time-}" ] && cmp -s "$manifest" "$own/ready" && exit 0
-        if [ -n "${first_time-}" ] || [ -e "$own/failure.log" ]; then
+        is_ready && exit 0
+        if ! is_installed || [ -e "$own/failure.log" ]; then
             printf '{"systemMessage": "%s"}\n' "$(state)"
         fi
         set_up_in_background
         ;;
     slash)
+        # A plugin that was installed in this session has seen no session start.
+        [ -e "$own/ready" ] || is_installing || set_up_in_background
         is_installed && exec "$data/bin/cmh" slash
         printf '{"continue": false, "stopReason": "Not ready yet; nothing was done. %s"}\n' "$(state)"
         ;;

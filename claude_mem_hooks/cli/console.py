@@ -82,7 +82,7 @@ def confirm(question: str, *, yes: bool) -> bool:
         if sys.stdin.isatty():
             raise
         warn("")
-        raise CmhError("nothing was done, as there is nobody to ask; add --yes") from None
+        raise CmhError("nothing was done; add --yes to confirm") from None
 
 
 def confirm_or_abort(question: str, *, yes: bool) -> None:

@@ -71,4 +71,5 @@ def _cmh(*arguments: str, stdin: str = "") -> str:
         errors="replace",
         check=False,
     )
-    return done.stdout + (done.stderr.rpartition("[y/N]:")[2].lstrip() if done.returncode else "")
+    complaint = done.stderr.rpartition("[y/N]:")[2].strip() if done.returncode else ""
+    return f"{done.stdout.strip()}\n{complaint}"

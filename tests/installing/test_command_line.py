@@ -31,7 +31,7 @@ def test_a_pipe_that_has_closed_is_no_news(repo, sandbox, command):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("cmh forget deploy <&-", "nothing was done, as there is nobody to ask; add --yes"),
+        ("cmh forget deploy <&-", "nothing was done; add --yes"),
         ("cmh show nothing >&-", "no card `nothing`"),
         ("cmh edit deploy", "there is no terminal for an editor"),
         ("cmh edit deploy --set =x", "--set takes FIELD=VALUE"),

@@ -150,6 +150,12 @@ def test_a_failed_set_up_is_reported_and_tried_again(sandbox, copy):
     assert wait_until(lambda: runs.read_text() == "\n\n", 60)
 
 
+def test_a_slash_command_starts_the_set_up_when_no_session_start_has(sandbox, copy):
+    replace_installer(copy, "exit 0")
+    assert "setting itself up" in sandbox.run("sh", copy.path / "hooks/plugin.sh", "slash")
+    assert wait_until(own_file("ready").exists, 60)
+
+
 def test_a_card_is_injected_once_whichever_settings_the_client_loads(plugged, repo, sandbox, api):
     def count(folder, *options):
         """The daemon gives a card once per session anyway, so count what reaches it too."""
