@@ -33,11 +33,14 @@ is_ready() {
     is_installed && cmp -s "$manifest" "$own/ready"
 }
 
+# By install.sh's lock, which counts for half an hour.
 is_installing() {
-    kill -0 "$(readlink "$data/install.lock")" 2>/dev/null
+    lock="$data/install.lock"
+    kill -0 "$(readlink "$lock")" 2>/dev/null && [ -n "$(find "$lock" -mmin -30)" ]
 }
 
 set_up_in_background() {
+    is_installing && return # a second run would take the package away while it is in use
     mkdir -p "$own"
     log="$own/setup-$$.log" # another session may be at it too
     (cd / && trap '' HUP && set_up) </dev/null >"$log" 2>&1 &
@@ -77,7 +80,7 @@ case $1 in
         ;;
     slash)
         # A plugin that was installed in this session has seen no session start.
-        [ -e "$own/ready" ] || is_installing || set_up_in_background
+        [ -e "$own/ready" ] || set_up_in_background
         is_installed && exec "$data/bin/cmh" slash
         printf '{"continue": false, "stopReason": "Not ready yet; nothing was done. %s"}\n' "$(state)"
         ;;

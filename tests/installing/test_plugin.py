@@ -115,10 +115,12 @@ def test_it_sets_itself_up_gives_the_loop_and_follows_an_update(sandbox, copy, c
     try:
         assert client.ask("Hello")["result"] == "OK."
         assert "setting itself up" in client.transcripts()[0].read_text()
+        assert wait_until((paths.data_folder() / "install.lock").is_symlink, 60)
         assert "Not ready yet" in client.ask("/mem-hooks:setup")["result"]
     finally:
         go.touch()
     wait_for_version("1.9.0")
+    assert not list(own_file("").glob("setup-*.log"))  # two sessions, but no second set-up
     sandbox.cmh = sandbox.home / ".local/bin/cmh"
     assert "Cards go to" in client.ask("/mem-hooks:setup local")["result"]
     assert_whole_loop(project, client, api)
