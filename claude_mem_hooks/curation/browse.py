@@ -7,6 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import get_args
 
 import msgspec
@@ -19,9 +20,12 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.ranking import Hit
 from claude_mem_hooks.state import jobs, spending
 from claude_mem_hooks.state.marks import Mark
+from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_NEIGHBOURS = 20
+_MOST_SEARCHED_FOR_A_TYPO = 2000
+_MEMORY_FOLDER = re.compile(r"^(?:\.\.?/)*\.memory/")
 _UNMARKED = Mark()
 
 
@@ -33,22 +37,25 @@ class Browser:
     def find(self, name: str) -> Filed:
         """A card by its id or its path, or by an ending of its id that no other has."""
         stem = name.removesuffix(".md")
-        if filed := self._catalog.get(stem) or self._catalog.get(
-            re.sub(r"^(?:\.\.?/)*\.memory/", "", stem)
-        ):
+        if filed := self._catalog.get(stem) or self._catalog.get(_MEMORY_FOLDER.sub("", stem)):
             return filed
-        if os.path.isabs(name):
-            found = [f for f in self._catalog if name.endswith(f.name) and str(f.path) == name]
-        else:
-            endings = tuple(f"{mark}{stem}" for mark in "/:-")
-            found = [filed for filed in self._catalog if stem and filed.id.endswith(endings)]
+        found = self._at_path(name) if os.path.isabs(name) else self._ending_in(stem)
         if len(found) == 1:
             return found[0]
-        ids = [filed.id for filed in found[:5]] or difflib.get_close_matches(
-            stem, [filed.id for filed in self._catalog][:2000], 3
-        )
         problem = f"`{name}` fits several cards" if found else f"no card `{name}`"
+        ids = [filed.id for filed in found[:5]] or self._spelled_like(stem)
         raise CmhError(problem + (f"; did you mean {', '.join(ids)}?" if ids else ""))
+
+    def _at_path(self, path: str) -> list[Filed]:
+        return [f for f in self._catalog if path.endswith(f.name) and str(f.path) == path]
+
+    def _ending_in(self, stem: str) -> list[Filed]:
+        endings = tuple(f"{mark}{stem}" for mark in "/:-")
+        return [filed for filed in self._catalog if stem and filed.id.endswith(endings)]
+
+    def _spelled_like(self, stem: str) -> list[str]:
+        ids = [filed.id for filed in islice(self._catalog, _MOST_SEARCHED_FOR_A_TYPO)]
+        return difflib.get_close_matches(stem, ids)
 
     def status(self, filed: Filed, mark: Mark) -> views.Status:
         standing = self._catalog.standing(filed, self._now)
@@ -60,7 +67,7 @@ class Browser:
         evidence = hit.evidence if hit else None
         return views.CardInfo(
             id=filed.id,
-            path=str(filed.path).encode(errors="backslashreplace").decode(),
+            path=legible(str(filed.path)),
             title=card.headline,
             text=card.text,
             type=card.type,

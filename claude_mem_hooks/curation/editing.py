@@ -1,6 +1,6 @@
 """Changing a card's file on the user's command. Only the named field changes."""
 
-import re
+import codecs
 from collections.abc import Mapping, Sequence
 
 from claude_mem_hooks import files, git
@@ -44,30 +44,34 @@ def with_fields(text: str, fields: Mapping[str, object]) -> str:
 
 def redacted(workspace: Workspace, text: str) -> str:
     """A whole file. Inside a YAML list the brackets of a marker would be read as another list."""
+    from claude_mem_hooks.redaction import MARKER  # every command imports this module
+
     clean = workspace.redact(text)
     if len(markdown.problems_of(clean)) <= len(markdown.problems_of(text)):
         return clean
     front = markdown.front_matter_of(clean)
-    return re.sub(r"\[(redacted:[a-z-]+)\]", r"<\1>", front) + clean[len(front) :]
+    return MARKER.sub(r"<\1>", front) + clean[len(front) :]
 
 
 def checked(text: str) -> str:
-    for problem in markdown.problems_of(text):
-        raise CmhError(f"line {problem.line}: {problem.text}")
+    if problems := markdown.problems_of(text):
+        raise CmhError(f"line {problems[0].line}: {problems[0].text}")
     return text
 
 
 def save(filed: Filed, text: str, digest: str = "") -> None:
     """In the encoding that the file has, unless that cannot hold the text."""
     old = current_bytes(filed, digest)
-    encoding = files.decode_exactly(old)[1]
+    filed.shelf.write(filed.name, _encoded_like(old, text))
+
+
+def _encoded_like(old: bytes, text: str) -> bytes:
+    if old.startswith(codecs.BOM_UTF16_BE):
+        return codecs.BOM_UTF16_BE + text.encode("utf_16_be")
     try:
-        data = (
-            f"\ufeff{text}".encode("utf_16_be") if old[:2] == b"\xfe\xff" else text.encode(encoding)
-        )
+        return text.encode(files.decode_exactly(old)[1])
     except UnicodeEncodeError:
-        data = text.encode()
-    filed.shelf.write(filed.name, data)
+        return text.encode()
 
 
 def approve(workspace: Workspace, catalog: Catalog, filed: Filed) -> None:
@@ -79,10 +83,15 @@ def approve(workspace: Workspace, catalog: Catalog, filed: Filed) -> None:
     text = text_of(filed)
     if filed.card.confidence < PENDING_BELOW:
         text = with_fields(text, {"confidence": 1})
-    for old in filter(None, map(catalog.get, filed.card.supersedes)):
-        if old.card.is_protected:
-            save(old, with_fields(text_of(old), {"status": "archived"}))
+    challenged = filter(None, map(catalog.get, filed.card.supersedes))
+    archived = {
+        old: with_fields(text_of(old), {"status": "archived"})
+        for old in challenged
+        if old.card.is_protected and is_own(workspace, old)
+    }
     _move(filed, shelf, text)
+    for old, changed in archived.items():
+        save(old, changed)
 
 
 def share(workspace: Workspace, cards: Sequence[Filed]) -> None:

@@ -16,6 +16,7 @@ from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.recall import cache
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.state import sessions
+from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
 _CACHE_PATIENCE_SECONDS = 30
@@ -52,7 +53,7 @@ class Forgetting:
         sources = {filed.card.source for filed in self._cards}
         return views.Forgotten(
             cards=[filed.id for filed in self._cards],
-            files=[str(path).encode(errors="backslashreplace").decode() for path in self._paths],
+            files=[legible(str(path)) for path in self._paths],
             turns=self._logs.count() if self._logs else 0,
             in_git=self._in_git(),
             revived=self._orphans.get(None, []),
@@ -63,10 +64,7 @@ class Forgetting:
 
     def carry_out(self) -> views.Forgotten:
         workspace, gone = self._workspace, self.describe()
-        for heir, orphans in self._orphans.items():
-            if heir:
-                fields = {"supersedes": [*heir.card.supersedes, *orphans]}
-                editing.save(heir, editing.with_fields(editing.text_of(heir), fields))
+        self._hand_on_orphans()
         with workspace.db.transaction():
             traces.erase_cards(workspace, list(self._cards), for_good=not self._everything)
             if self._logs:
@@ -78,6 +76,12 @@ class Forgetting:
         workspace.db.flush()
         cache.prune(_CACHE_PATIENCE_SECONDS)
         return gone
+
+    def _hand_on_orphans(self) -> None:
+        for heir, orphans in self._orphans.items():
+            if heir:
+                fields = {"supersedes": [*heir.card.supersedes, *orphans]}
+                editing.save(heir, editing.with_fields(editing.text_of(heir), fields))
 
     def _session_id(self, prefix: str) -> str:
         every = self._known | {filed.card.source for filed in self._catalog}
@@ -121,12 +125,13 @@ class Forgetting:
         return found
 
     def _heir_of(self, filed: Filed) -> Filed | None:
+        """The first later card that stays. Hand-written cards can name each other in a ring."""
         heir: Filed | None = filed
-        for _ in self._cards:  # bounded, as hand-written cards can name each other in a ring
-            heir = self._catalog.successor(heir) if heir and heir in self._cards else heir
-            if heir not in self._cards:
-                return heir
-        return None
+        passed = set()
+        while heir and heir in self._cards:
+            passed.add(heir)
+            heir = next((f for f in self._catalog.successors(heir) if f not in passed), None)
+        return heir
 
     @cached_property
     def _paths(self) -> list[Path]:

@@ -18,6 +18,8 @@ from claude_mem_hooks.distill.notes import Relation
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.index import Index
+from claude_mem_hooks.redaction import MARKER, redact_together
+from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.state.marks import PERSONAL_PREFIX
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
@@ -37,7 +39,7 @@ def add(
     if not shelf.is_personal and any(old.shelf.is_personal for old in named):
         raise CmhError("a project's card cannot supersede a personal one; add --personal")
     card = compose(workspace, text, replace(fields, supersedes=tuple(old.id for old in named)))
-    hidden = card.text.count("[redacted:") > text.count("[redacted:")
+    hidden = was_redacted(text, card)
     repeated, replaced = related(index, card, shelf, folder)
     if repeated and _covers(repeated, fields):
         workspace.marks.repeated(repeated.id)
@@ -64,15 +66,21 @@ def compose(workspace: Workspace, text: str, fields: Card) -> Card:
     card, problems = markdown.parse(re.sub(r"\r\n?", "\n", whole))
     if card is None or problems:
         raise CmhError(problems[0].text)
-    card = redacted(workspace, card)
-    automatic = tokens.keywords(card.text, 3) if workspace.settings.auto_tag else []
-    tags = [workspace.settings.names_of(tag)[0] for tag in card.tags or automatic]
-    return replace(card, tags=tuple(tag for tag in dict.fromkeys(tags) if tag != "redacted"))
+    card = _redacted(workspace, card)
+    return replace(card, tags=_tags(workspace.settings, card))
 
 
-def redacted(workspace: Workspace, card: Card) -> Card:
-    from claude_mem_hooks.redaction import redact_together
+def _tags(settings: Settings, card: Card) -> tuple[str, ...]:
+    """Each under its main name."""
+    automatic = tokens.keywords(MARKER.sub(" ", card.text), 3) if settings.auto_tag else []
+    return tuple(dict.fromkeys(settings.names_of(tag)[0] for tag in card.tags or automatic))
 
+
+def was_redacted(text: str, card: Card) -> bool:
+    return len(MARKER.findall(card.text)) > len(MARKER.findall(text))
+
+
+def _redacted(workspace: Workspace, card: Card) -> Card:
     lists = {name: getattr(card, name) for name in LABELS}
     texts = [card.title, card.body, card.key, *(item for items in lists.values() for item in items)]
     title, body, key, *items = redact_together(texts, workspace.settings.redact_patterns)
@@ -100,6 +108,7 @@ def related(
     index: Index, card: Card, shelf: Shelf, folder: str = ""
 ) -> tuple[Filed | None, Filed | None]:
     """The card that this one repeats, and the card that it replaces."""
+    catalog = index.catalog
 
     def is_peer(filed: Filed) -> bool:
         # A key names one subject in all buckets; a likeness of words holds in one only.
@@ -107,7 +116,6 @@ def related(
         same_place = (filed.shelf.is_personal, filed.card.scope) == (shelf.is_personal, card.scope)
         return bool(near) and same_place and catalog.standing(filed, time.time()) == "active"
 
-    catalog = index.catalog
     rivals = catalog.on_subject(card.key, card.scope) if card.key else catalog
     twins = (f for f in rivals if f.card.body == card.body and card.title in ("", f.card.title))
     if twin := next(filter(is_peer, twins), None):

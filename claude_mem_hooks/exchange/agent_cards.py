@@ -27,7 +27,7 @@ def add(memory: Memory, text: str, fields: Card, supersedes: str = "") -> views.
     fields = replace(fields, source=SOURCE, ttl=SHORT_LIVED_TTL * (fields.type == "todo"))
     with workspace.lock(), memory.browser() as browser:
         card = remember.compose(workspace, text, fields)
-        hidden = card.text.count("[redacted:") > text.count("[redacted:")
+        hidden = remember.was_redacted(text, card)
         shelf, folder = remember.destination(workspace, card, personal=personal, bucket="")
         repeated, replaced = _related(memory.index(), card, shelf, folder)
         if supersedes:

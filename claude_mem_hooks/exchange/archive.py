@@ -12,8 +12,9 @@ import msgspec
 from claude_mem_hooks import checkout, dates, files, git
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange.record import Batch, Place, Record, readable
+from claude_mem_hooks.exchange.record import Batch, Place, Record
 from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
 FORMAT, VERSION = "claude-mem-hooks", 1
@@ -36,22 +37,28 @@ def collect(workspace: Workspace, *, personal: bool) -> Batch:
     for kind, shelf in shelves.items():
         if kind == "main":
             own = shelves["project"].scan()
-            read_shelf(batch, shelf, "project", (n for n in shelf.scan() if n not in own))
+            _read_shelf(batch, shelf, "project", (n for n in shelf.scan() if n not in own))
         elif personal or not shelf.is_personal:
-            read_shelf(batch, shelf, kind, shelf.scan())
+            _read_shelf(batch, shelf, kind, shelf.scan())
     return batch
 
 
-def read_shelf(batch: Batch, shelf: Shelf, place: Place, names: Iterable[str]) -> None:
+def read_cards(batch: Batch, folder: Path, part: Path, place: Place) -> None:
+    """Those of a folder's cards that lie in `part`."""
+    shelf = Shelf("project", folder)
+    _read_shelf(batch, shelf, place, (n for n in shelf.scan() if (folder / n).is_relative_to(part)))
+
+
+def _read_shelf(batch: Batch, shelf: Shelf, place: Place, names: Iterable[str]) -> None:
     for name in sorted(names):
-        with batch.skipping(label := f"{place}/{readable(name)}"):
+        with batch.skipping(label := f"{place}/{legible(name)}"):
             text, encoding = files.decode_exactly(shelf.read(name))
             modified = dates.bounded(os.lstat(f"{shelf.root}/{name}").st_mtime)
             batch.records.append(
                 Record(
                     label=label,
                     shelf=place,
-                    name=readable(name),
+                    name=legible(name),
                     text=text,
                     encoding=encoding,
                     modified=modified,
@@ -115,9 +122,7 @@ def read_folder(folder: Path, part: Path) -> Batch:
     batch, manifest = Batch("a Markdown export"), folder / MANIFEST
     listed = read_json(manifest.read_bytes(), str(manifest)).records
     for place in PLACES:
-        shelf = Shelf("project", folder / place)
-        names = [name for name in shelf.scan() if (shelf.root / name).is_relative_to(part)]
-        read_shelf(batch, shelf, place, names)
+        read_cards(batch, folder / place, part, place)
     times = {(record.shelf, record.name): record.modified for record in listed}
     batch.records = [
         msgspec.structs.replace(r, modified=times.pop((r.shelf, r.name), r.modified))

@@ -14,11 +14,10 @@ from claude_mem_hooks.curation import editing
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange import links
 from claude_mem_hooks.exchange.record import Record
-from claude_mem_hooks.redaction import redact_together
+from claude_mem_hooks.redaction import MARKER, redact_together
 from claude_mem_hooks.state.marks import PERSONAL_PREFIX
 from claude_mem_hooks.workspace import Workspace
 
-_MARKER = re.compile(r"\[redacted:[a-z-]+\]")
 _LONGEST_PART, _LONGEST_NAME = 255, 800  # bytes
 _NEWLINE = re.compile(r"\r\n?")
 
@@ -48,13 +47,13 @@ def gist(card: Card) -> str:
     return files.digest(f"{card.scope}\0{links.without_targets(card.text)}")
 
 
-def parse(text: str) -> tuple[Card, list[markdown.Problem]]:
+def parse(text: str) -> tuple[Card, str]:
+    """The card, and the first thing that is wrong with its front matter."""
     card, problems = markdown.parse(_NEWLINE.sub("\n", text))
+    problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
     if card is None:
-        raise CmhError(
-            f"line {problems[0].line}: {problems[0].text}" if problems else "has no text"
-        )
-    return card, problems
+        raise CmhError(problem or "has no text")
+    return card, problem
 
 
 class Admission:
@@ -65,25 +64,14 @@ class Admission:
         self._check_folder = functools.cache(_check_folder)
 
     def admit(self, record: Record) -> Arrival:
-        if len(record.text.encode(record.encoding)) > MAX_CARD_BYTES:
-            raise CmhError("is larger than 1 MB")
-        if "\0" in record.text:
-            raise CmhError("is not text")
-        if not record.name.endswith("/") or not record.origin:
-            _check_name(record.name)
-        original, problems = parse(record.text)
+        _check_record(record)
+        original, problem = parse(record.text)
         text, stem = redact_together([record.text, record.name.removesuffix(".md")], self._patterns)
         card = original
         if text != record.text:
             card = parse(text := editing.redacted(self._workspace, record.text))[0]
-        name = record.name
-        if name.endswith("/"):
-            name = file_name(card, name[:-1], text)
-        elif stem != name.removesuffix(".md"):
-            name = _check_name(_MARKER.sub("redacted", stem).removesuffix(".md") + ".md")
-        shelf = self._shelf(record)
+        name, shelf = _name(record, stem, card, text), self._shelf(record)
         self._check_folder(shelf, os.path.dirname(name))
-        problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
         return Arrival(record, original, card, text, shelf, name, problem)
 
     def _shelf(self, record: Record) -> Shelf:
@@ -91,6 +79,23 @@ class Admission:
         if self._personal:
             return shelves["personal-pending" if record.shelf.endswith("pending") else "personal"]
         return shelves[self._shared if record.shelf == "project" else record.shelf]
+
+
+def _check_record(record: Record) -> None:
+    if len(record.text.encode(record.encoding)) > MAX_CARD_BYTES:
+        raise CmhError("is larger than 1 MB")
+    if "\0" in record.text:
+        raise CmhError("is not text")
+    if not record.name.endswith("/") or not record.origin:
+        _check_name(record.name)
+
+
+def _name(record: Record, redacted_stem: str, card: Card, text: str) -> str:
+    if record.name.endswith("/"):
+        return file_name(card, record.name[:-1], text)
+    if redacted_stem == record.name.removesuffix(".md"):
+        return record.name
+    return _check_name(MARKER.sub("redacted", redacted_stem).removesuffix(".md") + ".md")
 
 
 def _check_name(name: str) -> str:

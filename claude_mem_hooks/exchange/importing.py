@@ -69,6 +69,7 @@ class _Importer:
         self._workspace, self._batch = workspace, batch
         self._ledger, store = Ledger(workspace), Store(workspace.shelves.values())
         self.matching = Matching(store, arrivals, self._ledger.look_up(arrivals, store.ids))
+        store.check_room(self.matching.names)
         self._renames = self.matching.renames()
         # Their successors are here already, and name other cards as those that they replace.
         self._unclaimed = {

@@ -3,11 +3,11 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, MAX_CARDS, MAX_SHELF_BYTES, Shelf
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange.arrival import Arrival, gist, parse
 from claude_mem_hooks.exchange.ledger import Earlier
@@ -23,14 +23,24 @@ class Store:
     def __init__(self, shelves: Iterable[Shelf]) -> None:
         self.ids: set[str] = set()
         self.cards: dict[str, Card] = {}
-        for shelf in shelves:
-            for name in sorted(shelf.scan()):
+        self._signatures = {shelf: shelf.scan() for shelf in shelves}
+        for shelf, names in self._signatures.items():
+            for name in sorted(names):
                 if (card_id := shelf.id_of(name)) not in self.ids:
                     self.ids.add(card_id)
                     with contextlib.suppress(CmhError, OSError):
                         self.cards[card_id] = parse(files.decode(shelf.read(name)))[0]
         self.gists = {card_id: gist(card) for card_id, card in self.cards.items()}
         self.superseded = {old for card in self.cards.values() for old in card.supersedes}
+
+    def check_room(self, arrivals: Collection[Arrival]) -> None:
+        """No command reads a shelf that is past its limits, not even `forget`."""
+        for shelf, signatures in self._signatures.items():
+            sizes = [size for _, size, _, _ in signatures.values() if size <= MAX_CARD_BYTES]
+            sizes += [len(a.text.encode(a.record.encoding)) for a in arrivals if a.shelf == shelf]
+            if len(sizes) > MAX_CARDS or sum(sizes) > MAX_SHELF_BYTES:
+                limit = f"{MAX_CARDS:,} cards or {MAX_SHELF_BYTES >> 20} MB"
+                raise CmhError(f"{shelf.root} would hold more than {limit}; nothing was imported")
 
 
 class Matching:

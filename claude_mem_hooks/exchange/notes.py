@@ -11,8 +11,8 @@ from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange.archive import MANIFEST
-from claude_mem_hooks.exchange.record import Batch, Record, Skipped, readable
-from claude_mem_hooks.text import plural
+from claude_mem_hooks.exchange.record import Batch, Record, Skipped
+from claude_mem_hooks.text import legible, plural
 
 SUFFIXES = ".md", ".markdown"
 AUTO_MEMORY = "auto-memory"
@@ -43,26 +43,26 @@ def read(path: Path) -> Batch:
     root = path if path.is_dir() else path.parent
     automatic = is_auto_memory(root)
     batch = Batch("Claude Code's auto memory" if automatic else "notes")
-    folder = AUTO_MEMORY if automatic else readable(path.name).lstrip(".") * path.is_dir()
+    folder = AUTO_MEMORY if automatic else legible(path.name).lstrip(".") * path.is_dir()
     for name in _walk(root, batch) if path.is_dir() else [path.name]:
         if path.is_dir() and (name == _INDEX or name.rpartition("/")[2].lower() == "readme.md"):
-            batch.remarks.append(f"Left out {readable(name)}: an index or README is not a card.")
+            batch.remarks.append(f"Left out {legible(name)}: an index or README is not a card.")
             continue
-        with batch.skipping(readable(name)):
+        with batch.skipping(legible(name)):
             batch.records.append(_record(root, name, folder or "notes", automatic=automatic))
     return batch
 
 
 def _walk(root: Path, batch: Batch) -> Iterator[str]:
     def unreadable(error: OSError) -> None:
-        batch.skipped.append(Skipped(readable(error.filename), error.strerror or ""))
+        batch.skipped.append(Skipped(legible(error.filename), error.strerror or ""))
 
     others = 0
     for parent, folders, names in os.walk(root, onerror=unreadable):
         place = Path(parent).relative_to(root)
         folders[:] = sorted(f for f in folders if f[0] != "." and f != "node_modules")
         if MANIFEST in names:  # as notes, its personal cards would land in Git
-            batch.remarks.append(f"Left out {readable(str(place))}: import an export by itself.")
+            batch.remarks.append(f"Left out {legible(str(place))}: import an export by itself.")
             folders.clear()
             continue
         shown = sorted(name for name in names if name[0] != ".")
@@ -76,7 +76,7 @@ def _walk(root: Path, batch: Batch) -> Iterator[str]:
 
 def _record(root: Path, name: str, folder: str, *, automatic: bool) -> Record:
     text = files.decode(Shelf("project", root).read(name))
-    shown = PurePosixPath(readable(name))
+    shown = PurePosixPath(legible(name))
     # Not through the parser: a card about the user stays out of Git even with broken front matter.
     front = text.lstrip().split("\n---")[0] if text.lstrip().startswith("---") else ""
     named_so = automatic and "type" not in front and re.match(r"user[-_.]", shown.name)

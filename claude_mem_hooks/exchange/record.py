@@ -59,8 +59,3 @@ class Batch:
     def _skip(self, label: str, reason: str) -> None:
         shown = (text.encode(errors="backslashreplace").decode() for text in (label, reason))
         self.skipped.append(Skipped(*shown))
-
-
-def readable(name: str) -> str:
-    """A file's name in any encoding, spelled as in its card's id."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

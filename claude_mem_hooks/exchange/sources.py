@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange import archive, claude_mem, notes
 from claude_mem_hooks.exchange.record import Batch, Place
@@ -88,7 +87,6 @@ def _is_in_export(path: Path, folder: Path) -> bool:
 
 
 def _read_store(folder: Path, part: Path, place: Place) -> Batch:
-    batch, shelf = Batch("a folder of cards"), Shelf("project", folder)
-    names = [name for name in shelf.scan() if (folder / name).is_relative_to(part)]
-    archive.read_shelf(batch, shelf, place, names)
+    batch = Batch("a folder of cards")
+    archive.read_cards(batch, folder, part, place)
     return batch

@@ -82,7 +82,7 @@ def _is_chosen_secret(candidate: Candidate, name: str) -> bool:
 
 def _is_password(candidate: Candidate) -> bool:
     name = Name.of(candidate)
-    if not name.is_a_secrets:
+    if not name.is_secret:
         return False
     if name.word.lower() == "pass" and not name.prefix.isupper() and not is_quoted(candidate):
         is_test_report = name.word.isupper() and ":" in candidate.match["link"]
@@ -92,13 +92,14 @@ def _is_password(candidate: Candidate) -> bool:
 
 def _is_token(candidate: Candidate) -> bool:
     name, value = Name.of(candidate), candidate.value
-    if not name.is_a_secrets:
+    if not name.is_secret:
         return False
-    if name.word.lower().startswith(("token", "credential")):
-        # Lexers and language models have tokens too, and theirs are words and counts.
-        is_setting = name.prefix.isupper() or (name.prefix != "" and is_quoted(candidate))
-        if not is_setting or len(value) < 8:
-            return is_literal(candidate) and looks_like_token(value)
+    is_setting = name.prefix.isupper() or (name.prefix != "" and is_quoted(candidate))
+    # Lexers and language models have tokens too, and theirs are words and counts.
+    may_be_a_word = name.word.lower().startswith(("token", "credential"))
+    is_a_label = " " in name.word
+    if is_a_label or (may_be_a_word and not (is_setting and len(value) >= 8)):
+        return is_literal(candidate) and looks_like_token(value)
     return _is_chosen_secret(candidate, name.prefix + name.word)
 
 
@@ -107,7 +108,7 @@ def _is_issued_key(candidate: Candidate) -> bool:
     return (
         looks_issued(candidate.value)
         and not is_cache_key
-        and Name.of(candidate).is_a_secrets
+        and Name.of(candidate).is_secret
         and is_literal(candidate)
     )
 

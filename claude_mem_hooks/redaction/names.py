@@ -15,7 +15,7 @@ ACCOUNT_ID = r"(?:client|access|api|secret)[ _-]?id"
 # These name a secret only when the value is random.
 DOUBTFUL = r"keys?|auth|signature|sig|salt|ak|sk|session_?id|tokens|secrets"
 
-_NAME_START = re.compile(r"[A-Za-z0-9_.-]*$")
+_OUTSIDE_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 _LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)(?=\d*[_.-]?$)")
 # What a key or token is for when it opens nothing.
 _HARMLESS_USE = re.compile(
@@ -42,11 +42,11 @@ class Name(NamedTuple):
     def of(cls, candidate: Candidate) -> "Name":
         start, end = candidate.match.span("word")
         suffix = candidate.match.groupdict().get("suffix", "")
-        prefix = "".join(_NAME_START.findall(candidate.before))
+        prefix = _OUTSIDE_A_NAME.split(candidate.before)[-1]
         return cls(prefix, candidate.text[start:end], candidate.text[end : end + len(suffix)])
 
     @property
-    def is_a_secrets(self) -> bool:
+    def is_secret(self) -> bool:
         return not (self._is_another_word or self._opens_nothing or self.describes_a_thing)
 
     @property

@@ -21,7 +21,7 @@ _STAND_IN = re.compile(
     | %\(?\w+[%)]s? | %[sdv] | [#]?\{.* | <[^>]*>? | \[[A-Za-z_ \[\]]*\]? | \([^\d]* | [:@][a-z_]+
     | [\W_]* | (?:[\w-]{0,12}[-_])?(?:[xX]{3,}|\*{3,}|\.{3}|…) | !(?:[A-Z][A-Za-z]+|vault|secret)
     | (?i:(?:[a-z]{2,4}-){0,2}your[-_ a-z]* | [-_a-z]+[-_]here | redacted | placeholder | todo)
-    | [A-Z_]*_(?:PASSWORD|PASS|PWD|SECRET|TOKEN|KEY)
+    | [A-Z_]*_(?:PASSWORD|PASS|PWD|SECRET|TOKEN|KEY) | id_(?:rsa|dsa|ecdsa|ed25519)[\w.]*
     | (?:~|\.{1,2})?/[\w.-]{1,30}(?:/[\w.-]*)* | [a-z]+://.* | [A-Z]:\\.* | --?[a-z][-a-z]*
     | [\w./-]+\.(?:py|[jt]sx?|go|rs|java|md|txt|json|ya?ml|toml|env|pem|key|html|vue)(?::\d+)*
     """,
@@ -42,7 +42,7 @@ _BETWEEN_STRINGS = re.compile(r"[ ,)].*|\+.*[ +(,]", re.DOTALL)
 _TECHNICAL = re.compile(
     r"(?:sha|md|aes|rsa|sm|hs|rs|es|base|utf|argon|pbkdf|oauth|ed|x|u?int|[iuv]|[bs]crypt|uuid)"
     r"-?\d{0,5}(?:id|v\d)?(?:-[a-z0-9]{1,10}){0,4}|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
-    r"|\d{1,4}(?:ms|[smhdk]|min|days?)|\d{4}-\d\d-\d\d.*|v?\d+(?:\.\d+)+",
+    r"|secp\d{3}[kr]1|\d{1,4}(?:ms|[smhdk]|min|days?)|\d{4}-\d\d-\d\d.*|v?\d+(?:\.\d+)+",
     re.IGNORECASE,
 )
 

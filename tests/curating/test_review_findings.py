@@ -8,7 +8,8 @@ from curating_help import card, ids
 from rig.sandbox import Session, read_jsonl, wait_until
 from rig.stub_api import error, text
 
-from claude_mem_hooks import Filter, Memory, dates
+from claude_mem_hooks import CmhError, Filter, Memory, dates
+from claude_mem_hooks.curation import review
 from claude_mem_hooks.daemon import weekly
 from claude_mem_hooks.state import notices
 
@@ -169,9 +170,10 @@ def test_a_model_rules_on_what_words_cannot_tell(sandbox, repo, memory, api, rep
     assert all(("no model" in f.text) == bool(reply) for f in findings if not f.applied)
 
 
-def test_a_models_merge_that_drops_a_number_is_not_used(sandbox, repo, memory, api):
+@pytest.mark.parametrize("wording", ["It uploads ledgers.", "It uploads, and waits 900 seconds."])
+def test_a_models_merge_that_drops_a_number_is_not_used(sandbox, repo, memory, api, wording):
     use_model(sandbox, api)
-    api.load([ruling("same topic", "The exporter uploads ledgers.")])
+    api.load([ruling("same topic", wording)])
     repo.write_card("a.md", card(NEAR[0]))
     repo.write_card("b.md", card(f"{NEAR[1]} It waits 90 seconds."))
     memory.review(apply=True)
@@ -226,3 +228,37 @@ def test_the_daemon_reviews_weekly(project):
     assert wait_until(lambda: not notices.waiting(workspace.db, workspace.project.id), 60)
     assert "cmh review" not in Session(project).start().message
     assert len(project.cards()) == 2
+
+
+def test_a_card_split_between_two_scopes_is_no_contradiction(repo, memory):
+    repo.write_card("all.md", card(RULE, days_old=9))
+    repo.write_card("a.md", card(RULE, scope="a", supersedes="all", days_old=2))
+    repo.write_card("b.md", card(RULE.replace("5", "8"), scope="b", supersedes="all", days_old=1))
+    assert memory.review(apply=True) == []
+
+
+def test_the_card_that_stays_takes_over_the_subject(repo, memory):
+    repo.write_card("mine.md", card(RULE, days_old=9))
+    repo.write_card("learned.md", card(RULE, key="retries", source="s", days_old=1))
+    memory.review(apply=True)
+    assert memory.remember("It gives up at once.", key="retries").supersedes == ["mine"]
+
+
+def test_an_approval_that_fails_archives_nothing(sandbox, repo, memory):
+    repo.write_card("rule.md", card(RULE))
+    memory.workspace.register()
+    clash = card(RULE.replace("5", "8"), source="s", supersedes="rule")
+    memory.workspace.shelves["pending"].write("new/clash.md", clash)
+    (repo.memory / "new").symlink_to(sandbox.root)
+    with pytest.raises(CmhError, match="leads out"):
+        memory.approve("clash")
+    assert ids(memory.cards()) == ["rule"]
+
+
+def test_a_card_that_changes_during_a_review_does_not_end_it(repo, memory):
+    paths = [repo.write_card(f"{name}.md", f"{name}: use {KEY}") for name in "abc"]
+    seen = memory.index()
+    paths[0].unlink()
+    paths[1].write_text("Mended meanwhile.")
+    findings = review.run(memory.workspace, lambda: seen, lambda finding: False, use_model=False)
+    assert [f.cards for f in findings if f.kind == "secret"] == [["c"]]

@@ -302,3 +302,14 @@ def test_the_commands(sandbox, repo, memory):
 def test_a_file_that_is_no_export_is_refused(sandbox, repo, content, cause):
     with pytest.raises(CmhError, match=cause):
         take(repo, write(sandbox.root, {"in.json": content}) / "in.json")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CARDS", 2), ("MAX_SHELF_BYTES", 15)])
+def test_an_import_that_would_overfill_a_shelf_writes_nothing(
+    sandbox, repo, monkeypatch, limit, value
+):
+    monkeypatch.setattr(f"claude_mem_hooks.exchange.matching.{limit}", value)
+    repo.write_card("mine.md", "Mine.")
+    with pytest.raises(CmhError, match="would hold more than"):
+        take(repo, as_export(sandbox, card("a.md"), card("b.md", "Other.")))
+    assert len(take_twice(repo, as_export(sandbox, card("a.md"))).imported) == 1

@@ -258,6 +258,7 @@ MUST_STAY = [
     "test_parsesVeryLongIdentifiersWithUtf8AndHttp2Frames, HANDLER=DefaultRetryingRequestHandler",
     "client_id=order-service-1, token_expiry=1798882200, password_algorithm=PBKDF2WithHmacSHA256",
     "token = getUserByEmail, signing_key_class: Ed25519PublicKey, api(token=token).list()",
+    "The private key is id_ed25519, the signing key is secp256k1. API key: Stripe\n",
     "eyJ is how a JWT starts",
     "NotificationDeliveryService.Events.RetryAfterTransientFailureHandler",
     "接口地址是 /api/orders，收货地址不能为空，内存地址 0x7ffe，the address is 12 bytes long",

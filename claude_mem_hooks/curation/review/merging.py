@@ -57,11 +57,12 @@ def _changes(index: Index, kept: Filed, dropped: Filed, body: str) -> list[Chang
     before, after = labelled[0].before, labelled[0].after or ""
     after = markdown.with_body(after, body) if body else after
     rewritten = [Change(kept, before, after)] if after != before else []
-    return rewritten + deleting(dropped)()
+    deletion = deleting(dropped)()
+    return rewritten + deletion if deletion else []
 
 
 def _inherited(index: Index, kept: Filed, dropped: Filed) -> dict[str, object]:
-    """The card that stays takes over the other's labels, and what that one superseded."""
+    """The card that stays takes over the other's labels, its key and what it superseded."""
     fields: dict[str, object] = {}
     lists = {name: getattr(dropped.card, name) for name in LABELS}
     lists["supersedes"] = [f.id for f in index.catalog.predecessors(dropped) if f is not kept]
@@ -72,6 +73,8 @@ def _inherited(index: Index, kept: Filed, dropped: Filed) -> dict[str, object]:
     for name in "importance", "pinned":
         if getattr(dropped.card, name) > getattr(kept.card, name):
             fields[name] = getattr(dropped.card, name)
+    if dropped.card.key and not kept.card.key:
+        fields["key"] = dropped.card.key
     if dropped.card.type in _LASTING_TYPES and kept.card.type == "fact":
         fields["type"] = dropped.card.type
     return fields

@@ -32,18 +32,17 @@ def rival_claims(index: Index) -> Iterator[Pair]:
     named = {old for f in claimants if not f.shelf.is_pending for old in f.card.supersedes}
     for filed in sorted(claimants, key=_age):
         standing = catalog.standing(filed, now)
-        if standing == "active" or (standing == "superseded" and filed.id not in named):
+        is_unsettled = standing == "active" or (standing == "superseded" and filed.id not in named)
+        if is_unsettled and filed.card.type != "session":
             for subject in _subjects(filed.card):
-                claims[filed.shelf.is_personal, *subject].append(filed)
+                claims[filed.shelf.is_personal, filed.card.scope, subject].append(filed)
     for *earlier, newest in claims.values():
         yield from ((older, newest) for older in earlier)
 
 
-def _subjects(card: Card) -> list[tuple[str, ...]]:
-    if card.type == "session":
-        return []
-    by_name: list[tuple[str, ...]] = [(old,) for old in card.supersedes]
-    return [*by_name, (card.key, card.scope)] if card.key else by_name
+def _subjects(card: Card) -> list[tuple[str, str]]:
+    named = [("card", old) for old in card.supersedes]
+    return [*named, ("key", card.key)] if card.key else named
 
 
 def neighbours(index: Index) -> Iterator[Neighbours]:

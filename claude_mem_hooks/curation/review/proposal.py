@@ -42,14 +42,20 @@ class Proposal:
         return shared and self.kind in _BLOCKING
 
 
-def setting(filed: Filed, **fields: object) -> Remedy:
-    """No change for a card whose front matter is broken: that has a finding of its own."""
+def text_as_indexed(filed: Filed) -> str:
+    """Empty once the file has changed or gone, which a job or an editor may do at any time."""
+    try:
+        return editing.text_of(filed)
+    except (CmhError, FileNotFoundError):
+        return ""
 
+
+def setting(filed: Filed, **fields: object) -> Remedy:
     def changes() -> list[Change]:
+        text = text_as_indexed(filed)
         try:
-            text = editing.text_of(filed)
-            return [Change(filed, text, editing.with_fields(text, fields))]
-        except CmhError:
+            return [Change(filed, text, editing.with_fields(text, fields))] if text else []
+        except CmhError:  # broken front matter, which has a finding of its own
             return []
 
     return changes
@@ -60,4 +66,4 @@ def archiving(filed: Filed) -> Remedy:
 
 
 def deleting(filed: Filed) -> Remedy:
-    return lambda: [Change(filed, editing.text_of(filed), None)]
+    return lambda: [Change(filed, text, None)] if (text := text_as_indexed(filed)) else []

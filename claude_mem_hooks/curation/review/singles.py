@@ -8,10 +8,18 @@ from claude_mem_hooks import dates
 from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.review.proposal import Change, Proposal, archiving, deleting, setting
+from claude_mem_hooks.curation.review.proposal import (
+    Change,
+    Proposal,
+    archiving,
+    deleting,
+    setting,
+    text_as_indexed,
+)
 from claude_mem_hooks.recall.drift import Drift, names_in_code
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.redaction import find_secrets
+from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
 _UNUSED_BELOW = 1 / 64  # six half-lives
@@ -25,14 +33,14 @@ def active(index: Index) -> list[Filed]:
 
 def broken(index: Index) -> Iterator[Proposal]:
     for shelf, name, problem in index.problems():
-        text = f"{shelf.root / name}: line {problem.line}: {problem.text}"
+        text = f"{legible(str(shelf.root / name))}: line {problem.line}: {problem.text}"
         yield Proposal("broken", [], text, in_repo=shelf.in_repo)
 
 
 def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
     patterns = workspace.settings.redact_patterns
     for filed in index.catalog:
-        text = editing.text_of(filed)
+        text = text_as_indexed(filed)
         if found := find_secrets(text, patterns):
             places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
             advice = "If it was ever committed, replace the secret too."
