@@ -1,4 +1,4 @@
-"""Fit the `local` distiller, and write `claude_mem_hooks/distill/local/weights.json`.
+"""Fit the `local` distiller, and write `claude_mem_hooks/distill/local/reading/weights.json`.
 
     python benchmarks/fit_distiller.py
 
@@ -15,8 +15,9 @@ import numpy as np
 from fit_gate import DATA, logistic
 from rig.sandbox import SHARED_MODELS
 
-from claude_mem_hooks.distill.local import learned, prose
-from claude_mem_hooks.distill.local.sentences import read_exchanges
+from claude_mem_hooks.distill.local.language import prose
+from claude_mem_hooks.distill.local.reading import learned
+from claude_mem_hooks.distill.local.reading.splitting import split
 from claude_mem_hooks.recall.embedding.encoder import Encoder
 from claude_mem_hooks.recall.embedding.fetch import install_model
 from claude_mem_hooks.transcripts.turn import Turn
@@ -37,7 +38,7 @@ def aside_examples(lines, encode):
 
 def lasting_examples(lines):
     turns = [Turn("", KINDS[line[0]], re.sub(r"\|[-+~]", "", line[1:]).strip()) for line in lines]
-    for sentence, clues in learned.clues_of(turns, read_exchanges(turns)):
+    for sentence, clues in learned.clues_of(turns, split(turns)):
         text, labelled = prose.bare(sentence.text), LABELLED.findall(lines[sentence.turn])
         kept = [prose.bare(words) for label, words in labelled if label == "+"]
         yield clues, any(text in each or each in text for each in kept)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from claude_mem_hooks import dates, git
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.shelf import file_name
-from claude_mem_hooks.distill.local.titles import headline
+from claude_mem_hooks.distill.local.language.titles import headline
 from claude_mem_hooks.distill.notes import Fact, Summary
 from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.errors import CmhError

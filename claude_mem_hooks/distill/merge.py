@@ -12,7 +12,7 @@ from claude_mem_hooks.cards.shelf import ShelfKind
 from claude_mem_hooks.distill import kin, progress
 from claude_mem_hooks.distill.discretion import Discretion
 from claude_mem_hooks.distill.drafts import SHORT_LIVED_TTL, Drafter, name_for
-from claude_mem_hooks.distill.local.markers import Mark, marks_of
+from claude_mem_hooks.distill.local.language.markers import ABOUT_WORK, marks_of
 from claude_mem_hooks.distill.notes import Fact, Notes, Relation, Summary
 from claude_mem_hooks.distill.plan import Outcome, Plan, Removal, Write, is_replaceable
 from claude_mem_hooks.distill.rules import Rules
@@ -55,7 +55,7 @@ class Merger:
     def _placed(self, fact: Fact, logged: Logged) -> Fact:
         """A change of mind about a personal preference is personal, unless it is about here."""
         is_reversal = fact.relation == "replaces" and logged.turn.kind == "user" and not fact.card
-        if fact.personal or not is_reversal or marks_of(fact.text) & (Mark.HERE | Mark.TEAM):
+        if fact.personal or not is_reversal or marks_of(fact.text) & ABOUT_WORK:
             return fact
         card = self._drafter.fact(fact, logged)
         shared, own = (

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from claude_mem_hooks.distill.local.prose import own_words
+from claude_mem_hooks.distill.local.language.pastes import without_pastes
 from claude_mem_hooks.distill.notes import Fact, Notes
 from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.likeness import Statement
@@ -98,7 +98,7 @@ def _is_users_own(fact: Fact, turn: Turn) -> bool:
     """Said by the user, as opposed to pasted by them."""
     if turn.kind != "user":
         return False
-    own = own_words(turn.text)
+    own = without_pastes(turn.text)
     return _quotes(fact, _letters(own)) or _bears_out(set(tokens.words(own)), _claims(fact))
 
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.distill.local import MOST_FACTS, extract
+from claude_mem_hooks.distill.local import extract
+from claude_mem_hooks.distill.local.writing import MOST_FACTS
 from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
 from distilling.local.turns import assistant, command, edit, user
@@ -34,6 +35,8 @@ def texts(*turns):
         ("I prefer squash merges in this repo", "constraint", "new"),
         ("always answer me in Chinese", "preference", "new"),
         ("I prefer short commit messages", "preference", "new"),
+        ("In every project, never commit generated files", "preference", "new"),
+        ("Our team must sign commits in every repo", "constraint", "new"),
         ("我习惯先写单元测试", "preference", "new"),
         ("Our goal is p95 under 200ms by March", "goal", "new"),
         ("TODO: rotate the signing key before March", "todo", "new"),
@@ -73,11 +76,22 @@ def test_a_cause_is_kept_with_its_cue_and_file_and_without_the_guess():
     [fact] = notes.facts
     assert fact.text == "It hangs because `flush_rows` waits on a lock that the reader holds."
     assert (fact.type, fact.turn) == ("gotcha", 3)
-    assert fact.cues == ["the nightly export hangs"]
+    assert fact.cues == ["the nightly export hangs", "jobs/export.py"]
     assert (fact.files, fact.entities) == (["jobs/export.py"], ["flush_rows"])
     [summary] = notes.summaries
     assert summary.topic == "the nightly export hangs"
     assert 3 <= len(summary.tags) <= 5
+
+
+def test_a_remark_on_work_is_cued_by_the_file_that_it_is_about():
+    work = [user("add a countdown to the page"), edit("exam/Timer.vue"), assistant("Added.")]
+    [rule] = facts(*work, user("please never trust the device clock, pupils change it"))
+    assert rule.cues == ["add a countdown to the page", "exam/Timer.vue"]
+
+
+def test_an_opening_complaint_is_no_rule_though_it_says_always():
+    assert not facts(user("the importer always crashes on startup"), edit("importer.py"))
+    assert facts(user("the importer always runs on startup"), edit("importer.py"))
 
 
 @pytest.mark.parametrize("verdict", [user("still broken"), assistant("I was wrong about that.")])
@@ -102,13 +116,14 @@ def test_work_finished_in_the_session_is_not_left_open():
     assert [fact.relation for fact in closed] == ["closes"]
 
 
-def test_a_proposal_counts_only_once_it_is_taken_up():
+@pytest.mark.parametrize("yes", ["yes, do it", "do it", "do that"])
+def test_a_proposal_counts_only_once_it_is_taken_up(yes):
     turns = [
         user("how should jobs be queued?"),
         assistant("I'd poll a jobs table rather than add a broker."),
     ]
     assert not facts(*turns, user("no, hold off"), edit("jobs.py"))
-    [fact] = facts(*turns, user("yes, do it"), edit("jobs.py"))
+    [fact] = facts(*turns, user(yes), edit("jobs.py"))
     assert (fact.type, fact.turn) == ("decision", 1)
 
 

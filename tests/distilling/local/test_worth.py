@@ -4,7 +4,7 @@ import pytest
 
 from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
-from distilling.local.turns import assistant, edit, user
+from distilling.local.turns import assistant, command, edit, user
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,18 @@ def test_a_cause_found_by_reading_alone_counts():
         user("why does our export crash?"),
         assistant("It crashes because the cursor is closed before the last page is read."),
     ]
+    assert why_not_worth(turns) == ""
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [
+        "The `ColumnSniffer` reads the first 100 rows and takes postcodes for integers.",
+        "`ColumnSniffer` 只看前 100 行，把邮编当成整数，开头的零就没了。",
+    ],
+)
+def test_a_finding_counts_without_any_word_for_a_cause(finding):
+    turns = [user("look at the import"), command("make import"), assistant(finding), edit("a.py")]
     assert why_not_worth(turns) == ""
 
 

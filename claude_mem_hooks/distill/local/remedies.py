@@ -1,7 +1,7 @@
 """Commands that failed until they were run another way."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from claude_mem_hooks.transcripts.turn import Turn
@@ -20,6 +20,7 @@ _DISPLAY_FLAG = re.compile(r"-[vqsxk]+$|--(?:verbose|quiet|help|version|debug|sh
 
 class Remedy(NamedTuple):
     turn: int  # of the command that worked
+    quote: str  # that command as it was typed
     failed: str
     error: str
     worked: str
@@ -29,13 +30,12 @@ class Remedy(NamedTuple):
         return [word for word in self.worked.split() if word not in self.failed.split()]
 
 
-def remedies(turns: Sequence[Turn]) -> Iterator[Remedy]:
-    seen = set()
+def find_remedies(turns: Sequence[Turn]) -> list[Remedy]:
+    by_command: dict[str, Remedy] = {}
     for index, turn in enumerate(turns):
         if turn.kind == "command" and turn.failed and (remedy := _remedy(turns, index)):
-            if remedy.worked not in seen:
-                yield remedy
-            seen.add(remedy.worked)
+            by_command.setdefault(remedy.worked, remedy)
+    return list(by_command.values())
 
 
 def _remedy(turns: Sequence[Turn], index: int) -> Remedy | None:
@@ -52,7 +52,7 @@ def _remedy(turns: Sequence[Turn], index: int) -> Remedy | None:
         if worked == failed:
             return None
         if _is_amended(failed, worked):
-            return Remedy(later, failed, _telling_line(turns[index].error), worked)
+            return Remedy(later, turn.text, failed, _first_line(turns[index].error), worked)
     return None
 
 
@@ -74,6 +74,6 @@ def _is_amended(failed: str, worked: str) -> bool:
     return any(_SETTING.match(word) and not _DISPLAY_FLAG.match(word) for word in added)
 
 
-def _telling_line(error: str) -> str:
+def _first_line(error: str) -> str:
     lines = [line.strip() for line in error.splitlines() if not line.startswith("Exit code")]
     return next(filter(None, lines), "")

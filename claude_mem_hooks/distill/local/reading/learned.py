@@ -10,10 +10,11 @@ from importlib.resources import files
 
 import msgspec
 
-from claude_mem_hooks.distill.local import prose
-from claude_mem_hooks.distill.local.filler import AsideOdds
-from claude_mem_hooks.distill.local.markers import Mark
-from claude_mem_hooks.distill.local.sentences import Exchange, Sentence
+from claude_mem_hooks.distill.local.language import prose
+from claude_mem_hooks.distill.local.language.markers import Mark
+from claude_mem_hooks.distill.local.reading.asides import AsideOdds
+from claude_mem_hooks.distill.local.reading.exchanges import Exchange
+from claude_mem_hooks.distill.local.reading.sentences import Sentence
 from claude_mem_hooks.recall.tokens import identifiers
 from claude_mem_hooks.transcripts.turn import Turn
 
@@ -33,7 +34,7 @@ class Weights(msgspec.Struct):
 
 @cache
 def _weights() -> Weights:
-    data = files("claude_mem_hooks.distill.local").joinpath("weights.json").read_bytes()
+    data = files(__package__).joinpath("weights.json").read_bytes()
     return msgspec.json.decode(data, type=Weights)
 
 
@@ -53,7 +54,7 @@ def aside_judge(encode: Encode) -> AsideOdds:
 def weigh(turns: Sequence[Turn], exchanges: Sequence[Exchange]) -> None:
     weights = _weights().lasting
     for sentence, clues in clues_of(turns, exchanges):
-        sentence.lasting = sum(weights.get(name, 0) * value for name, value in clues.items())
+        sentence.odds = sum(weights.get(name, 0) * value for name, value in clues.items())
 
 
 def clues_of(
@@ -61,11 +62,11 @@ def clues_of(
 ) -> Iterator[tuple[Sentence, dict[str, float]]]:
     """A clue has a weight for each speaker."""
     guessed: frozenset[str] = frozenset()
-    for number, exchange in enumerate(exchanges):
+    for exchange in exchanges:
         for speaker, sentences in ("user", exchange.said), ("assistant", exchange.replies):
             for sentence in sentences:
                 clues = _wording(sentence) | _place(sentence, turns)
-                clues |= {"opening": number == 0, "acted": bool(exchange.actions)}
+                clues |= {"opening": exchange.is_first, "acted": bool(exchange.actions)}
                 clues |= {"first": sentence is sentences[0], "last": sentence is sentences[-1]}
                 clues["guessed"] = len(sentence.topic & guessed) / max(len(sentence.topic), 1)
                 if sentence.has(Mark.HEDGE):

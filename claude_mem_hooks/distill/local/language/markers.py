@@ -62,7 +62,7 @@ class Mark(Flag):
     MENDING = auto()  # a request to change what is there
     CHAT = auto()  # opinions, and remarks on the day
     PASSING = auto()  # not the plain present: a wish, a forecast or an event
-    TOLD = auto()  # has no wording: see telling.py
+    TOLD = auto()  # has no wording: see reading/statements.py
 
 
 NONE = Mark(0)
@@ -78,6 +78,12 @@ LASTING = (
     | Mark.FINISHED
     | Mark.DOUBT
 )
+REASONED = Mark.CAUSE | Mark.DIAGNOSIS
+TASTE = Mark.PREFERENCE | Mark.REPLY_STYLE
+DIRECTIVE = Mark.RULE | Mark.REMEMBER | TASTE
+ABOUT_WORK = Mark.TEAM | Mark.HERE
+ERRAND = Mark.REQUEST | Mark.ORDER
+
 _CLAUSE_EN = r"(?:^|(?<=[,;:—] ))(?:(?:and|but|so|then|now|also|just|maybe|please|pls) ){0,3}"
 _CLAUSE_ZH = r"(?:^|(?<=[,;: ]))"
 # Code and quotations are not the speaker's own wording.
@@ -109,7 +115,7 @@ def _searches(only_english: bool) -> list[tuple[int, Callable[[str], object]]]:
 
 @cache
 def _patterns(*, only_english: bool) -> dict[Mark, re.Pattern[str]]:
-    source = files("claude_mem_hooks.distill.local").joinpath("wording.toml")
+    source = files(__package__).joinpath("wording.toml")
     wording = tomllib.loads(source.read_text(encoding="utf-8"))
     return {
         Mark[name.upper()]: _compile(each["en"], "" if only_english else each["zh"])

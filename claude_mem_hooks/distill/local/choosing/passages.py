@@ -1,16 +1,17 @@
-"""Runs of sentences that may be worth a card, and how much each is worth."""
+"""Runs of sentences that may be worth a card, and how much their wording is worth."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import or_
 
-from claude_mem_hooks.distill.local import prose
-from claude_mem_hooks.distill.local.filler import without_errand
-from claude_mem_hooks.distill.local.markers import LASTING, NONE, Mark
-from claude_mem_hooks.distill.local.sentences import Sentence
+from claude_mem_hooks.distill.local.language import prose
+from claude_mem_hooks.distill.local.language.filler import without_errand
+from claude_mem_hooks.distill.local.language.markers import LASTING, REASONED, TASTE, Mark
+from claude_mem_hooks.distill.local.reading.exchanges import Exchange
+from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, topic_of
 
 WORTH_A_CARD = 2.0
+# Each of these is filed or closed by itself, apart from whatever was said in the same breath.
+APART = Mark.OPEN | Mark.FINISHED | TASTE
 
 _USER_WEIGHTS = {
     Mark.REMEMBER: 3.0,
@@ -44,14 +45,13 @@ _ASSISTANT_WEIGHTS = {
     Mark.NEGATION: 0.5,
     Mark.CONTRAST: 0.5,
 }
-REASONED = Mark.CAUSE | Mark.DIAGNOSIS
 
 
 @dataclass(eq=False)
 class Passage:
     sentences: list[Sentence]
-    exchange: int
-    score: float = 0.0
+    exchange: Exchange  # where it begins
+    score: float
     question: str = ""  # without which a short answer means nothing
     adopted: bool = False  # the assistant's proposal, which the user took up
     rejected: list[str] = field(default_factory=list)  # names in the choices that it overturned
@@ -61,13 +61,21 @@ class Passage:
         return self.sentences[0].by_user
 
     @property
-    def marks(self) -> Mark:
+    def own_sentences(self) -> list[Sentence]:
         """Those of the first speaker: what an answer adds does not change what was said."""
-        return marks_in([s for s in self.sentences if s.by_user == self.by_user])
+        return [sentence for sentence in self.sentences if sentence.by_user == self.by_user]
 
     @property
-    def is_told(self) -> bool:
-        return Mark.TOLD in self.marks
+    def marks(self) -> Mark:
+        return marks_in(self.own_sentences)
+
+    def has(self, any_of: Mark) -> bool:
+        return bool(self.marks & any_of)
+
+    @property
+    def is_agreed(self) -> bool:
+        """The assistant asked or proposed, and the user decided."""
+        return self.adopted or bool(self.question)
 
     @property
     def is_report(self) -> bool:
@@ -75,18 +83,13 @@ class Passage:
 
     @property
     def topic(self) -> frozenset[str]:
-        return frozenset().union(*(sentence.topic for sentence in self.sentences))
+        return topic_of(self.sentences)
 
     @property
     def text(self) -> str:
         first, *rest = (sentence.text for sentence in self.sentences)
-        return prose.join_sentences(
-            [self.question, first if self.is_told else without_errand(first), *rest]
-        )
-
-
-def marks_in(sentences: Sequence[Sentence]) -> Mark:
-    return reduce(or_, (sentence.marks for sentence in sentences), NONE)
+        opening = first if self.has(Mark.TOLD) else without_errand(first)
+        return prose.join_sentences([self.question, opening, *rest])
 
 
 def weight(sentences: Sequence[Sentence]) -> float:
@@ -97,35 +100,32 @@ def weight(sentences: Sequence[Sentence]) -> float:
 
 
 def runs(sentences: list[Sentence], length: int) -> Iterator[list[Sentence]]:
+    """The sentences in groups that belong together, none of them over `length` characters."""
     run: list[Sentence] = []
     for sentence in sentences:
         if run and not _continues(run, sentence, length):
-            yield _from_first_telling(run)
+            yield _without_reaction(run)
             run = []
         run.append(sentence)
     if run:
-        yield _from_first_telling(run)
+        yield _without_reaction(run)
 
 
-def _from_first_telling(run: list[Sentence]) -> list[Sentence]:
+def _without_reaction(run: list[Sentence]) -> list[Sentence]:
     """A short first sentence that names nothing is a reaction to the message before."""
     first, *rest = run
-    reaction = len(first.topic) < 2 and not first.values and not first.has(LASTING | REASONED)
-    return rest if rest and reaction and not rest[0].has(Mark.ANAPHOR) else run
+    is_reaction = len(first.topic) < 2 and not first.values and not first.has(LASTING | REASONED)
+    return rest if rest and is_reaction and not rest[0].has(Mark.ANAPHOR) else run
 
 
 def _continues(run: list[Sentence], sentence: Sentence, length: int) -> bool:
     last = run[-1]
-    if (sentence.turn, sentence.line) != (last.turn, last.line):
+    fits = sum(len(each.text) + 2 for each in [*run, sentence]) <= length
+    if not fits or (sentence.turn, sentence.line) != (last.turn, last.line):
         return False
-    if sum(len(each.text) + 2 for each in [*run, sentence]) > length:
-        return False
-    if not sentence.by_user and sentence.has(Mark.HEDGE) != last.has(Mark.HEDGE):
-        return False
+    if not sentence.by_user:  # a guess and a finding stay apart
+        return sentence.has(Mark.HEDGE) == last.has(Mark.HEDGE)
     if sentence.has(Mark.ANAPHOR | Mark.QUALIFIER) or sentence.topic & last.topic:
         return True
-    if sentence.has(Mark.TOLD) and last.has(Mark.TOLD) and not sentence.has(REASONED):
-        return False
-    # Open work and personal taste are filed apart from whatever was said in the same breath.
-    apart = Mark.OPEN | Mark.PREFERENCE | Mark.REPLY_STYLE | Mark.FINISHED
-    return not sentence.by_user or (sentence.marks & apart) == (last.marks & apart)
+    is_next_fact = sentence.has(Mark.TOLD) and last.has(Mark.TOLD) and not sentence.has(REASONED)
+    return not is_next_fact and sentence.marks & APART == last.marks & APART

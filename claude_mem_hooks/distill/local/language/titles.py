@@ -2,10 +2,7 @@
 
 import re
 
-from claude_mem_hooks.distill.local import prose
-from claude_mem_hooks.distill.local.filler import without_errand
-from claude_mem_hooks.distill.local.markers import Mark
-from claude_mem_hooks.distill.local.passages import Passage, weight
+from claude_mem_hooks.distill.local.language import prose
 from claude_mem_hooks.recall.tokens import topic_words
 
 _WIDEST = 36
@@ -15,15 +12,6 @@ _NEXT_PHRASE = re.compile(
     r"|for|in|on|at|by|to|of|here) | ?[(（]"
 )
 _DANGLING = re.compile(r"(?: (?:the|an?|their|its|is|are|was|has|to|of|in|and))+…$")
-
-
-def title_of(passage: Passage) -> str:
-    """From the sentence that weighs most, in the first speaker's words."""
-    if passage.question:
-        return headline(passage.question)
-    own = [s for s in passage.sentences if s.by_user == passage.by_user]
-    standing = [s for s in own if len(s.topic) >= 2 and not s.has(Mark.ANAPHOR)]
-    return headline(without_errand(max(standing or own, key=lambda s: weight([s])).text))
 
 
 def headline(sentence: str, widest: int = _WIDEST) -> str:

@@ -1,16 +1,14 @@
-"""A message's running text, apart from its code, tables, logs and pasted documents."""
+"""A message's running text, apart from its code, tables and logs."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from claude_mem_hooks.distill.local.markers import Mark, marks_of
 from claude_mem_hooks.recall.tokens import HAN, HAN_RUN, identifiers
 
-LONGEST_LINE = 2000
+_LONGEST_LINE = 2000
 _FENCE = re.compile(r"\s*(?:```|~~~)")
-_LEAD_IN_TO_FENCE = re.compile(r"[:：]\s{1,4}(?=```|~~~)")  # the fence says where that paste ends
-_HEADING = re.compile(r"#{1,6} +(.*)|\*\*([^*]{1,80})\*\*[:：]?$")
+HEADING = re.compile(r"#{1,6} +(.*)|\*\*([^*]{1,80})\*\*[:：]?$")
 _BULLET = re.compile(r"(?:[-*+•] +(?:\[[ x]\] )?|\d{1,2}(?:[.)] +|、))")
 _NOT_PROSE = re.compile(
     r"""[|><{}$#@+│├└]|\[(?!redacted)|//|--|==|___
@@ -19,7 +17,6 @@ _NOT_PROSE = re.compile(
     |(?:error|warning|fatal|npm\ ERR)[:\[!]|\S+:\d+[: ]|[\w.-]+\ ?=\ ?\S+$""",
     re.VERBOSE,
 )
-_TAGGED = re.compile(r"<([a-z][\w-]*)[ >]")
 # Code and quotations are matched too, so that a full stop inside them ends nothing.
 _SENTENCE_END = re.compile(
     r"""`[^`]{0,200}`|"[^"]{0,200}"|“[^”]{0,200}”|「[^」]{0,200}」|\b(?:e\.g|i\.e|vs|etc)\.
@@ -29,7 +26,6 @@ _SENTENCE_END = re.compile(
     re.VERBOSE,
 )
 _CLAUSE_END = re.compile(r"`[^`]{0,200}`|\([^()]{0,200}\)|(?P<end>[，；：]|[,;:] | [—–-] |——?)")
-_COLON = re.compile(": |：")
 _VALUE = re.compile(r"`[^`]+`|\d+(?:[.:]\d+)*|\b[A-Z]{2,}\b|(?<=[a-z,] )[A-Z][a-z]+", re.ASCII)
 _LATIN_IN_CHINESE = re.compile(r"(?<=[\u3400-\u9fff]) ?([A-Za-z]{3,})")
 _DECORATION = re.compile(r"\*\*|[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f]")
@@ -44,54 +40,20 @@ class Line(NamedTuple):
 
 def prose_lines(message: str) -> Iterator[Line]:
     heading = ""
-    for line in _unfenced(message):
-        text = line.strip()[:LONGEST_LINE]
+    for line in unfenced(message):
+        text = line.strip()[:_LONGEST_LINE]
         bullet = _BULLET.match(text)
-        if title := _HEADING.match(text):
+        if title := HEADING.match(text):
             heading = plain(title[1] or title[2])
         elif bullet:
             yield Line(text[bullet.end() :], heading, listed=True)
-        elif text and not _is_code(line):
+        elif text and not is_code(line):
             yield Line(text, heading, listed=False)
             if text.endswith((":", "：")):
                 heading = plain(text)
 
 
-def own_words(message: str) -> str:
-    """A user's message without what seems pasted. Where a paste has no clear end, all the rest."""
-    kept: list[str] = []
-    in_output = False
-    for line in _unfenced(_LEAD_IN_TO_FENCE.sub(".\n", message)):
-        text = line.strip()
-        if _HEADING.match(text) or _TAGGED.match(text) or text.startswith(("---", '"""')):
-            break
-        in_output = bool(text) and (in_output or _is_code(line))
-        if in_output:
-            continue
-        lead_in = _lead_in_to_quotation(line)
-        kept.append(lead_in or line)
-        if lead_in or _opens_paste(text):
-            break
-    return "\n".join(kept)
-
-
-def _lead_in_to_quotation(line: str) -> str:
-    """`Translate this` out of `Translate this: never do that`."""
-    colon = _COLON.search(line[:300])
-    lead_in = line[: colon.start()] if colon else ""
-    last_sentence = "".join(split_sentences(lead_in)[-1:])
-    return lead_in if marks_of(last_sentence) & (Mark.RELAYED | Mark.GENERAL) else ""
-
-
-def _opens_paste(line: str) -> bool:
-    marks = marks_of(line[-200:])
-    if not line.endswith((":", "：")):
-        return Mark.POINTING in marks and bool(marks & (Mark.REQUEST | Mark.QUESTION))
-    own_list = Mark.REMEMBER | Mark.RULE | Mark.OPEN | Mark.CHOICE | Mark.PREFERENCE
-    return bool(marks & (Mark.RELAYED | Mark.QUESTION)) or not marks & own_list
-
-
-def _unfenced(message: str) -> Iterator[str]:
+def unfenced(message: str) -> Iterator[str]:
     fenced = False
     for line in message.split("\n"):
         if _FENCE.match(line):
@@ -100,7 +62,7 @@ def _unfenced(message: str) -> Iterator[str]:
             yield line
 
 
-def _is_code(line: str) -> bool:
+def is_code(line: str) -> bool:
     return (
         line.startswith(("    ", "\t"))
         or _NOT_PROSE.match(line.strip()[:200]) is not None

@@ -1,0 +1,1 @@
+"""English and Chinese text, with no knowledge of the session that it stands in."""
