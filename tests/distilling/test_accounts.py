@@ -58,8 +58,8 @@ def test_a_job_whose_key_is_gone_waits_for_it_and_takes_no_other(sandbox, api):
     session_with(project, api, "second-key").end()
     project.cmh("process", "--pending")
     assert (Desk(project).facts(), seen) == ([PORT], [])
+    assert "local cards stand in" in Desk(project).notices[0]
 
-    assert "local cards stand in" in Session(project).start().message
     session_with(project, api, "first-key")
     project.cmh("process", "--pending")
     assert (by_model(Desk(project)), seen) == ([PORT], ["first-key"])
