@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ READ_CHARACTERS = {"user": 6000, "assistant": 3000, "command": 300, "edit": 300}
 _LOGGED_CHARACTERS = 20_000
 _SHARES_A_CALL_BELOW, _MOST_SESSIONS_IN_A_CALL = 6000, 4
 _RECORDS_THAT_MUST_YIELD = 20
+_PATH_START = r"(?<![\w./~*)\]}-])(?:file://)?(?!//)"
 
 
 def log_session(workspace: Workspace, session: Session) -> None:
@@ -60,30 +62,47 @@ def clean(
     # A transcript from elsewhere is distilled as if its folder were this project.
     foreign = transcript.cwd and Checkout(root).relative(transcript.cwd) is None
     base = Path(transcript.cwd) if foreign else root
-    place = Checkout(base, checkout.git_dir, checkout.common_dir)
-    relative = {
-        path: place.relative(path)
-        for path in {t.text for t in transcript.turns if t.kind == "edit"}
-        | {turn.cwd for turn in transcript.turns}
-    }
-    turns = [turn for turn in transcript.turns if turn.kind != "edit" or relative[turn.text]]
-
-    def portable(text: str) -> str:
-        return text.replace(f"{base}/", "").replace(f"{Path.home()}/", "~/")
-
-    texts = [portable(relative[t.text] or "" if t.kind == "edit" else t.text) for t in turns]
+    turns = _portable(transcript.turns, Checkout(base, checkout.git_dir, checkout.common_dir))
     every_pattern = list(dict.fromkeys([*patterns, *workspace.settings.redact_patterns]))
+    return _redacted(turns, every_pattern)
+
+
+def _portable(turns: Sequence[Turn], place: Checkout) -> list[Turn]:
+    """An edit outside the project is left out."""
+    paths = {turn.cwd for turn in turns} | {turn.text for turn in turns if turn.kind == "edit"}
+    relative = {path: place.relative(path) or "" for path in paths}
+    in_project, in_home = _paths_under(place.root), _paths_under(Path.home())
+
+    def shortened(text: str) -> str:
+        return in_home.sub("~/", in_project.sub("", text))
+
+    return [
+        replace(
+            turn,
+            text=relative[turn.text] if turn.kind == "edit" else shortened(turn.text),
+            error=shortened(turn.error),
+            cwd=relative[turn.cwd],
+        )
+        for turn in turns
+        if turn.kind != "edit" or relative[turn.text]
+    ]
+
+
+def _paths_under(folder: Path) -> re.Pattern[str]:
+    """Only where a path begins: with the folder `/app`, `src/app/` and URLs stay as they are."""
+    return re.compile(_PATH_START + re.escape(f"{folder}/"), re.ASCII)
+
+
+def _redacted(turns: list[Turn], patterns: list[str]) -> list[Turn]:
     branches = list({turn.branch for turn in turns})
-    redacted = redact_together(
-        [*texts, *(portable(t.error) for t in turns), *branches], every_pattern
-    )
+    texts = [*(turn.text for turn in turns), *(turn.error for turn in turns), *branches]
+    redacted = redact_together(texts, patterns)
     branch_names = dict(zip(branches, redacted[2 * len(turns) :], strict=True))
     return [
         replace(
             turn,
             text=both_ends(text, _LOGGED_CHARACTERS),
             error=error,
-            cwd=relative[turn.cwd] or "",
             branch=branch_names[turn.branch],
         )
         for turn, text, error in zip(turns, redacted, redacted[len(turns) :], strict=False)
@@ -112,7 +131,7 @@ def _make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) ->
             sessions.note_no_card(db, session.project, session.id, reason)
         if reason or not turns:
             continue
-        if may_share and sum(map(read_size, turns)) < _SHARES_A_CALL_BELOW:
+        if may_share and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
             shared.append(turns)
         else:
             for chunk in _chunks(turns):
@@ -129,7 +148,7 @@ def add_job(workspace: Workspace, account: str, turns: list[Logged]) -> None:
         Log(workspace.db, job.project).assign(job.id, turns)
 
 
-def read_size(logged: Logged) -> int:
+def _read_size(logged: Logged) -> int:
     return min(len(logged.turn.text), READ_CHARACTERS[logged.turn.kind]) + len(logged.turn.error)
 
 
@@ -139,9 +158,9 @@ def _chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
     size = 0
     for logged in turns:
         limit = JOB_CHARACTERS * (0.75 if logged.turn.kind == "user" else 1)
-        if chunk and size + read_size(logged) > limit:
+        if chunk and size + _read_size(logged) > limit:
             yield chunk
             chunk, size = [], 0
         chunk.append(logged)
-        size += read_size(logged)
+        size += _read_size(logged)
     yield chunk

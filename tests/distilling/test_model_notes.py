@@ -114,6 +114,18 @@ def test_the_model_gets_the_conversation_and_not_the_output_or_a_secret(desk, ap
     assert b"Tr0ub4dor_x9" not in desk.project.sandbox.stored_bytes()
 
 
+@pytest.mark.parametrize("folder", ["/app", "/"])
+def test_only_a_path_that_begins_with_the_sessions_folder_is_shortened(desk, api, folder):
+    kept = "https://shop.example/app/login comes from src/app/page.tsx"
+    talk = Talk(desk.project, f"{kept}, and postgres://admin:Tr0ub4dor_x9@db/shop 见/app/db.py")
+    talk.transcript.write_text(talk.transcript.read_text().replace(str(desk.project.path), folder))
+    desk.distil(talk, force=True)
+    [request] = api.requests
+    assert request.contains(kept)
+    assert request.contains("见db.py" if folder == "/app" else "见/app/db.py")
+    assert not request.contains("Tr0ub4dor_x9")
+
+
 def test_a_long_session_goes_in_chunks_with_every_turn_once(desk, api):
     api.load(lambda request: reply())
     prompts = [f"step {n}: " + "x " * 2500 for n in range(3 * JOB_CHARACTERS // 5000)]
