@@ -56,8 +56,6 @@ def relate(
     index: Index, card: Card, claimed: Relation, *, personal: bool
 ) -> tuple[Relation, Filed | None]:
     """How a card stands to those there are. `claimed` is what its own wording suggests."""
-    new = statement_of(card)
-    body = Statement.of(card.body)
     hits = [
         hit
         for hit in nearest(index, card.text, _CANDIDATES)
@@ -65,25 +63,30 @@ def relate(
         and hit.filed.card.scope in ("", card.scope)
         and len(hit.filed.card.body) < _LONGEST_STATEMENT
     ]
-    olds = [statement_of(hit.filed.card) for hit in hits]
-    if claimed in ("new", "repeats", "replaces"):
-        for hit, old in zip(hits, olds, strict=True):
-            if compare(body, old) == "same":
-                return "repeats", hit.filed
+    if claimed not in ("doubts", "closes") and (found := _by_likeness(card, hits)):
+        return found
+    if claimed not in ("new", "repeats"):
         for hit in hits:
-            likeness = compare(body, Statement.of(hit.filed.card.body))
-            if likeness == "differs" or (likeness == "adds" and not hit.filed.card.is_protected):
-                return "replaces", hit.filed
-    if claimed in ("replaces", "doubts", "closes"):
-        for hit, old in zip(hits, olds, strict=True):
-            if (hit.filed.card.type == "todo") == (claimed == "closes") and _same_subject(
-                new, old, hit
-            ):
+            may_be_meant = (hit.filed.card.type == "todo") == (claimed == "closes")
+            if may_be_meant and _same_subject(card, hit):
                 return claimed, hit.filed
     return "new", None
 
 
-def _same_subject(new: Statement, old: Statement, hit: ranking.Hit) -> bool:
+def _by_likeness(card: Card, hits: list[ranking.Hit]) -> tuple[Relation, Filed] | None:
+    body, olds = Statement.of(card.body), [hit.filed for hit in hits]
+    for old in olds:
+        if compare(body, statement_of(old.card)) == "same":
+            return "repeats", old
+    for old in olds:
+        likeness = compare(body, Statement.of(old.card.body))
+        if likeness == "differs" or (likeness == "adds" and not old.card.is_protected):
+            return "replaces", old
+    return None
+
+
+def _same_subject(card: Card, hit: ranking.Hit) -> bool:
+    new, old = statement_of(card), statement_of(hit.filed.card)
     if new.names and old.names and not new.names & old.names and not old.topic & new.denied:
         return False
     own, other = new.topic - new.values - old.words, old.topic - old.values - new.words

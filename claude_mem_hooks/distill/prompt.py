@@ -71,13 +71,18 @@ def conversation(
     )
 
 
-def _lines(turns: Sequence[Logged]) -> Iterator[dict[str, object]]:
+def _telling_commands(turns: Sequence[Logged]) -> set[int]:
+    """The positions of those that failed, of a few after each failure, and of the last."""
     commands = [n for n, logged in enumerate(turns) if logged.turn.kind == "command"]
     telling = set(commands[-_LAST_COMMANDS:])
     for place, n in enumerate(commands):
         if turns[n].turn.failed:
             telling.update(commands[place : place + 1 + _COMMANDS_AFTER_A_FAILURE])
-    edited = set()
+    return telling
+
+
+def _lines(turns: Sequence[Logged]) -> Iterator[dict[str, object]]:
+    telling, edited = _telling_commands(turns), set()
     for n, logged in enumerate(turns):
         turn = logged.turn
         if n == 0 or logged.session != turns[n - 1].session:

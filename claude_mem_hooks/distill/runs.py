@@ -65,8 +65,7 @@ def _enrol(workspace: Workspace, path: Path, account: str) -> tuple[Session, boo
     if transcript.size and not transcript.records and not _looks_like_json(path):
         raise CmhError(f"{path} is not a Claude Code transcript")
     db, project, here = workspace.db, workspace.project.id, workspace.require_checkout()
-    ran_in = find(transcript.cwd) if transcript.cwd else None
-    root = ran_in.root if ran_in and ran_in.identity == here.identity else here.root
+    root = (_worktree_of(here, transcript) or here).root
     known = sessions.get(db, project, transcript.session_id)
     patterns = known.patterns if known else "[]"
     place = str(path.resolve()), str(root)
@@ -110,7 +109,7 @@ def history(workspace: Workspace, *, force: bool = False) -> list[Past]:
     running, found = {session.id for session in sessions.still_open(db)}, []
     for path in sorted(_candidates(checkout), key=lambda path: path.stat().st_mtime):
         transcript = read_transcript(path)
-        if transcript.session_id in running or not _ran_in(checkout, transcript):
+        if transcript.session_id in running or not _worktree_of(checkout, transcript):
             continue
         turns = _waiting(workspace, transcript)
         if not force and why_not_worth(turns):
@@ -138,10 +137,10 @@ def _candidates(checkout: Checkout) -> set[Path]:
     return {path for name in names for path in folder.glob(f"{name}*/*.jsonl") if path.is_file()}
 
 
-def _ran_in(checkout: Checkout, transcript: Transcript) -> bool:
-    """Different projects can share a transcript folder, so the records decide."""
+def _worktree_of(checkout: Checkout, transcript: Transcript) -> Checkout | None:
+    """None if it ran in another project. Two can share a transcript folder, so records decide."""
     ran_in = find(transcript.cwd) if transcript.cwd else None
-    return ran_in is not None and ran_in.identity == checkout.identity
+    return ran_in if ran_in and ran_in.identity == checkout.identity else None
 
 
 def set_paused(workspace: Workspace, paused: bool) -> None:
