@@ -37,7 +37,7 @@ class _Message(msgspec.Struct):
     usage: _Counts | None = None
 
 
-def _new_client() -> anthropic.Anthropic:
+def new_client() -> anthropic.Anthropic:
     api_key, auth_token = (os.environ.get(name) or None for name in KEYS)
     # Without either, the SDK would look for profiles, and bill an account that nobody chose.
     if not api_key and not auth_token:
@@ -67,7 +67,7 @@ def _trusted() -> ssl.SSLContext:
 
 def _send(question: Question) -> _Message:
     try:
-        with _new_client() as client:
+        with new_client() as client:
             response = client.messages.with_raw_response.create(
                 model=question.model,
                 max_tokens=question.max_tokens,
