@@ -120,7 +120,7 @@ def _model(memory: Memory) -> Iterator[Finding]:
     elif is_intact(model_folder(paths.models_folder())):
         yield "ok", "the embedding model is installed"
     else:
-        yield "note", "the model is missing or damaged, so only keywords work; run `cmh index`"
+        yield "note", "the model is missing or damaged: keywords only, until you run `cmh index`"
 
 
 def _distiller(memory: Memory) -> Iterator[Finding]:
