@@ -43,7 +43,7 @@ def _completes(reply: Passage, lead: Passage, length: int) -> bool:
 
 
 def _adds_something(reply: Passage, lead: Passage) -> bool:
-    """A report of any length must bring a new name or number, or it only repeats the request."""
+    """A report with no new name or number only repeats the request, unless it is very short."""
     if reply.topic <= lead.topic:
         return False
     if not reply.is_report or len(reply.text) < 20:
