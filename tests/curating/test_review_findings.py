@@ -15,6 +15,7 @@ from claude_mem_hooks.state import notices
 
 RULE = "The invoice exporter retries at most 5 times."
 KEY = "sk-ant-api03-" + "Zq7x9Lm2" * 6
+FENCE = "PRIVATE KEY-----"
 NEAR = [
     "The invoice exporter uploads finished ledgers to the archive bucket over SFTP.",
     "The invoice exporter uploads finished ledgers to the archive bucket over HTTPS.",
@@ -79,7 +80,7 @@ class TestWithAndWithoutAModel:
             f"# Staging\n\nCall it with {KEY} for now.\n",
             f"---\ncues: [{KEY}, staging]\n---\nStaging.\n",
             f"---\ntoken: {KEY}\nttl: 365\n---\nStaging.\n",
-            f"-----BEGIN PRIVATE KEY-----\n{'Zq7x9Lm2' * 8}\n-----END PRIVATE KEY-----\nStaging.\n",
+            f"-----BEGIN {FENCE}\n{'Zq7x9Lm2' * 8}\n-----END {FENCE}\nStaging.\n",
         ],
         ids=["body", "list", "field", "block"],
     )
