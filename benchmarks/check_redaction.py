@@ -18,10 +18,10 @@ from pathlib import Path
 
 import fake_secrets
 from rig.sandbox import Sandbox
-
-sys.path.append(str(Path(__file__).parents[1] / "tests/distilling"))
-from distilling_kit import Talk, echo
 from rig.stub_api import StubApi
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from distilling.kit import Talk, echo
 
 # How each setting holds a secret that is known by its name, and one that is known by its shape.
 SETTINGS = {

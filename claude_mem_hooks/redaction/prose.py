@@ -10,6 +10,7 @@ from claude_mem_hooks.redaction.values import (
     is_literal,
     is_ordinary,
     is_quoted,
+    is_stand_in,
     looks_like_password,
     looks_like_token,
 )
@@ -39,6 +40,7 @@ _CHINESE_DESCRIPTION = re.compile(
     r" ?(?:[加解]密|哈希|散列|[编編]码|[编編]碼|生成|存|保存|管理|配置|提供|算|字段|[类類]型|格式"
     r"|文件|[变變]量|[里裡裏中上下的做来來])"
 )
+_DOTTED_WITH_A_DIGIT = re.compile(r"(?=.*\d)[\w.]+")
 _FACTORY_SETTING = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
 _DOMAIN_WORD = re.compile(r"pass|secret|token|key|密[码碼钥鑰]|加密|明文|[必为為]", re.IGNORECASE)
 
@@ -58,10 +60,17 @@ def _is_told(candidate: Candidate) -> bool:
     return (
         _stands_apart(candidate)
         and not _was_judged_as_assignment(candidate)
-        and candidate.value[0] not in "=:>"
+        and (candidate.value[0] not in "=:>" or looks_random(candidate.value))
         and candidate.match["link"] not in {'"', "'"}
-        and is_literal(candidate)
+        and (is_literal(candidate) or _only_looks_like_code(candidate))
     )
+
+
+def _only_looks_like_code(candidate: Candidate) -> bool:
+    """In a sentence `Hello.World1` is the secret itself, unlike `form.password2`."""
+    value = candidate.value
+    is_dotted = bool(_DOTTED_WITH_A_DIGIT.fullmatch(value))
+    return is_dotted and not _DOMAIN_WORD.search(value) and not is_stand_in(candidate)
 
 
 def _is_password(candidate: Candidate) -> bool:

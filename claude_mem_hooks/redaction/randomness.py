@@ -6,7 +6,7 @@ _WORDS = re.compile(r"_*[A-Za-z]+(?:[-_/'][A-Za-z]+)*")
 _WORD = re.compile(r"[A-Z][a-z]{2,}|[a-z]{3,}")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouyz]", re.IGNORECASE)
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_LETTER_THEN_DIGIT = re.compile(r"[A-Za-z]\d")
+_NUMBER = re.compile(r"\d+")
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}={0,2}")
 _HEXADECIMAL = re.compile(r"[0-9A-Fa-f]+")
@@ -33,11 +33,13 @@ def looks_issued(value: str) -> bool:
 
 
 def is_random_but_no_hash(run: str) -> bool:
-    return not _HEXADECIMAL.fullmatch(run) and _readable_letters(run) < _MOST * len(run)
+    """Stricter than `looks_random`, for where no name says that it is a secret."""
+    is_random = len(_NUMBER.findall(run)) > 3 or _readable_letters(run) < _MOST * len(run)
+    return is_random and not _HEXADECIMAL.fullmatch(run)
 
 
 def _is_random_run(run: str) -> bool:
-    has_many_digits = len(_LETTER_THEN_DIGIT.findall(run)) > 1 or sum(map(str.isdigit, run)) > 5
+    has_many_digits = len(_NUMBER.findall(run)) > 1 or sum(map(str.isdigit, run)) > 5
     return not run.isdigit() and (has_many_digits or _is_jumbled(run))
 
 

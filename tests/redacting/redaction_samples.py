@@ -43,6 +43,7 @@ API_KEYS = [
     *(prefix + fake(48, HEX) for prefix in ["pul-", "rubygems_", "shippo_live_"]),
     *(prefix + fake(20) for prefix in ["GR1348941", "xoxs-", "pk_live_", "NRAK-", "FLWSECK-"]),
     *(f"{prefix}{fake(20)}-{fake(21)}" for prefix in ["pscale_pw_", "duffel_live_", "fio-u-"]),
+    "acme_" + "7".join(["tolu", "mera", "bisa", "kodu", "naper", "lifo", "ruma"]),
     f"dt0c01.{fake(24)}.{fake(64)}",
     f"{fake(14)}.atlasv1.{fake(60)}",
     f"glc_{fake(20)}+{fake(21)}=",
@@ -130,7 +131,7 @@ MUST_MATCH = {
         "amqp://a:§@mq",
         "密码是§然后登录",
     ],
-    ("password", "Hello.World1"): ["DB_PASSWORD=§"],
+    ("password", "Hello.World1"): ["DB_PASSWORD=§", "the password is §.", "密码是§"],
     ("password", "testing"): ["DB_PASSWORD=§", 'password = "§"'],
     ("password", "my_db_pass"): ["password: §"],
     ("token", f"/{fake(12)}/{fake(13)}/{fake(11)}"): [
@@ -169,6 +170,7 @@ MUST_MATCH = {
     ],
     ("token", UUID): ["api_key: §", "HEROKU_KEY=§", "the secret key is §.", "signing key是§"],
     ("token", f"+{fake(30)}/{fake(9)}=="): ['accessToken = "§"'],
+    ("token", "3Jowca" + "1Sanufo"): ["clientIdForStaging: §"],
     ("token", "wcwjbylnohijqzy"): ["the API token is §."],
     ("token", f"x-{fake(30).lower()}"): ["token是§"],
     ("token", base64.b64encode(b"admin:opensesame").decode()): [
@@ -259,6 +261,7 @@ MUST_STAY = [
     "client_id=order-service-1, token_expiry=1798882200, password_algorithm=PBKDF2WithHmacSHA256",
     "token = getUserByEmail, signing_key_class: Ed25519PublicKey, api(token=token).list()",
     "The private key is id_ed25519, the signing key is secp256k1. API key: Stripe\n",
+    "the password is form.password2, the token is request.headers.auth, the secret is app2.yaml",
     "eyJ is how a JWT starts",
     "NotificationDeliveryService.Events.RetryAfterTransientFailureHandler",
     "接口地址是 /api/orders，收货地址不能为空，内存地址 0x7ffe，the address is 12 bytes long",
