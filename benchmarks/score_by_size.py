@@ -4,6 +4,7 @@
 
 A store of one holds a prompt's own card, or for a prompt with none a random card. A large store is
 a project's cards among those of the filler sets, and then sentences of theirs in random pairs.
+`unanswered` is the false injection on prompts whose own card was taken out of the store.
 """
 
 import os
@@ -25,14 +26,17 @@ def text_of(card):
     return (f"# {card['title']}\n\n" if card["title"] else "") + card["text"]
 
 
-def mark(marks, size, project, memory, prompts):
+def mark_among(marks, size, project, memory, cards, prompts):
+    paths = [project.write_card(f"{card['id']}.md", text_of(card)) for card in cards]
     for mode, semantic in ("hybrid", True), ("keywords", False):
         project.configure(semantic=semantic)
         for prompt in prompts:
             given = {card.id for card in memory.preview(prompt["query"]).cards}
             wanted = set(prompt["relevant"])
-            metric = "delivered" if wanted else "false_injection"
+            metric = "delivered" if wanted else prompt.get("metric", "false_injection")
             marks[size, mode][metric].append(bool(given & wanted if wanted else given))
+    for path in paths:
+        path.unlink()
 
 
 def score(sandbox, folder, fillers):
@@ -44,9 +48,13 @@ def score(sandbox, folder, fillers):
     for prompt in prompts:
         own = [card for card in cards if card["project"] == prompt["project"]]
         card = by_id[prompt["relevant"][0]] if prompt["relevant"] else rng.choice(own)
-        path = project.write_card(f"{card['id']}.md", text_of(card))
-        mark(marks, 1, project, memory, [prompt])
-        path.unlink()
+        mark_among(marks, 1, project, memory, [card], [prompt])
+    for prompt in (prompt for prompt in prompts if prompt["relevant"]):
+        own = [c for c in cards if c["project"] == prompt["project"]]
+        others = [card for card in own if card["id"] not in prompt["relevant"]]
+        unanswered = {**prompt, "relevant": [], "metric": "unanswered"}
+        for size, store in (1, rng.sample(others, 1)), (len(own), others):
+            mark_among(marks, size, project, memory, store, [unanswered])
     texts = [text_of(card) for filler in fillers for card in read_jsonl(filler / "cards.jsonl")]
     rng.shuffle(texts)
     for size in SIZES if texts else ():
@@ -56,10 +64,8 @@ def score(sandbox, folder, fillers):
                 project.write_card(f"f{n}.md", texts[n] if n < len(texts) else paired)
         for name in dict.fromkeys(card["project"] for card in cards):
             own = [card for card in cards if card["project"] == name]
-            paths = [project.write_card(f"{card['id']}.md", text_of(card)) for card in own]
-            mark(marks, size, project, memory, [p for p in prompts if p["project"] == name])
-            for path in paths:
-                path.unlink()
+            asked = [prompt for prompt in prompts if prompt["project"] == name]
+            mark_among(marks, size, project, memory, own, asked)
     return marks
 
 

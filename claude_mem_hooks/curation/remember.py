@@ -20,7 +20,6 @@ from claude_mem_hooks.recall import tokens
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.redaction import MARKER, redact_together
 from claude_mem_hooks.settings import Settings
-from claude_mem_hooks.state.marks import PERSONAL_PREFIX
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
@@ -50,7 +49,7 @@ def add(
     elif replaced:
         card = _succeeding(card, replaced)
     card_id = write(workspace, card, shelf, folder)
-    index.refresh(lambda mirror: [f"{card_id.removeprefix(PERSONAL_PREFIX)}.md"])
+    index.refresh()
     written = browser.describe(browser.find(card_id))
     return views.Remembered(written, supersedes=list(card.supersedes), redacted=hidden)
 

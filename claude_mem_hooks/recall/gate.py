@@ -11,8 +11,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+# A store counts as holding this many unrelated cards more. Else the words of a one-card store
+# would have no weight, and that card would be the mean one.
+UNSEEN_CARDS = 30
 # An exact match passes the default threshold by itself, in a store of any size.
 _RARE_NAME, _EXACT_ODDS = 0.7, 0.1
+# By meaning, any technical prompt is somewhat near any card. So the bar stops sinking with the
+# store's size at about six cards, or a new user's first would be given for one question in four.
+_LEAST_CROWD = 2.0
 
 
 class Evidence(msgspec.Struct):
@@ -56,9 +62,10 @@ def specificity(vector: NDArray[np.float32]) -> float:
 
 
 def log_odds(evidence: Evidence) -> float:
-    fitted = calibration()
-    weights = fitted.keywords_only if evidence.meaning is None else fitted.hybrid
-    terms = (weight * getattr(evidence, name) for name, weight in weights.by_evidence.items())
+    weights, values = calibration().keywords_only, msgspec.structs.asdict(evidence)
+    if evidence.meaning is not None:
+        weights, values["crowd"] = calibration().hybrid, max(evidence.crowd, _LEAST_CROWD)
+    terms = (weight * values[name] for name, weight in weights.by_evidence.items())
     odds = weights.bias + math.fsum(terms)
     # In pasted output, names are mostly those of libraries and frames.
     is_named = evidence.identifier >= _RARE_NAME and not evidence.pasted

@@ -4,7 +4,6 @@ import contextlib
 import math
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +12,10 @@ from claude_mem_hooks import dates, system
 from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.cards.markdown import Problem
 from claude_mem_hooks.cards.shelf import Shelf
-from claude_mem_hooks.recall.embedding.model import DIMENSIONS
 from claude_mem_hooks.recall.entry import Passage
 from claude_mem_hooks.recall.mirror import Mirror
 from claude_mem_hooks.recall.postings import Postings
+from claude_mem_hooks.recall.space import Space
 
 Mask = NDArray[np.bool_]  # a flag for each row
 _PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
@@ -36,15 +35,11 @@ class Index:
         self.postings = Postings()
         self.lengths = np.zeros(0, np.float32)
         self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
-        self.vectors = np.zeros((0, 0), np.float32)  # widened by the first vector
-        self.has_vector = np.zeros(0, np.bool_)
-        self.vector_sum = np.zeros(DIMENSIONS)  # of the rows that are present
-        # The ranking's centre and each row's distance from it, kept until a row changes.
-        self.centred: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None
+        self.space = Space()
         self._dead_rows = 0
         self._hidden: set[str] = set()
 
-    def refresh(self, _: object = None) -> None:
+    def refresh(self) -> None:
         with self.lock:
             changed: dict[str, str] = {}
             try:
@@ -66,19 +61,6 @@ class Index:
         finally:
             self._hidden = set()
             self._apply(names)
-
-    def set_vector(self, row: int, vector: NDArray[np.float32]) -> None:
-        if not self.vectors.size:
-            self.vectors = np.zeros((len(self.vectors), DIMENSIONS), np.float32)
-        self._clear_vector(row)
-        self.vectors[row], self.has_vector[row] = vector, True
-        self.vector_sum += vector
-        self.centred = None
-
-    def _clear_vector(self, row: int) -> None:
-        if self.has_vector[row]:
-            self.vector_sum -= self.vectors[row]
-            self.vectors[row], self.has_vector[row] = 0, False
 
     def recallable(self, now: float) -> Mask:
         return self._until[: len(self.owners)] > now
@@ -111,24 +93,21 @@ class Index:
         if self._dead_rows > len(self.owners) // 2:
             self._drop_dead_rows()
         self.postings.extend(self.passages)
-        self.centred = None
         if len(new) > _BULK:
             system.return_freed_memory()
 
     def _remove(self, card_id: str) -> None:
         for row in self.rows_of.pop(card_id, ()):
             self.owners[row], self._until[row] = None, _GONE
-            self._clear_vector(row)
+            self.space.clear(row)
             self._dead_rows += 1
 
     def _add(self, card_id: str, name: str) -> Filed | None:
         holders = (m for m in self.mirrors if name in m.entries and m.shelf.id_of(name) == card_id)
         mirror = next(holders, None)
-        if (
-            mirror is None
-            or card_id in self._hidden
-            or (entry := mirror.entries[name]).card is None
-        ):
+        if mirror is None or card_id in self._hidden:
+            return None
+        if (entry := mirror.entries[name]).card is None:
             return None
         modified = dates.bounded(mirror.signatures[name][2] / 1e9)
         filed = Filed(card_id, entry.card, mirror.shelf, name, entry.digest, modified)
@@ -154,10 +133,7 @@ class Index:
         self.postings, self._dead_rows = Postings(), 0
 
     def _rebuild_columns(self, kept: NDArray[np.intp], capacity: int) -> None:
-        def rebuilt(column: NDArray[Any]) -> NDArray[Any]:
-            new = np.zeros((capacity, *column.shape[1:]), column.dtype)
-            new[: len(kept)] = column[kept]
-            return new
-
-        self.lengths, self._until = rebuilt(self.lengths), rebuilt(self._until)
-        self.vectors, self.has_vector = rebuilt(self.vectors), rebuilt(self.has_vector)
+        spare = 0, capacity - len(kept)
+        self.lengths = np.pad(self.lengths[kept], spare)
+        self._until = np.pad(self._until[kept], spare)
+        self.space = self.space.rebuilt(kept, capacity)

@@ -5,14 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from claude_mem_hooks.recall.gate import UNSEEN_CARDS
 from claude_mem_hooks.recall.index import Index, Mask
 from claude_mem_hooks.recall.postings import Matches
 from claude_mem_hooks.recall.query import Query
 from claude_mem_hooks.recall.terms import term_id
 
-# A store counts as holding this many unrelated cards more. Plain BM25 gives every word of a
-# one-card store no weight.
-UNSEEN_CARDS = 30
 # Cards that go over the same ground add no new words, and no new chances of a false match.
 _NEW_TERMS_PER_SUBJECT = 15
 _K1, _B = 1.2, 0.4

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.recall import gate
 from claude_mem_hooks.recall.entry import Passage
 from claude_mem_hooks.recall.index import Index, Mask
-from claude_mem_hooks.recall.keywords import UNSEEN_CARDS, KeywordMatch
+from claude_mem_hooks.recall.keywords import KeywordMatch
 from claude_mem_hooks.recall.query import Query, plain_words
+from claude_mem_hooks.recall.space import Vector
 
-Vector = NDArray[np.float32]
-
-_STORE_MEAN_SHARE = 0.5
 _KEYWORDS_PER_COSINE = 0.13
 _PHRASES_IN_A_QUOTE = 2
 
@@ -48,10 +45,10 @@ def rank(index: Index, query: Query, vector: Vector | None, among: Mask) -> Iter
         return
     words = KeywordMatch(index, query, among)
     nearness = np.where(words.scores > 0, _KEYWORDS_PER_COSINE * words.scores, -np.inf)
-    embedded = index.has_vector[: len(among)] & among & (vector is not None)
+    embedded = index.space.filled[: len(among)] & among & (vector is not None)
     specific = 0.0 if vector is None else gate.specificity(vector)
     if vector is not None and embedded.any():
-        meaning = _cosines(index, vector)
+        meaning = index.space.cosines(vector, len(among))
         # A card that waits for its vector is taken to be as near in meaning as in words.
         nearness = np.where(embedded, _KEYWORDS_PER_COSINE * words.scores + meaning, 3 * nearness)
     while nearness[row := int(nearness.argmax())] > -np.inf:
@@ -69,24 +66,6 @@ def rank(index: Index, query: Query, vector: Vector | None, among: Mask) -> Iter
         yield Hit(filed, passage, evidence, gate.log_odds(evidence))
         rows = index.rows_of[filed.id]
         nearness[rows.start : rows.stop] = -np.inf
-
-
-def _cosines(index: Index, vector: Vector) -> Vector:
-    """Seen from between the mean prompt and the mean card, so a shared domain counts less."""
-    vectors = index.vectors[: len(index.owners)]
-    if index.centred is None:
-        origin = gate.landmarks()[0]
-        count = np.count_nonzero(index.has_vector)
-        shift = (index.vector_sum - count * origin) / (count + UNSEEN_CARDS)
-        centre = (origin + _STORE_MEAN_SHARE * shift).astype(np.float32)
-        index.centred = (
-            centre,
-            np.sqrt(np.maximum(1 - 2 * (vectors @ centre) + centre @ centre, 1e-6)),
-        )
-    centre, distances = index.centred
-    direction = (vector - centre) / np.linalg.norm(vector - centre)
-    cosines: Vector = (vectors @ direction - centre @ direction) / distances
-    return cosines
 
 
 def _quoted_share(query: Query, filed: Filed, passage: Passage) -> float:

@@ -22,7 +22,7 @@ def count_missing(index: Index) -> int:
 
 def _missing_rows(index: Index) -> list[int]:
     with index.lock:
-        lacking = index.present() & ~index.has_vector[: len(index.owners)]
+        lacking = index.present() & ~index.space.filled[: len(index.owners)]
     rows: list[int] = np.flatnonzero(lacking).tolist()
     return rows
 
@@ -71,5 +71,5 @@ def _attach(index: Index, batch: list[_Wanted], vectors: dict[str, bytes]) -> li
             and index.passages[want.row] is want.passage
         ]
         for want in still:
-            index.set_vector(want.row, np.frombuffer(vectors[want.key], np.float32))
+            index.space.put(want.row, np.frombuffer(vectors[want.key], np.float32))
     return still

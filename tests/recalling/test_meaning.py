@@ -1,6 +1,7 @@
 """Hybrid recall, with the real model."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from claude_mem_hooks import Memory
 CAT = "The office cat sleeps on the windowsill every afternoon."
 ASKED = "办公室的猫每天下午在窗台上睡觉"
 HELD_OUT = Path(__file__).parents[2] / "benchmarks/data/recall/coding-held-out"
+WIDE = HELD_OUT.with_name("coding-wide")
 
 
 def test_a_card_is_found_by_meaning_unless_that_is_off(semantic, repo, memory):
@@ -19,6 +21,16 @@ def test_a_card_is_found_by_meaning_unless_that_is_off(semantic, repo, memory):
     assert memory.preview("rebase this branch and push it").cards == []
     repo.configure(semantic=False)
     assert memory.preview(ASKED).cards == []
+
+
+def test_a_new_users_first_card_is_seldom_given_for_other_subjects(semantic, repo, memory):
+    cards, prompts = (read_jsonl(WIDE / name) for name in ("cards.jsonl", "queries.jsonl"))
+    rng, given = random.Random(0), []
+    for card in rng.sample(cards, 30):
+        repo.write_card("only.md", f"# {card['title']}\n\n{card['text']}")
+        others = [p for p in prompts if p["relevant"] and card["id"] not in p["relevant"]]
+        given += [bool(memory.preview(p["query"]).cards) for p in rng.sample(others, 10)]
+    assert sum(given) < 0.1 * len(given)
 
 
 def test_the_daemon_embeds_new_cards_by_itself(semantic, project):
