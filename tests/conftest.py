@@ -45,7 +45,8 @@ def patient_hooks(monkeypatch):
         limit = hook.SECONDS_AT_START if event == "SessionStart" else hook.SECONDS
         for _ in range(5):
             outcome = fire(session, event, *arguments, **fields)
-            if outcome.seconds < limit or outcome.context:
+            answered = outcome.stdout and "Memory is not ready" not in outcome.message
+            if outcome.seconds < limit or answered:
                 break
         return outcome
 

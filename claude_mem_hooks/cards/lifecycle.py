@@ -4,7 +4,8 @@ from claude_mem_hooks.cards.catalog import Filed
 from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.state.marks import Mark
 
-FADING_BELOW = 0.25
+FADING_BELOW = 0.25  # freshness
+PENDING_BELOW = 0.6  # confidence
 _CONFIDENCE_AFTER_A_DOUBT = 0.7
 
 

@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import os
-import sqlite3
 import sys
 
 import typer
@@ -19,7 +18,7 @@ from claude_mem_hooks.cli import (
     setting_up,
     viewing,
 )
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.text import printable
 
 # Typer's own flags default to None, and for any value but True or False it loads pydantic,
@@ -63,8 +62,8 @@ def main() -> None:
             app()
     except BrokenPipeError:
         sys.exit(1)
-    except (CmhError, OSError, sqlite3.Error) as error:
-        sys.exit(f"cmh: {printable(_cause(error))}")
+    except EXPECTED as error:
+        sys.exit(f"cmh: {printable(cause_of(error))}")
     finally:
         gc.freeze()  # or Python walks every object once more as it exits
 
@@ -76,14 +75,3 @@ def _prepare_streams() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def _cause(error: Exception) -> str:
-    match error:
-        case sqlite3.Error():
-            return f"the state database cannot be used ({error}); see docs/troubleshooting.md"
-        case OSError(filename=str(name)):
-            return f"{name}: {error.strerror}"
-        case FileNotFoundError():  # only getcwd fails so without a name
-            return "the current folder no longer exists"
-    return str(error)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from claude_mem_hooks import files, git
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.catalog import Catalog, Filed
+from claude_mem_hooks.cards.lifecycle import PENDING_BELOW
 from claude_mem_hooks.cards.shelf import Shelf
 from claude_mem_hooks.curation.folder import check_memory_folder
-from claude_mem_hooks.distill.support import PENDING_BELOW
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.workspace import Workspace
 

@@ -1,13 +1,12 @@
 """Faults in processes that nobody watches."""
 
 import contextlib
-import sqlite3
 import time
 import traceback
 from pathlib import Path
 
 from claude_mem_hooks import dates, files, paths, settings
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import EXPECTED, CmhError
 
 _MOST_BYTES = 200_000
 
@@ -22,7 +21,7 @@ def record(error: BaseException) -> str:
     An unexpected error's message may quote anything, so the log has just its type and its place.
     """
     cause = type(error).__name__
-    if isinstance(error, CmhError | sqlite3.Error | OSError):
+    if isinstance(error, EXPECTED):
         from claude_mem_hooks.redaction import redact
 
         with contextlib.suppress(CmhError):

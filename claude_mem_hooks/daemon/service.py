@@ -11,12 +11,13 @@ from claude_mem_hooks.daemon.background import Chores
 from claude_mem_hooks.daemon.hooks import EVENTS, Hooks
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.recall import cache
 from claude_mem_hooks.recall.host import Host
 from claude_mem_hooks.recall.runtime import KeywordsOnly, Runtime
 from claude_mem_hooks.state import projects
+from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Home
 
 _SEARCH_PATIENCE_SECONDS = 5
@@ -32,11 +33,11 @@ class Service:
         if request.operation in EVENTS:
             return self._hooks.answer(request)
         arguments = msgspec.json.decode(request.body)
-        memory = Memory.hosted(self.host, checkout.find(arguments.pop("cwd")))
         try:
+            memory = Memory.hosted(self.host, checkout.find(arguments.pop("cwd")))
             result = {"result": self._command(request, memory)(**arguments)}
-        except CmhError as error:
-            result = {"error": str(error)}
+        except EXPECTED as error:
+            result = {"error": legible(cause_of(error))}
         return Reply(msgspec.json.encode(result) + b"\n")
 
     def _command(self, request: Request, memory: Memory) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.lifecycle import PENDING_BELOW
 from claude_mem_hooks.cards.shelf import ShelfKind
 from claude_mem_hooks.distill import kin, progress
 from claude_mem_hooks.distill.discretion import Discretion
@@ -16,7 +17,7 @@ from claude_mem_hooks.distill.local.language.markers import ABOUT_WORK, marks_of
 from claude_mem_hooks.distill.notes import Fact, Notes, Relation, Summary
 from claude_mem_hooks.distill.plan import Outcome, Plan, Removal, Write, is_replaceable
 from claude_mem_hooks.distill.rules import Rules
-from claude_mem_hooks.distill.support import LEAST_IMPORTANCE, PENDING_BELOW
+from claude_mem_hooks.distill.support import LEAST_IMPORTANCE
 from claude_mem_hooks.distill.tombstones import Tombstones
 from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.recall.likeness import Statement, compare

@@ -13,7 +13,6 @@ from claude_mem_hooks.recall.likeness import Statement
 from claude_mem_hooks.transcripts.turn import Turn
 
 LEAST_IMPORTANCE = 3
-PENDING_BELOW = 0.6
 _UNPROVEN_CONFIDENCE = 0.5
 _SHORTEST_QUOTE = 3
 _FEWEST_WORDS, _LEAST_SHARE = 3, 0.7  # of a loose quote, or of the fact's own text

@@ -7,6 +7,7 @@ from importlib.resources import files as package_files
 from pathlib import Path
 
 from claude_mem_hooks import files, paths
+from claude_mem_hooks.errors import CmhError
 
 _LONGEST_SHEBANG = 127
 # `cmh` for the plugin, which cannot count on PATH.
@@ -24,6 +25,8 @@ def script(option: str, body: str, python: str = sys.executable) -> bytes:
 
 def write() -> bool:
     """Returns whether the hooks ran another installation until now."""
+    if not os.path.isabs(data := os.environ.get("XDG_DATA_HOME") or "/"):
+        raise CmhError(f"XDG_DATA_HOME is `{data}`; the hooks need an absolute path there")
     body = package_files("claude_mem_hooks").joinpath("hooks", "launcher.py").read_text()
     _write(paths.launcher().with_name("cmh"), script("-EP", COMMAND))
     return _write(paths.launcher(), script("-IS", body))

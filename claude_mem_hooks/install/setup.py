@@ -59,10 +59,10 @@ def _before(workspace: Workspace, path: Path) -> _Before:
 def install(workspace: Workspace) -> None:
     """Into the workspace's project, or with none into the user's settings."""
     found = _read_all(workspace.checkout)
+    write_launcher()
     if workspace.checkout:
         turn_on(workspace)
         _keep_out_of_git(workspace.checkout)
-    write_launcher()
     for path, file in found.items():
         if not client_settings.has_any(file.text):
             before = _Before(file.exists, file.is_blank, client_settings.blanks(file.text))

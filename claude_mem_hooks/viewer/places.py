@@ -10,6 +10,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.recall.host import Host
 from claude_mem_hooks.state import projects
+from claude_mem_hooks.text import legible
 
 _PERSONAL = "personal"
 _INDEX_KEPT_SECONDS = 600
@@ -49,4 +50,4 @@ class Places:
 
 def _name(found: Checkout, names: list[str]) -> str:
     name = found.root.name if names.count(found.root.name) == 1 else str(found.root)
-    return name.encode(errors="backslashreplace").decode()
+    return legible(name)

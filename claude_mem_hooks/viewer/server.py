@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import socket
-import sqlite3
 import threading
 import webbrowser
 from pathlib import Path
@@ -14,7 +13,7 @@ import uvicorn
 
 from claude_mem_hooks import checkout, files
 from claude_mem_hooks.daemon.background import BackgroundRuntime
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import EXPECTED, CmhError
 from claude_mem_hooks.recall.host import Host
 from claude_mem_hooks.viewer.app import create_app
 from claude_mem_hooks.viewer.places import Places
@@ -43,7 +42,7 @@ def serve(port: int, *, open_browser: bool) -> NoReturn:
 
 def _load_index(places: Places) -> None:
     """While the browser starts. On a failure the page's own request tries again, and reports it."""
-    with contextlib.suppress(CmhError, OSError, sqlite3.Error):
+    with contextlib.suppress(*EXPECTED):
         places.memory("").index()
 
 

@@ -116,6 +116,7 @@ def test_a_damaged_state_database_is_reported_and_kept(sandbox, project, session
     for extra in sandbox.state.glob("state.db-*"):
         extra.unlink()
     assert "not a database" in fire_all(session, prompt=ASKED)["SessionStart"].message
+    assert "not a database" in project.refusal("stats")
     assert (sandbox.state / "state.db").read_bytes().startswith(b"damaged")
 
 

@@ -96,3 +96,9 @@ def test_uninstall_says_that_it_ends_the_logging(repo):
     repo.cmh("init")
     assert "no longer remembered" in repo.cmh("uninstall")
     assert repo.cmh("uninstall") == "No hooks were there.\n"
+
+
+def test_a_relative_data_folder_is_refused(sandbox, repo):
+    sandbox.env["XDG_DATA_HOME"] = "~/data"
+    assert "XDG_DATA_HOME" in repo.refusal("install", "--project", ".", "--distiller", "local")
+    assert not (repo.path / ".claude").exists()
