@@ -1,0 +1,27 @@
+"""What an earlier release stored opens whole in this one."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+from claude_mem_hooks import Memory
+from claude_mem_hooks.state.projects import TOKEN_FILE
+
+
+def test_a_state_database_of_format_1(sandbox, repo):
+    dump = (Path(__file__).parent / "data/state-format-1.sql").read_text(encoding="utf-8")
+    sandbox.state.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(sandbox.state / "state.db")) as db:
+        db.executescript(dump.replace("{root}", str(sandbox.root)))
+        (token,) = db.execute("SELECT token FROM projects").fetchone()
+    (repo.path / ".git" / TOKEN_FILE).write_text(token)
+    repo.write_card("mail.md", "nightly_job sends mail.")
+    repo.write_card("muted.md", "weekly_job sends post.")
+
+    memory = Memory(repo.path)
+    assert (memory.card("mail").recalls, memory.card("muted").muted) == (1, True)
+    assert memory.why().prompts[-1].verdicts[0].card == "mail"
+    assert "按租户编号" in memory.search_sessions("发票")[0].text
+    assert memory.stats().queued_jobs == 1
+    repo.cmh("process", "--pending")
+    assert "port 6543" in memory.recall("which port is the staging database on?").text
