@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from claude_mem_hooks import files, hook, settings
+from claude_mem_hooks import files, hook, settings, system
 from claude_mem_hooks.daemon import errors
 from claude_mem_hooks.daemon.background import BackgroundRuntime
 from claude_mem_hooks.daemon.launch import LOCK, daemon_command
@@ -34,6 +34,7 @@ class Server:
         self._pool = ThreadPoolExecutor(_THREADS)
         self._serving: set[Future[None]] = set()
         self._last_needed = self._last_look = self._next_tick = time.monotonic()
+        self._has_served = False  # since the last look around
         self._looking = self._pool.submit(self._look_around)
 
     def run(self) -> None:
@@ -58,7 +59,7 @@ class Server:
         connection = self._listener.accept()[0]
         self._serving = {future for future in self._serving if not future.done()}
         self._serving.add(self._pool.submit(self._serve, connection, set(self._serving)))
-        self._last_needed = time.monotonic()
+        self._last_needed, self._has_served = time.monotonic(), True
 
     def _serve(self, connection: socket.socket, earlier: set[Future[None]]) -> None:
         with _recording_faults():
@@ -92,6 +93,9 @@ class Server:
             self._service.host.release_unused(_UNUSED_INDEX_SECONDS)
             if self._service.supervisor.tick():
                 self._last_needed = time.monotonic()
+        if self._has_served:
+            self._has_served = False
+            system.return_freed_memory()
         self._last_look = began
 
     def _is_reachable(self) -> bool:
