@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
-from curating_help import card, clone, commit, given, ids
+from curating_kit import card, clone, commit, given, ids
 
 from claude_mem_hooks import CmhError, Filter, Memory, dates
 

@@ -2,7 +2,7 @@ import subprocess
 from unittest import mock
 
 import pytest
-from curating_help import card, commit, worktree, write
+from curating_kit import card, commit, worktree, write
 from rig.sandbox import Session, ask, wait_until
 
 from claude_mem_hooks import Memory, git

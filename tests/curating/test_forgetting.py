@@ -1,5 +1,5 @@
 import pytest
-from curating_help import card, commit, finish, given, ids, worktree
+from curating_kit import card, commit, finish, given, ids, worktree
 from rig.sandbox import Session, ask, wait_until
 
 from claude_mem_hooks import CmhError, Filter, Memory

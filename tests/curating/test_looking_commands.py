@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from curating_help import card, ids
+from curating_kit import card, ids
 from rich.cells import cell_len
 from rig.stub_api import text, tool
 

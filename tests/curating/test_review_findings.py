@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from curating_help import card, ids
+from curating_kit import card, ids
 from rig.sandbox import Session, read_jsonl, wait_until
 from rig.stub_api import error, text
 

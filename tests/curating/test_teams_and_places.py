@@ -2,7 +2,7 @@ import shlex
 import shutil
 
 import pytest
-from curating_help import card, clone, commit, finish, given, ids, worktree, write
+from curating_kit import card, clone, commit, finish, given, ids, worktree, write
 from rig.sandbox import Project, Session, ask, wait_until
 
 from claude_mem_hooks import CmhError, Filter, Memory

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from exchanging_helpers import (
+from exchanging_kit import (
     KEY,
     SAVED_AS,
     described,

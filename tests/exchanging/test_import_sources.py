@@ -7,7 +7,7 @@ import re
 import sqlite3
 
 import pytest
-from exchanging_helpers import (
+from exchanging_kit import (
     KEY,
     SAVED_AS,
     described,

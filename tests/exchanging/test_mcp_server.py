@@ -7,7 +7,7 @@ import subprocess
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
-from exchanging_helpers import KEY
+from exchanging_kit import KEY
 from mcp import Client, StdioServerParameters
 from rig.stub_api import StubApi, text, tool
 
