@@ -27,7 +27,7 @@ class Matches:
 
     def spread(self, by_term: NDArray[Any]) -> NDArray[Any]:
         """Each item's value, from one value for each wanted term."""
-        return by_term[self.terms].repeat(self.sizes)
+        return np.repeat(by_term[self.terms], self.sizes)
 
     def count_by_term(self, counted: NDArray[np.bool_], terms: int) -> NDArray[Any]:
         by_run = np.add.reduceat(counted, self.sizes.cumsum() - self.sizes, dtype=np.int32)

@@ -86,11 +86,13 @@ class ModernBert:
 
     def _reading(self, layer: int, name: str, norm_scale: Floats) -> Floats:
         """A matrix that reads the rotated hidden state, with the norm's scale folded in."""
-        return (self._rotation.T * norm_scale) @ self._weight(layer, name)
+        matrix: Floats = (self._rotation.T * norm_scale) @ self._weight(layer, name)
+        return matrix
 
     def _writing(self, layer: int, name: str) -> Floats:
         """A matrix whose product is added to the rotated hidden state."""
-        return self._weight(layer, name) @ self._rotation
+        matrix: Floats = self._weight(layer, name) @ self._rotation
+        return matrix
 
     def _positioned(self, value: str, waves: list[str]) -> str:
         first_position = self._graph.integers(0)
