@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from claude_mem_hooks import Memory
+from claude_mem_hooks.state.database import MIGRATIONS
 from claude_mem_hooks.state.projects import TOKEN_FILE
 
 
@@ -23,5 +24,6 @@ def test_a_state_database_of_format_1(sandbox, repo):
     assert memory.why().prompts[-1].verdicts[0].card == "mail"
     assert "按租户编号" in memory.search_sessions("发票")[0].text
     assert memory.stats().queued_jobs == 1
+    assert memory.workspace.db.value("PRAGMA user_version") == len(MIGRATIONS)
     repo.cmh("process", "--pending")
     assert "port 6543" in memory.recall("which port is the staging database on?").text

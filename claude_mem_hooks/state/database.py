@@ -58,6 +58,7 @@ MIGRATIONS = [
         project TEXT NOT NULL, topic TEXT NOT NULL, text TEXT NOT NULL,
         PRIMARY KEY (project, topic));
     """,
+    "CREATE INDEX sessions_handed_off ON sessions (project, branch, seen) WHERE handoff != ''",
 ]
 # The page cache is small because each of the daemon's threads has its own.
 _PRAGMAS = """
