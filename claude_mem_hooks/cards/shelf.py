@@ -57,8 +57,7 @@ class Shelf:
         for name, status in self._walk():
             found[name] = files.signature(status)
             size += status.st_size if status.st_size <= MAX_CARD_BYTES else 0
-            if len(found) > MAX_CARDS or size > MAX_SHELF_BYTES:
-                limit = f"{MAX_CARDS:,} cards or {MAX_SHELF_BYTES >> 20} MB"
+            if limit := limit_passed(len(found), size):
                 raise CmhError(f"{self.root} holds more than {limit}; move some elsewhere")
         return found
 
@@ -105,6 +104,13 @@ class Shelf:
             raise CmhError("a card cannot be larger than 1 MB")
         files.write_atomically(path, data)
         return path
+
+
+def limit_passed(cards: int, size: int) -> str:
+    """A shelf's limits in words, if so many cards or bytes are past them."""
+    if cards <= MAX_CARDS and size <= MAX_SHELF_BYTES:
+        return ""
+    return f"{MAX_CARDS:,} cards or {MAX_SHELF_BYTES >> 20} MB"
 
 
 def _is_card_file(name: str) -> bool:

@@ -19,14 +19,13 @@ from claude_mem_hooks.cards.catalog import Catalog, Filed
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.recall.ranking import Hit
 from claude_mem_hooks.state import jobs, spending
-from claude_mem_hooks.state.marks import Mark
+from claude_mem_hooks.state.marks import UNMARKED, Mark
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_NEIGHBOURS = 20
 _MOST_SEARCHED_FOR_A_TYPO = 2000
 _MEMORY_FOLDER = re.compile(r"^(?:\.\.?/)*\.memory/")
-_UNMARKED = Mark()
 
 
 class Browser:
@@ -106,7 +105,7 @@ class Browser:
             and (not tag or not tag.isdisjoint(map(str.casefold, filed.tags)))
             and (not bucket or filed.bucket.casefold() in bucket)
             and (not entity or mention.search(_all_words(filed)))
-            and (not statuses or self.status(filed, marks.get(filed.id, _UNMARKED)) in statuses)
+            and (not statuses or self.status(filed, marks.get(filed.id, UNMARKED)) in statuses)
         ]
         return sorted(found, key=lambda filed: (filed.date, filed.modified, filed.id), reverse=True)
 
@@ -145,7 +144,7 @@ class Browser:
         read, written = spending.since(db, self._now - 29 * dates.DAY)
         return views.Stats(
             cards=len(cards),
-            by_status=Counter(self.status(f, marks.get(f.id, _UNMARKED)) for f in cards),
+            by_status=Counter(self.status(f, marks.get(f.id, UNMARKED)) for f in cards),
             by_type=Counter(filed.card.type for filed in cards),
             by_shelf=Counter(filed.shelf.kind for filed in cards),
             recalls=sum(mark.recalls for mark in marks.values()),

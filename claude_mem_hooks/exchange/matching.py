@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, MAX_CARDS, MAX_SHELF_BYTES, Shelf
+from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, Shelf, limit_passed
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.exchange.arrival import Arrival, gist, parse
 from claude_mem_hooks.exchange.ledger import Earlier
@@ -38,8 +38,7 @@ class Store:
         for shelf, signatures in self._signatures.items():
             sizes = [size for _, size, _, _ in signatures.values() if size <= MAX_CARD_BYTES]
             sizes += [len(a.text.encode(a.record.encoding)) for a in arrivals if a.shelf == shelf]
-            if len(sizes) > MAX_CARDS or sum(sizes) > MAX_SHELF_BYTES:
-                limit = f"{MAX_CARDS:,} cards or {MAX_SHELF_BYTES >> 20} MB"
+            if limit := limit_passed(len(sizes), sum(sizes)):
                 raise CmhError(f"{shelf.root} would hold more than {limit}; nothing was imported")
 
 

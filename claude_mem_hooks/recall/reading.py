@@ -29,9 +29,9 @@ def read(shelf: Shelf, name: str, signature: files.Signature, likely: Entry | No
         return vouched, unreadable(str(error))
     except OSError as error:
         return None, unreadable(f"cannot be read: {error.strerror}")
-    return vouched, likely if likely and likely.digest == files.digest(data) else analyse(
-        name, data
-    )
+    if likely and likely.digest == files.digest(data):
+        return vouched, likely
+    return vouched, analyse(name, data)
 
 
 def read_ahead(shelf: Shelf, new: Mapping[str, files.Signature]) -> dict[str, cache.Cached]:

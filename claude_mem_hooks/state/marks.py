@@ -20,7 +20,7 @@ class Mark:
     written: str = ""  # the digest of the file as this user's copy of the product wrote it
 
 
-_UNMARKED = Mark()
+UNMARKED = Mark()
 
 
 class Marks:
@@ -32,18 +32,19 @@ class Marks:
 
     def of(self, card: str) -> Mark:
         rows = self._db.rows(f"SELECT {_FIELDS} FROM marks WHERE {_KEY}", *self._key(card))
-        return Mark(*rows[0]) if rows else _UNMARKED
+        return Mark(*rows[0]) if rows else UNMARKED
 
     def every(self) -> dict[str, Mark]:
-        sql = f"SELECT card, {_FIELDS} FROM marks WHERE project IN (?, '')"
-        return {card: Mark(*values) for card, *values in self._db.rows(sql, self._project)}
+        return self._where("1")
 
     def of_each(self, cards: Sequence[str]) -> list[Mark]:
-        among = "project IN (?, '') AND card IN (SELECT value FROM json_each(?))"
-        sql = f"SELECT card, {_FIELDS} FROM marks WHERE {among}"
-        rows = self._db.rows(sql, self._project, json.dumps(cards))
-        marked = {card: Mark(*values) for card, *values in rows}
-        return [marked.get(card, _UNMARKED) for card in cards]
+        marked = self._where("card IN (SELECT value FROM json_each(?))", json.dumps(cards))
+        return [marked.get(card, UNMARKED) for card in cards]
+
+    def _where(self, condition: str, *parameters: object) -> dict[str, Mark]:
+        sql = f"SELECT card, {_FIELDS} FROM marks WHERE project IN (?, '') AND {condition}"
+        rows = self._db.rows(sql, self._project, *parameters)
+        return {card: Mark(*values) for card, *values in rows}
 
     def muted(self) -> list[str]:
         sql = "SELECT card FROM marks INDEXED BY marks_muted WHERE muted AND project IN (?, '')"

@@ -308,7 +308,7 @@ def test_a_file_that_is_no_export_is_refused(sandbox, repo, content, cause):
 def test_an_import_that_would_overfill_a_shelf_writes_nothing(
     sandbox, repo, monkeypatch, limit, value
 ):
-    monkeypatch.setattr(f"claude_mem_hooks.exchange.matching.{limit}", value)
+    monkeypatch.setattr(f"claude_mem_hooks.cards.shelf.{limit}", value)
     repo.write_card("mine.md", "Mine.")
     with pytest.raises(CmhError, match="would hold more than"):
         take(repo, as_export(sandbox, card("a.md"), card("b.md", "Other.")))
