@@ -18,8 +18,8 @@ from rig.sandbox import SHARED_MODELS
 from claude_mem_hooks.distill.local.language import prose
 from claude_mem_hooks.distill.local.reading import learned
 from claude_mem_hooks.distill.local.reading.splitting import split
-from claude_mem_hooks.recall.embedding.encoder import Encoder
-from claude_mem_hooks.recall.embedding.fetch import install_model
+from claude_mem_hooks.search.embedding.encoder import Encoder
+from claude_mem_hooks.search.embedding.fetch import install_model
 from claude_mem_hooks.transcripts.turn import Turn
 
 WEIGHTS = Path(learned.__file__).with_name("weights.json")

@@ -1,4 +1,4 @@
-"""Fit the gate, and write `claude_mem_hooks/recall/calibration.json`.
+"""Fit the gate, and write `claude_mem_hooks/search/calibration.json`.
 
     python benchmarks/fit_gate.py
 
@@ -20,13 +20,13 @@ import msgspec
 import numpy as np
 from rig.sandbox import SHARED_MODELS, read_jsonl
 
-from claude_mem_hooks.cards.shelf import Shelf
-from claude_mem_hooks.recall import cache as disk_cache
-from claude_mem_hooks.recall import gate, query, ranking, vectors
-from claude_mem_hooks.recall.embedding.encoder import Encoder
-from claude_mem_hooks.recall.embedding.fetch import install_model
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.recaller import PROMPT_TOKENS
+from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.search import cache as disk_cache
+from claude_mem_hooks.search import gate, query, ranking, vectors
+from claude_mem_hooks.search.embedding.encoder import Encoder
+from claude_mem_hooks.search.embedding.fetch import install_model
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.retriever import PROMPT_TOKENS
 
 DATA = Path(__file__).parent / "data"
 CALIBRATION = Path(gate.__file__).with_name("calibration.json")
@@ -75,10 +75,10 @@ def collect(encoder, encode, folder):
         [row for name in SETS for row in read_jsonl(DATA / "recall" / name / file)]
         for file in ("cards.jsonl", "queries.jsonl")
     )
-    shelf = Shelf("main", folder / "cards")
+    store = Store("main", folder / "cards")
     for card in cards:
-        shelf.write(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}\n")
-    index = Index([shelf])
+        store.write(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}\n")
+    index = Index([store])
     index.refresh()
     rng, hybrid, keywords = random.Random(0), defaultdict(list), defaultdict(list)
     for project in dict.fromkeys(card["project"] for card in cards):
@@ -86,7 +86,7 @@ def collect(encoder, encode, folder):
         small = [rng.sample(own, SMALL_STORE) for _ in range(30)]
         for store in own, cards, *small:
             ids = {card["id"] for card in store}
-            with index.without([filed for filed in index.catalog if filed.id not in ids]):
+            with index.without([stored for stored in index.catalog if stored.id not in ids]):
                 vectors.fill(index, encoder)
                 for prompt in (prompt for prompt in prompts if prompt["project"] == project):
                     hybrid[len(store)].append(judge(index, prompt, encode))
@@ -98,7 +98,7 @@ def judge(index, prompt, encode):
     parsed = query.parse(prompt["query"])
     hits = ranking.rank(index, parsed, encode(parsed.text), index.present())
     hits = list(islice(hits, CANDIDATES)) if parsed.has_topic else []
-    relevant = [hit.filed.id in prompt["relevant"] for hit in hits]
+    relevant = [hit.stored.id in prompt["relevant"] for hit in hits]
     return Case(prompt, [hit.evidence for hit in hits], relevant)
 
 

@@ -25,8 +25,8 @@ from unittest import mock
 from rig.sandbox import SHARED_MODELS, Json, Project, Sandbox, Session, read_jsonl
 
 from claude_mem_hooks import Filter, Memory, dates
+from claude_mem_hooks.db import sessions
 from claude_mem_hooks.distill.worker import Worker
-from claude_mem_hooks.state import sessions
 
 DATA = Path(__file__).parent / "data/recall/coding"
 SERVICES = {
@@ -214,7 +214,7 @@ if __name__ == "__main__":
     with Sandbox(args.cmh) as box, mock.patch.dict(os.environ, box.env, clear=True):
         box.configure(semantic=args.semantic)
         if args.semantic:
-            from claude_mem_hooks.recall.embedding.fetch import install_model
+            from claude_mem_hooks.search.embedding.fetch import install_model
 
             install_model(SHARED_MODELS)
         for name, figure in simulate(box, args.sessions, args.seed).items():

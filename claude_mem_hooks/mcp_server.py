@@ -19,12 +19,12 @@ from claude_mem_hooks import checkout, dates, hook, views
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange import agent_cards
+from claude_mem_hooks.importers import agent_cards
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall import injection, passages, tokens
-from claude_mem_hooks.recall.host import Host
-from claude_mem_hooks.recall.runtime import KeywordsOnly
-from claude_mem_hooks.text import printable, shorten
+from claude_mem_hooks.search import injection
+from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search.runtime import KeywordsOnly
+from claude_mem_hooks.text import passages, printable, shorten, tokens
 from claude_mem_hooks.workspace import Home
 
 _ANSWER_TOKENS, _PART_TOKENS, _FRAME_TOKENS = 2800, 1500, 100

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import checkout, paths, views
 from claude_mem_hooks.cards.card import Card, CardType
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing, history
 from claude_mem_hooks.curation.browse import Browser
+from claude_mem_hooks.db import prompts
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import brief, drift, injection, query, vectors
-from claude_mem_hooks.recall.embedding.model import is_installed
-from claude_mem_hooks.recall.host import Host
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.ranking import Hit
-from claude_mem_hooks.recall.recaller import GIVEN, Recaller
-from claude_mem_hooks.state import prompts
+from claude_mem_hooks.search import brief, drift, injection, query, vectors
+from claude_mem_hooks.search.embedding.model import is_installed
+from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.ranking import Hit
+from claude_mem_hooks.search.retriever import GIVEN, Retriever
 from claude_mem_hooks.workspace import Home, Workspace
 
 
@@ -104,9 +104,9 @@ class Memory:
         self, prompt: str, *, folder: str = "", given: prompts.Given = prompts.NOTHING
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
-        with self.recaller() as recaller:
-            hits, verdicts = recaller.choose(query.parse(prompt), folder, given)
-            recollection = self.present(recaller, hits)
+        with self.retriever() as retriever:
+            hits, verdicts = retriever.choose(query.parse(prompt), folder, given)
+            recollection = self.present(retriever, hits)
         fitted = {card.id for card in recollection.cards}
         for verdict in verdicts:
             if verdict.outcome == GIVEN and verdict.card not in fitted:
@@ -125,7 +125,7 @@ class Memory:
 
         `confirm` sees what would go; if it returns False, nothing does.
         """
-        from claude_mem_hooks.curation.forget import Forgetting
+        from claude_mem_hooks.review.forget import Forgetting
 
         def plan(index: Index) -> Forgetting:
             return Forgetting(self.workspace, index, ids, session, before, all)
@@ -145,7 +145,7 @@ class Memory:
 
         `apply` makes the proposed changes: all of them, or those for which it returns True.
         """
-        from claude_mem_hooks.curation import review
+        from claude_mem_hooks import review
 
         self.survey()
         agreed = apply if callable(apply) else lambda finding: bool(apply)
@@ -153,28 +153,28 @@ class Memory:
 
     def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
         """Change fields of a card's front matter. Every other line stays as it is."""
-        with self._changing_card(id) as filed:
-            editing.save(filed, editing.with_fields(editing.text_of(filed), fields))
-        return self.card(filed.id)
+        with self._changing_card(id) as stored:
+            editing.save(stored, editing.with_fields(editing.text_of(stored), fields))
+        return self.card(stored.id)
 
     def read(self, id: str) -> views.CardFile:
         """A card's file as it is on disk, front matter included."""
         with self.browser() as browser:
-            filed = browser.find(id)
-            return views.CardFile(editing.text_of(filed), filed.digest)
+            stored = browser.find(id)
+            return views.CardFile(editing.text_of(stored), stored.digest)
 
     def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
         """Replace a card's file with redacted text, unless it has changed since `read` gave it."""
-        with self._changing_card(id) as filed:
+        with self._changing_card(id) as stored:
             text = editing.checked(editing.redacted(self.workspace, file.text))
-            editing.save(filed, text, file.version)
-        return self.card(filed.id)
+            editing.save(stored, text, file.version)
+        return self.card(stored.id)
 
     def approve(self, id: str) -> views.CardInfo:
         """Put a pending card into recall."""
-        with self._changing_card(id) as filed:
-            editing.approve(self.workspace, self.index().catalog, filed)
-        return self.card(filed.id)
+        with self._changing_card(id) as stored:
+            editing.approve(self.workspace, self.index().catalog, stored)
+        return self.card(stored.id)
 
     def share(self, *ids: str) -> None:
         """Move private cards into `.memory/`."""
@@ -185,15 +185,15 @@ class Memory:
         """Hide a card from this user, or stop hiding it."""
         with self._changing() as index:
             browser = Browser(self.workspace, index.catalog)
-            self.workspace.marks.mute((filed := browser.find(id)).id, muted)
-            return browser.describe(filed)
+            self.workspace.usage.mute((stored := browser.find(id)).id, muted)
+            return browser.describe(stored)
 
     def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
         """Cards by relevance, with no threshold. `all` adds those that are out of recall."""
-        with self.recaller() as recaller:
-            browser = Browser(self.workspace, recaller.index.catalog)
-            hits = recaller.search(text, limit, everything=all)
-            return [browser.describe(hit.filed, hit) for hit in hits]
+        with self.retriever() as retriever:
+            browser = Browser(self.workspace, retriever.index.catalog)
+            hits = retriever.search(text, limit, everything=all)
+            return [browser.describe(hit.stored, hit) for hit in hits]
 
     def search_sessions(self, text: str, *, limit: int = 10) -> list[views.Passage]:
         """The best passages of this project's session logs."""
@@ -205,7 +205,7 @@ class Memory:
         """Cards by their fields, newest first."""
         wanted = filter or views.Filter()
         with self.browser() as browser:
-            return [browser.describe(filed) for filed in browser.select(wanted)[offset:][:limit]]
+            return [browser.describe(stored) for stored in browser.select(wanted)[offset:][:limit]]
 
     def card(self, id: str) -> views.CardInfo:
         """A card by its id, its path, or an ending of its id that no other has."""
@@ -215,9 +215,9 @@ class Memory:
     def show(self, id: str) -> views.Shown:
         """A card with its neighbours, and with what has changed in the code that it cites."""
         with self.browser() as browser:
-            filed = browser.find(id)
-            remarks = drift.Drift(self.workspace).remarks(filed)
-            return views.Shown(browser.describe(filed), browser.neighbours(filed), remarks)
+            stored = browser.find(id)
+            remarks = drift.Drift(self.workspace).remarks(stored)
+            return views.Shown(browser.describe(stored), browser.neighbours(stored), remarks)
 
     def source(self, id: str) -> list[views.Passage]:
         """The passages of its session's log that a card came from."""
@@ -228,13 +228,13 @@ class Memory:
         """The user's lasting preferences."""
         with self.browser() as browser:
             found = browser.select(views.Filter(type="preference"))
-            return [browser.describe(filed) for filed in found if brief.is_profile(filed)]
+            return [browser.describe(stored) for stored in found if brief.is_profile(stored)]
 
     def private_cards(self) -> list[views.CardInfo]:
         """Those that `share: manual` keeps out of `.memory/`."""
         with self.browser() as browser:
             found = browser.select(views.Filter(status="all"))
-            return [browser.describe(filed) for filed in found if filed.shelf.kind == "private"]
+            return [browser.describe(stored) for stored in found if stored.store.kind == "private"]
 
     def stats(self) -> views.Stats:
         """Counts of cards, sessions, jobs and model tokens."""
@@ -265,11 +265,11 @@ class Memory:
 
     def survey(self) -> None:
         """Check what the cards cite against the code."""
-        from claude_mem_hooks.recall.survey import survey
+        from claude_mem_hooks.search.survey import survey
 
         index = self.index()
         with index.lock:
-            cards = [filed.card for filed in index.catalog if not filed.shelf.is_personal]
+            cards = [stored.card for stored in index.catalog if not stored.store.is_personal]
         survey(self.workspace, cards)
 
     @contextlib.contextmanager
@@ -279,7 +279,7 @@ class Memory:
             yield index
 
     @contextlib.contextmanager
-    def _changing_card(self, id: str) -> Iterator[Filed]:
+    def _changing_card(self, id: str) -> Iterator[StoredCard]:
         with self._changing() as index:
             yield editing.own(self.workspace, Browser(self.workspace, index.catalog).find(id))
 
@@ -290,24 +290,24 @@ class Memory:
             yield Browser(self.workspace, index.catalog)
 
     @contextlib.contextmanager
-    def recaller(self, *, by_meaning: bool = True) -> Iterator[Recaller]:
+    def retriever(self, *, by_meaning: bool = True) -> Iterator[Retriever]:
         index, settings = self.index(), self.workspace.settings
         wanted = by_meaning and settings.semantic and len(index.catalog)
         encoder = self._host.runtime.encoder_for(index) if wanted else None
         with index.lock:
-            yield Recaller(self.workspace, settings, index, encoder)
+            yield Retriever(self.workspace, settings, index, encoder)
 
     def present(
-        self, recaller: Recaller, hits: Sequence[Hit], notes: Sequence[injection.Block] = ()
+        self, retriever: Retriever, hits: Sequence[Hit], notes: Sequence[injection.Block] = ()
     ) -> views.Recollection:
         if not hits and not notes:
             return views.Recollection()
         remarks = drift.Drift(self.workspace).remarks
         blocks = [*notes, *(injection.card_block(hit, remarks) for hit in hits)]
-        text, fitted = injection.render(blocks, recaller.settings.recall_max_tokens)
-        browser = Browser(self.workspace, recaller.index.catalog)
+        text, fitted = injection.render(blocks, retriever.settings.recall_max_tokens)
+        browser = Browser(self.workspace, retriever.index.catalog)
         return views.Recollection(
-            text, [browser.describe(hit.filed, hit) for hit in hits if hit.filed in fitted]
+            text, [browser.describe(hit.stored, hit) for hit in hits if hit.stored in fitted]
         )
 
     def note_given(
@@ -315,7 +315,7 @@ class Memory:
     ) -> None:
         if texts := {card.id: card.text for card in recollection.cards}:
             with self.workspace.db.transaction():
-                self.workspace.marks.recalled(texts)
+                self.workspace.usage.recalled(texts)
                 if session:
                     prompts.give(self.workspace.db, session, agent, texts)
 

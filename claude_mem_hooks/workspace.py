@@ -1,16 +1,16 @@
-"""One user in one checkout: the settings, state and shelves that everything else works on."""
+"""One user in one checkout: the settings, state and stores that everything else works on."""
 
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
 from claude_mem_hooks import files, paths, settings
-from claude_mem_hooks.cards.shelf import Shelf, ShelfKind
+from claude_mem_hooks.cards.store import Store, StoreKind
 from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.db import projects
+from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db.usage import UsageTable
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.state import projects
-from claude_mem_hooks.state.database import Database
-from claude_mem_hooks.state.marks import Marks
 
 
 class Home:
@@ -54,11 +54,11 @@ class Workspace:
     def _become(self, project: projects.Project) -> None:
         if project != self.project:
             self.project = project
-            self.__dict__.pop("shelves", None)
+            self.__dict__.pop("stores", None)
 
     @property
-    def marks(self) -> Marks:
-        return Marks(self.db, self.project.id)
+    def usage(self) -> UsageTable:
+        return UsageTable(self.db, self.project.id)
 
     def load_settings(self) -> settings.Loaded:
         return settings.load(self.checkout.config_file() if self.checkout else None)
@@ -77,9 +77,9 @@ class Workspace:
         return (self.checkout and self.checkout.relative(str(path))) or ""
 
     @cached_property
-    def shelves(self) -> dict[ShelfKind, Shelf]:
-        """Of two cards with one id, the one on the earlier shelf counts."""
-        roots: dict[ShelfKind, Path] = {}
+    def stores(self) -> dict[StoreKind, Store]:
+        """Of two cards with one id, the one on the earlier store counts."""
+        roots: dict[StoreKind, Path] = {}
         if self.checkout:
             own = self.home.state / "projects" / self.project.id
             roots["project"] = self.checkout.root / paths.MEMORY_FOLDER
@@ -87,10 +87,10 @@ class Workspace:
                 roots["main"] = self.checkout.main / paths.MEMORY_FOLDER
             roots |= {"private": own / "private", "pending": own / "pending"}
         roots |= {"personal": self.home.cards, "personal-pending": self.home.state / "pending"}
-        return {kind: Shelf(kind, root) for kind, root in roots.items()}
+        return {kind: Store(kind, root) for kind, root in roots.items()}
 
     @property
-    def new_cards_go_to(self) -> ShelfKind:
+    def new_cards_go_to(self) -> StoreKind:
         return "private" if self.settings.share == "manual" else "project"
 
     def lock(self) -> AbstractContextManager[None]:

@@ -5,8 +5,8 @@ import sqlite3
 from pathlib import Path
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.state.database import MIGRATIONS
-from claude_mem_hooks.state.projects import TOKEN_FILE
+from claude_mem_hooks.db.database import MIGRATIONS
+from claude_mem_hooks.db.projects import TOKEN_FILE
 
 
 def test_a_state_database_of_format_1(sandbox, repo):

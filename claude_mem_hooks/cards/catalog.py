@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.text import legible
 
-Standing = Literal["active", "pending", "archived", "superseded", "expired"]
+Status = Literal["active", "pending", "archived", "superseded", "expired"]
 TEMP_BUCKET, TEMP_TTL = "temp", 7
 # A card that was meant to last longer than this is reviewed when it expires, not dropped.
 LONGEST_LAPSING_TTL = 30
@@ -23,24 +23,24 @@ _by_id = attrgetter("id")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Filed:
+class StoredCard:
     """A card in its place."""
 
     id: str
     card: Card
-    shelf: Shelf
-    name: str  # its path on the shelf
+    store: Store
+    name: str  # its path on the store
     digest: str  # of the file's bytes
     modified: float
 
     @property
     def path(self) -> Path:
-        return self.shelf.root / self.name
+        return self.store.root / self.name
 
     @property
     def shown_path(self) -> str:
         """From the repo's root where that finds it."""
-        path = f"{MEMORY_FOLDER}/{self.name}" if self.shelf.kind == "project" else str(self.path)
+        path = f"{MEMORY_FOLDER}/{self.name}" if self.store.kind == "project" else str(self.path)
         return legible(path)
 
     @property
@@ -58,7 +58,7 @@ class Filed:
 
     @property
     def bucket(self) -> str:
-        return self.name.split("/")[0] if self.shelf.is_personal and "/" in self.name else ""
+        return self.name.split("/")[0] if self.store.is_personal and "/" in self.name else ""
 
     @property
     def ttl(self) -> int:
@@ -67,7 +67,7 @@ class Filed:
     @property
     def expires(self) -> float:
         # In a repo a file's time is that of the clone, which must not change what is recalled.
-        start = self.card.created if self.shelf.in_repo else self.date
+        start = self.card.created if self.store.in_repo else self.date
         return start + self.ttl * DAY if self.ttl and start and not self.card.pinned else math.inf
 
     @property
@@ -82,110 +82,110 @@ def folders_of(card_id: str) -> list[str]:
 
 class Catalog:
     def __init__(self) -> None:
-        self._cards: dict[str, Filed] = {}
+        self._cards: dict[str, StoredCard] = {}
         self._groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
 
-    def __iter__(self) -> Iterator[Filed]:
+    def __iter__(self) -> Iterator[StoredCard]:
         return iter(self._cards.values())
 
     def __len__(self) -> int:
         return len(self._cards)
 
-    def get(self, card_id: str) -> Filed | None:
+    def get(self, card_id: str) -> StoredCard | None:
         return self._cards.get(card_id)
 
-    def on_subject(self, key: str, scope: str) -> list[Filed]:
+    def on_subject(self, key: str, scope: str) -> list[StoredCard]:
         return sorted(self._group("subject", key, scope), key=_by_id)
 
-    def citing(self, path: str) -> Iterator[Filed]:
+    def citing(self, path: str) -> Iterator[StoredCard]:
         return self._group("cites", path)
 
-    def for_the_brief(self) -> Iterator[Filed]:
+    def for_the_brief(self) -> Iterator[StoredCard]:
         """Pinned cards, preferences and todos."""
         return self._group("brief")
 
-    def _group(self, *name: str) -> Iterator[Filed]:
+    def _group(self, *name: str) -> Iterator[StoredCard]:
         return map(self._cards.__getitem__, self._groups.get(name, ()))
 
-    def update(self, cards: Mapping[str, Filed | None]) -> set[Filed]:
-        """Add, change or remove cards. Returns those whose standing may have changed."""
+    def update(self, cards: Mapping[str, StoredCard | None]) -> set[StoredCard]:
+        """Add, change or remove cards. Returns those whose status may have changed."""
         versions: list[Card] = []
-        for card_id, filed in cards.items():
+        for card_id, stored in cards.items():
             if old := self._cards.pop(card_id, None):
                 self._leave_groups(old)
                 versions.append(old.card)
-            if filed:
-                self._cards[card_id] = filed
-                for name in _groups_of(filed.card):
+            if stored:
+                self._cards[card_id] = stored
+                for name in _groups_of(stored.card):
                     self._groups[name].add(card_id)
-                versions.append(filed.card)
+                versions.append(stored.card)
         return {*filter(None, cards.values()), *self._rivals(versions)}
 
-    def _leave_groups(self, filed: Filed) -> None:
-        for name in _groups_of(filed.card):
-            self._groups[name].remove(filed.id)
+    def _leave_groups(self, stored: StoredCard) -> None:
+        for name in _groups_of(stored.card):
+            self._groups[name].remove(stored.id)
             if not self._groups[name]:
                 del self._groups[name]
 
-    def _rivals(self, cards: list[Card]) -> set[Filed]:
+    def _rivals(self, cards: list[Card]) -> set[StoredCard]:
         """All whose place these cards may take."""
         named = (self.get(card_id) for card in cards for card_id in card.supersedes)
         subjects = {(card.key, card.scope) for card in cards}
         return set(filter(None, named)).union(*(self._group("subject", *s) for s in subjects))
 
-    def _contenders(self, filed: Filed) -> Iterable[Filed]:
+    def _contenders(self, stored: StoredCard) -> Iterable[StoredCard]:
         """All that may take this card's place."""
-        card = filed.card
-        return chain(self._group("names", filed.id), self._group("subject", card.key, card.scope))
+        card = stored.card
+        return chain(self._group("names", stored.id), self._group("subject", card.key, card.scope))
 
-    def _challenges(self, other: Filed, filed: Filed) -> bool:
+    def _challenges(self, other: StoredCard, stored: StoredCard) -> bool:
         """Whether a contender claims the card's place, by name or as newer on the same subject."""
-        names, is_named = filed.id in other.card.supersedes, other.id in filed.card.supersedes
+        names, is_named = stored.id in other.card.supersedes, other.id in stored.card.supersedes
         if names != is_named:
-            return names and not (other.shelf.in_repo and filed.shelf.is_personal)
+            return names and not (other.store.in_repo and stored.store.is_personal)
         return (
-            (other.card.created, other.id) > (filed.card.created, filed.id)
-            and other.shelf.is_personal == filed.shelf.is_personal
+            (other.card.created, other.id) > (stored.card.created, stored.id)
+            and other.store.is_personal == stored.store.is_personal
             # Clocks differ and seconds tie, so a chain of names counts for more than dates.
-            and (names or not self._descends(filed, other))
+            and (names or not self._descends(stored, other))
         )
 
-    def _replaces(self, other: Filed, filed: Filed) -> bool:
-        overreaches = filed.card.is_protected and not other.card.is_protected
-        return not other.shelf.is_pending and not overreaches and self._challenges(other, filed)
+    def _replaces(self, other: StoredCard, stored: StoredCard) -> bool:
+        overreaches = stored.card.is_protected and not other.card.is_protected
+        return not other.store.is_pending and not overreaches and self._challenges(other, stored)
 
-    def _descends(self, filed: Filed, ancestor: Filed) -> bool:
-        return ("names", ancestor.id) in self._groups and ancestor.id in self._ancestors(filed)
+    def _descends(self, stored: StoredCard, ancestor: StoredCard) -> bool:
+        return ("names", ancestor.id) in self._groups and ancestor.id in self._ancestors(stored)
 
-    def _ancestors(self, filed: Filed) -> Iterator[str]:
-        seen, waiting = set(), list(filed.card.supersedes)
+    def _ancestors(self, stored: StoredCard) -> Iterator[str]:
+        seen, waiting = set(), list(stored.card.supersedes)
         while waiting:
             if (card_id := waiting.pop()) not in seen:
                 seen.add(card_id)
                 yield card_id
                 waiting += old.card.supersedes if (old := self.get(card_id)) else ()
 
-    def successors(self, filed: Filed) -> Iterator[Filed]:
-        contenders = sorted(set(self._contenders(filed)), key=_by_id)
-        return (other for other in contenders if self._replaces(other, filed))
+    def successors(self, stored: StoredCard) -> Iterator[StoredCard]:
+        contenders = sorted(set(self._contenders(stored)), key=_by_id)
+        return (other for other in contenders if self._replaces(other, stored))
 
-    def successor(self, filed: Filed) -> Filed | None:
-        return next(self.successors(filed), None)
+    def successor(self, stored: StoredCard) -> StoredCard | None:
+        return next(self.successors(stored), None)
 
-    def predecessors(self, filed: Filed) -> list[Filed]:
+    def predecessors(self, stored: StoredCard) -> list[StoredCard]:
         """The cards that this one keeps out of recall."""
-        rivals = self._rivals([filed.card])
-        return sorted((old for old in rivals if self._replaces(filed, old)), key=_by_id)
+        rivals = self._rivals([stored.card])
+        return sorted((old for old in rivals if self._replaces(stored, old)), key=_by_id)
 
-    def standing(self, filed: Filed, now: float) -> Standing:
-        if filed.shelf.is_pending:
+    def status(self, stored: StoredCard, now: float) -> Status:
+        if stored.store.is_pending:
             return "pending"
-        if filed.card.status == "archived":
+        if stored.card.status == "archived":
             return "archived"
-        contested = filed.card.key or ("names", filed.id) in self._groups
-        if contested and any(self._replaces(other, filed) for other in self._contenders(filed)):
+        contested = stored.card.key or ("names", stored.id) in self._groups
+        if contested and any(self._replaces(other, stored) for other in self._contenders(stored)):
             return "superseded"
-        return "expired" if now >= filed.lapses else "active"
+        return "expired" if now >= stored.lapses else "active"
 
 
 def _groups_of(card: Card) -> set[tuple[str, ...]]:

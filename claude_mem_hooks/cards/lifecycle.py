@@ -1,28 +1,28 @@
 """How much a card counts for this user today. It orders relevant cards and never picks one."""
 
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.dates import DAY
-from claude_mem_hooks.state.marks import Mark
+from claude_mem_hooks.db.usage import Usage
 
 FADING_BELOW = 0.25  # freshness
 PENDING_BELOW = 0.6  # confidence
 _CONFIDENCE_AFTER_A_DOUBT = 0.7
 
 
-def freshness(filed: Filed, mark: Mark, now: float, half_life_days: float) -> float:
+def freshness(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
     """1 when new, just recalled or pinned; halved for each half-life without use."""
-    if filed.card.pinned:
+    if stored.card.pinned:
         return 1.0
-    idle_days = max(now - max(filed.date, mark.used), 0) / DAY
+    idle_days = max(now - max(stored.date, mark.used), 0) / DAY
     return float(0.5 ** (idle_days / (half_life_days * (1 + mark.repeats))))
 
 
-def confidence(filed: Filed, mark: Mark) -> float:
-    confirmed = 1 - (1 - filed.card.confidence) / 2**mark.repeats
+def confidence(stored: StoredCard, mark: Usage) -> float:
+    confirmed = 1 - (1 - stored.card.confidence) / 2**mark.repeats
     return float(confirmed * _CONFIDENCE_AFTER_A_DOUBT**mark.doubts)
 
 
-def weight(filed: Filed, mark: Mark, now: float, half_life_days: float) -> float:
+def weight(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
     """From 0 to 1."""
-    fresh = freshness(filed, mark, now, half_life_days)
-    return confidence(filed, mark) * (filed.card.importance / 5 + fresh) / 2
+    fresh = freshness(stored, mark, now, half_life_days)
+    return confidence(stored, mark) * (stored.card.importance / 5 + fresh) / 2

@@ -12,7 +12,7 @@ import weakref
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import files, system
-from claude_mem_hooks.cards.shelf import Shelf
+from claude_mem_hooks.cards.store import Store
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
@@ -27,8 +27,8 @@ _listening: "weakref.WeakSet[Watch]" = weakref.WeakSet()
 class Watch:
     """Watches from the first question on, for as long as it is referred to."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, store: Store) -> None:
+        self._shelf = store
         self._listener: _Listener | None = None
         self._process = 0  # that began to listen; its threads do not survive a fork
 

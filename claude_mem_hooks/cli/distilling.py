@@ -85,8 +85,8 @@ def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> 
 
 
 def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False) -> None:
+    from claude_mem_hooks.db import sessions
     from claude_mem_hooks.distill import runs
-    from claude_mem_hooks.state import sessions
 
     began = time.time()
     runs.retry(runs.main_of(workspace), force=force, this_key=this_key)
@@ -98,7 +98,7 @@ def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False
 
 
 def _report_unfinished(workspace: "Workspace") -> None:
-    from claude_mem_hooks.state import jobs
+    from claude_mem_hooks.db import jobs
 
     unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
     for error in sorted({job.error for job in unfinished if job.error}):
@@ -112,7 +112,7 @@ def _report_unfinished(workspace: "Workspace") -> None:
 @app.command()
 def compact(force: Force = False) -> None:
     """Distil what is new in the running session."""
-    from claude_mem_hooks.state import sessions
+    from claude_mem_hooks.db import sessions
 
     workspace = open_memory().workspace
     running = sessions.where(workspace.db, "project = ? AND pid > 0", workspace.project.id)

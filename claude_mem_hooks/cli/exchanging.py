@@ -15,8 +15,8 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import plural, shorten
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.exchange.importing import Report
-    from claude_mem_hooks.exchange.record import Skipped
+    from claude_mem_hooks.importers.importing import Report
+    from claude_mem_hooks.importers.record import Skipped
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def export(
 ) -> None:
     """Write this project's cards as JSON or as Markdown files."""
     from claude_mem_hooks import files
-    from claude_mem_hooks.exchange import archive
+    from claude_mem_hooks.importers import archive
 
     path = None if path == Path("-") else path
     if path:
@@ -91,7 +91,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add cards from an export, notes, auto memory or claude-mem. No card is overwritten."""
-    from claude_mem_hooks.exchange import importing, sources
+    from claude_mem_hooks.importers import importing, sources
 
     workspace = open_memory().workspace
     with console.progress() as progress:
@@ -142,10 +142,10 @@ def _print_imported(report: "Report") -> None:
         say("…")
 
 
-def _by_shelf(shelves: list[str]) -> str:
-    counts = Counter(shelf for shelf in shelves if shelf != "project")
+def _by_shelf(stores: list[str]) -> str:
+    counts = Counter(shelf for shelf in stores if shelf != "project")
     listed = ", ".join(f"{count:,} {shelf}" for shelf, count in counts.items())
-    return plural(len(shelves), "card") + (f" ({listed})" if listed else "")
+    return plural(len(stores), "card") + (f" ({listed})" if listed else "")
 
 
 def _warn(skipped: "Iterable[Skipped]") -> None:

@@ -53,8 +53,8 @@ def evaluate(
 
     memory = open_memory()
     labelled = evaluation.read_labels(labels)
-    with memory.recaller() as recaller:
-        rows = evaluation.trade_off(recaller, labelled)
+    with memory.retriever() as retriever:
+        rows = evaluation.trade_off(retriever, labelled)
     if as_json:
         print_json(rows)
         return

@@ -81,7 +81,7 @@ def _install_hooks(workspace: "Workspace") -> str:
     setup.install(workspace)
     say(f"Hooks are in {setup.settings_files(workspace.checkout)[0]}.")
     if workspace.checkout:
-        return f"Cards go to {workspace.shelves['project'].root}. Start `claude` in that project."
+        return f"Cards go to {workspace.stores['project'].root}. Start `claude` in that project."
     return "Run `cmh init` in each project whose sessions should be remembered."
 
 
@@ -99,13 +99,13 @@ def _ask_for_distiller() -> str:
 
 def fetch_model() -> None:
     from claude_mem_hooks import files
-    from claude_mem_hooks.recall.embedding.files import is_intact
-    from claude_mem_hooks.recall.embedding.model import model_folder
+    from claude_mem_hooks.search.embedding.files import is_intact
+    from claude_mem_hooks.search.embedding.model import model_folder
 
     if is_intact(model_folder(paths.models_folder())):
         return
-    from claude_mem_hooks.recall.embedding.fetch import install_model
-    from claude_mem_hooks.state import notices
+    from claude_mem_hooks.db import notices
+    from claude_mem_hooks.search.embedding.fetch import install_model
     from claude_mem_hooks.workspace import Home
 
     warn("Fetching the embedding model (220 MB).")
@@ -144,7 +144,7 @@ def init() -> None:
     workspace = Memory(".").workspace
     setup.turn_on(workspace)
     setup.write_launcher()
-    say(f"Cards go to {workspace.shelves['project'].root}.")
+    say(f"Cards go to {workspace.stores['project'].root}.")
     if not setup.sources_of_hooks(workspace.checkout):
         say("The hooks are not in Claude Code's settings yet: run `cmh install`.")
 

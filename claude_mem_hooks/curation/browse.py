@@ -15,11 +15,11 @@ import msgspec
 from claude_mem_hooks import dates, views
 from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.card import TYPES
-from claude_mem_hooks.cards.catalog import Catalog, Filed
+from claude_mem_hooks.cards.catalog import Catalog, StoredCard
+from claude_mem_hooks.db import jobs, spending
+from claude_mem_hooks.db.usage import UNUSED, Usage
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall.ranking import Hit
-from claude_mem_hooks.state import jobs, spending
-from claude_mem_hooks.state.marks import UNMARKED, Mark
+from claude_mem_hooks.search.ranking import Hit
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
@@ -33,52 +33,52 @@ class Browser:
         self._workspace, self._catalog = workspace, catalog
         self._settings, self._now = workspace.settings, time.time()
 
-    def find(self, name: str) -> Filed:
+    def find(self, name: str) -> StoredCard:
         """A card by its id or its path, or by an ending of its id that no other has."""
         stem = name.removesuffix(".md")
-        if filed := self._catalog.get(stem) or self._catalog.get(_MEMORY_FOLDER.sub("", stem)):
-            return filed
+        if stored := self._catalog.get(stem) or self._catalog.get(_MEMORY_FOLDER.sub("", stem)):
+            return stored
         found = self._at_path(name) if os.path.isabs(name) else self._ending_in(stem)
         if len(found) == 1:
             return found[0]
         problem = f"`{name}` fits several cards" if found else f"no card `{name}`"
-        ids = [filed.id for filed in found[:5]] or self._spelled_like(stem)
+        ids = [stored.id for stored in found[:5]] or self._spelled_like(stem)
         raise CmhError(problem + (f"; did you mean {', '.join(ids)}?" if ids else ""))
 
-    def _at_path(self, path: str) -> list[Filed]:
+    def _at_path(self, path: str) -> list[StoredCard]:
         return [f for f in self._catalog if path.endswith(f.name) and str(f.path) == path]
 
-    def _ending_in(self, stem: str) -> list[Filed]:
+    def _ending_in(self, stem: str) -> list[StoredCard]:
         endings = tuple(f"{mark}{stem}" for mark in "/:-")
-        return [filed for filed in self._catalog if stem and filed.id.endswith(endings)]
+        return [stored for stored in self._catalog if stem and stored.id.endswith(endings)]
 
     def _spelled_like(self, stem: str) -> list[str]:
-        ids = [filed.id for filed in islice(self._catalog, _MOST_SEARCHED_FOR_A_TYPO)]
+        ids = [stored.id for stored in islice(self._catalog, _MOST_SEARCHED_FOR_A_TYPO)]
         return difflib.get_close_matches(stem, ids)
 
-    def status(self, filed: Filed, mark: Mark) -> views.Status:
-        standing = self._catalog.standing(filed, self._now)
-        fresh = lifecycle.freshness(filed, mark, self._now, self._settings.half_life_days)
-        return "fading" if standing == "active" and fresh < lifecycle.FADING_BELOW else standing
+    def status(self, stored: StoredCard, mark: Usage) -> views.Status:
+        status = self._catalog.status(stored, self._now)
+        fresh = lifecycle.freshness(stored, mark, self._now, self._settings.half_life_days)
+        return "fading" if status == "active" and fresh < lifecycle.FADING_BELOW else status
 
-    def describe(self, filed: Filed, hit: Hit | None = None) -> views.CardInfo:
-        card, mark = filed.card, self._workspace.marks.of(filed.id)
+    def describe(self, stored: StoredCard, hit: Hit | None = None) -> views.CardInfo:
+        card, mark = stored.card, self._workspace.usage.of(stored.id)
         evidence = hit.evidence if hit else None
         return views.CardInfo(
-            id=filed.id,
-            path=legible(str(filed.path)),
+            id=stored.id,
+            path=legible(str(stored.path)),
             title=card.headline,
             text=card.text,
             type=card.type,
-            status=self.status(filed, mark),
-            shelf=filed.shelf.kind,
-            bucket=filed.bucket,
-            date=dates.iso(filed.date),
-            tags=filed.tags,
+            status=self.status(stored, mark),
+            shelf=stored.store.kind,
+            bucket=stored.bucket,
+            date=dates.iso(stored.date),
+            tags=stored.tags,
             files=list(card.files),
             entities=list(card.entities),
             importance=card.importance,
-            confidence=round(lifecycle.confidence(filed, mark), 2),
+            confidence=round(lifecycle.confidence(stored, mark), 2),
             pinned=card.pinned,
             muted=bool(mark.muted),
             source=card.source,
@@ -87,49 +87,51 @@ class Browser:
             evidence=msgspec.structs.asdict(evidence) if evidence else None,
         )
 
-    def select(self, wanted: views.Filter) -> list[Filed]:
+    def select(self, wanted: views.Filter) -> list[StoredCard]:
         """Newest first."""
         check_choice("type", wanted.type or "fact", TYPES)
         check_choice("status", wanted.status or "all", ("all", *get_args(views.Status)))
         since = dates.parse_moment(wanted.since) if wanted.since else -math.inf
         tag, bucket, entity = map(self._spellings, (wanted.tag, wanted.bucket, wanted.entity))
         mention = _mention_of(entity)
-        marks = self._workspace.marks.every()
+        marks = self._workspace.usage.every()
         statuses = {"": ("active", "fading"), "all": ()}.get(wanted.status, (wanted.status,))
         found = [
-            filed
-            for filed in self._catalog
-            if filed.date >= since
-            and wanted.type in ("", filed.card.type)
-            and filed.card.source.startswith(wanted.source)
-            and (not tag or not tag.isdisjoint(map(str.casefold, filed.tags)))
-            and (not bucket or filed.bucket.casefold() in bucket)
-            and (not entity or mention.search(_all_words(filed)))
-            and (not statuses or self.status(filed, marks.get(filed.id, UNMARKED)) in statuses)
+            stored
+            for stored in self._catalog
+            if stored.date >= since
+            and wanted.type in ("", stored.card.type)
+            and stored.card.source.startswith(wanted.source)
+            and (not tag or not tag.isdisjoint(map(str.casefold, stored.tags)))
+            and (not bucket or stored.bucket.casefold() in bucket)
+            and (not entity or mention.search(_all_words(stored)))
+            and (not statuses or self.status(stored, marks.get(stored.id, UNUSED)) in statuses)
         ]
-        return sorted(found, key=lambda filed: (filed.date, filed.modified, filed.id), reverse=True)
+        return sorted(
+            found, key=lambda stored: (stored.date, stored.modified, stored.id), reverse=True
+        )
 
     def _spellings(self, name: str) -> set[str]:
         return set(map(str.casefold, self._settings.names_of(name))) if name else set()
 
-    def neighbours(self, filed: Filed) -> list[views.Neighbour]:
+    def neighbours(self, stored: StoredCard) -> list[views.Neighbour]:
         found: dict[str, views.Neighbour] = {}
-        for how, other in self._related(filed):
-            if other is not filed and len(found) < _MOST_NEIGHBOURS:
+        for how, other in self._related(stored):
+            if other is not stored and len(found) < _MOST_NEIGHBOURS:
                 found.setdefault(other.id, views.Neighbour(how, other.id, other.card.headline))
         return list(found.values())
 
-    def _related(self, filed: Filed) -> Iterator[tuple[str, Filed]]:
-        catalog, card = self._catalog, filed.card
-        yield from (("superseded by", other) for other in catalog.successors(filed))
-        yield from (("supersedes", other) for other in catalog.predecessors(filed))
+    def _related(self, stored: StoredCard) -> Iterator[tuple[str, StoredCard]]:
+        catalog, card = self._catalog, stored.card
+        yield from (("superseded by", other) for other in catalog.successors(stored))
+        yield from (("supersedes", other) for other in catalog.predecessors(stored))
         links = set(card.links)
         entities = {name for entity in card.entities for name in self._spellings(entity)}
         sharing = []
         for other in catalog:
             if links and not links.isdisjoint(other.link_names):
                 yield "links to", other
-            if "[[" in other.card.body and not filed.link_names.isdisjoint(other.card.links):
+            if "[[" in other.card.body and not stored.link_names.isdisjoint(other.card.links):
                 yield "linked from", other
             if entities and (
                 shared := [e for e in other.card.entities if e.casefold() in entities]
@@ -139,14 +141,14 @@ class Browser:
 
     def stats(self) -> views.Stats:
         db, project = self._workspace.db, self._workspace.project.id
-        marks, cards = self._workspace.marks.every(), list(self._catalog)
+        marks, cards = self._workspace.usage.every(), list(self._catalog)
         states = Counter(job.state for job in jobs.where(db, "project = ?", project))
         read, written = spending.since(db, self._now - 29 * dates.DAY)
         return views.Stats(
             cards=len(cards),
-            by_status=Counter(self.status(f, marks.get(f.id, UNMARKED)) for f in cards),
-            by_type=Counter(filed.card.type for filed in cards),
-            by_shelf=Counter(filed.shelf.kind for filed in cards),
+            by_status=Counter(self.status(f, marks.get(f.id, UNUSED)) for f in cards),
+            by_type=Counter(stored.card.type for stored in cards),
+            by_shelf=Counter(stored.store.kind for stored in cards),
             recalls=sum(mark.recalls for mark in marks.values()),
             sessions=db.value("SELECT count(*) FROM sessions WHERE project = ?", project),
             queued_jobs=states["queued"] + states["waiting"],
@@ -173,6 +175,6 @@ def _mention_of(names: set[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.ASCII)
 
 
-def _all_words(filed: Filed) -> str:
-    card = filed.card
+def _all_words(stored: StoredCard) -> str:
+    card = stored.card
     return "\n".join([*card.entities, *card.files, card.text]).casefold()

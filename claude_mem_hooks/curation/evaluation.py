@@ -9,8 +9,8 @@ import msgspec
 from claude_mem_hooks import files
 from claude_mem_hooks.curation.browse import Browser
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import query
-from claude_mem_hooks.recall.recaller import Recaller
+from claude_mem_hooks.search import query
+from claude_mem_hooks.search.retriever import Retriever
 
 _MOST_BYTES = 64 << 20
 _THRESHOLDS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -45,16 +45,16 @@ def read_labels(path: Path) -> list[Label]:
     return labels
 
 
-def trade_off(recaller: Recaller, labels: Sequence[Label]) -> list[TradeOff]:
-    browser = Browser(recaller.workspace, recaller.index.catalog)
+def trade_off(retriever: Retriever, labels: Sequence[Label]) -> list[TradeOff]:
+    browser = Browser(retriever.workspace, retriever.index.catalog)
     wanted = [{browser.find(name).id for name in label.relevant} for label in labels]
     queries = [query.parse(label.query) for label in labels]
-    candidates = [recaller.candidates(parsed, "") for parsed in queries]
+    candidates = [retriever.candidates(parsed, "") for parsed in queries]
     rows = []
-    for threshold in sorted({*_THRESHOLDS, recaller.settings.recall_threshold}):
+    for threshold in sorted({*_THRESHOLDS, retriever.settings.recall_threshold}):
         delivered, precise, false = [], [], []
         for parsed, found, relevant in zip(queries, candidates, wanted, strict=True):
-            chosen = [hit.filed.id for hit in recaller.select(parsed, *found, threshold)[0]]
+            chosen = [hit.stored.id for hit in retriever.select(parsed, *found, threshold)[0]]
             precise += [card in relevant for card in chosen]
             if relevant:
                 delivered.append(not relevant.isdisjoint(chosen))

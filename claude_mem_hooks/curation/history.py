@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from claude_mem_hooks import dates, views
-from claude_mem_hooks.recall import passages
-from claude_mem_hooks.recall.terms import weighted_terms
-from claude_mem_hooks.state import jobs, prompts, sessions
+from claude_mem_hooks.db import jobs, prompts, sessions
+from claude_mem_hooks.text import passages
+from claude_mem_hooks.text.terms import weighted_terms
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 

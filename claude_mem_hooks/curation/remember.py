@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from claude_mem_hooks import files, views
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import LABELS, TYPES, Card
-from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES, Shelf, file_name
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, file_name
 from claude_mem_hooks.curation.browse import Browser, check_choice
 from claude_mem_hooks.curation.folder import check_memory_folder
 from claude_mem_hooks.distill import kin, local
 from claude_mem_hooks.distill.notes import Relation
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import tokens
-from claude_mem_hooks.recall.index import Index
 from claude_mem_hooks.redaction import MARKER, redact_together
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.settings import Settings
+from claude_mem_hooks.text import tokens
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
@@ -34,21 +34,21 @@ def add(
     browser = Browser(workspace, index.catalog)
     check_choice("type", fields.type, TYPES)
     named = [browser.find(name) for name in fields.supersedes]
-    shelf, folder = destination(workspace, fields, personal=personal, bucket=bucket)
-    if not shelf.is_personal and any(old.shelf.is_personal for old in named):
+    store, folder = destination(workspace, fields, personal=personal, bucket=bucket)
+    if not store.is_personal and any(old.store.is_personal for old in named):
         raise CmhError("a project's card cannot supersede a personal one; add --personal")
     card = compose(workspace, text, replace(fields, supersedes=tuple(old.id for old in named)))
     hidden = was_redacted(text, card)
-    repeated, replaced = related(index, card, shelf, folder)
+    repeated, replaced = related(index, card, store, folder)
     if repeated and _covers(repeated, fields):
-        workspace.marks.repeated(repeated.id)
+        workspace.usage.repeated(repeated.id)
         return views.Remembered(browser.describe(repeated), known=True, redacted=hidden)
     # An old card that says more must not give way to one that only adds a field.
     if repeated and repeated.card.body == card.body:
         card = _succeeding(_with_labels_of(card, repeated.card), repeated)
     elif replaced:
         card = _succeeding(card, replaced)
-    card_id = write(workspace, card, shelf, folder)
+    card_id = write(workspace, card, store, folder)
     index.refresh()
     written = browser.describe(browser.find(card_id))
     return views.Remembered(written, supersedes=list(card.supersedes), redacted=hidden)
@@ -90,30 +90,33 @@ def _redacted(workspace: Workspace, card: Card) -> Card:
 
 def destination(
     workspace: Workspace, card: Card, *, personal: bool, bucket: str
-) -> tuple[Shelf, str]:
-    """The shelf for a new card, and the folder on it."""
+) -> tuple[Store, str]:
+    """The store for a new card, and the folder on it."""
     if bucket and not _BUCKET_NAME.fullmatch(bucket):
         raise CmhError(f"`{bucket}` cannot be a bucket's name: use letters, digits and dashes")
     if personal:
         default = "profile" if card.type == "preference" else f"{card.type}s"
-        return workspace.shelves["personal"], workspace.settings.names_of(bucket or default)[0]
-    shelf = workspace.shelves[workspace.new_cards_go_to]
-    if shelf.in_repo:
-        check_memory_folder(shelf.root)
-    return shelf, f"{card.type}s"
+        return workspace.stores["personal"], workspace.settings.names_of(bucket or default)[0]
+    store = workspace.stores[workspace.new_cards_go_to]
+    if store.in_repo:
+        check_memory_folder(store.root)
+    return store, f"{card.type}s"
 
 
 def related(
-    index: Index, card: Card, shelf: Shelf, folder: str = ""
-) -> tuple[Filed | None, Filed | None]:
+    index: Index, card: Card, store: Store, folder: str = ""
+) -> tuple[StoredCard | None, StoredCard | None]:
     """The card that this one repeats, and the card that it replaces."""
     catalog = index.catalog
 
-    def is_peer(filed: Filed) -> bool:
+    def is_peer(stored: StoredCard) -> bool:
         # A key names one subject in all buckets; a likeness of words holds in one only.
-        near = card.key or not folder or filed.bucket.casefold() in ("", folder.casefold())
-        same_place = (filed.shelf.is_personal, filed.card.scope) == (shelf.is_personal, card.scope)
-        return bool(near) and same_place and catalog.standing(filed, time.time()) == "active"
+        near = card.key or not folder or stored.bucket.casefold() in ("", folder.casefold())
+        same_place = (stored.store.is_personal, stored.card.scope) == (
+            store.is_personal,
+            card.scope,
+        )
+        return bool(near) and same_place and catalog.status(stored, time.time()) == "active"
 
     rivals = catalog.on_subject(card.key, card.scope) if card.key else catalog
     twins = (f for f in rivals if f.card.body == card.body and card.title in ("", f.card.title))
@@ -125,12 +128,12 @@ def related(
         return None, None
     said = local.extract([Turn("", "user", card.text)]).facts
     claimed: Relation = "replaces" if any(fact.relation == "replaces" for fact in said) else "new"
-    relation, old = kin.relate(index, card, claimed, personal=shelf.is_personal)
+    relation, old = kin.relate(index, card, claimed, personal=store.is_personal)
     old = old if old and is_peer(old) else None
     return (old, None) if relation == "repeats" else (None, old)
 
 
-def _succeeding(card: Card, old: Filed) -> Card:
+def _succeeding(card: Card, old: StoredCard) -> Card:
     return replace(
         card,
         key=card.key or old.card.key,
@@ -147,7 +150,7 @@ def _with_labels_of(card: Card, old: Card) -> Card:
     return replace(card, title=old.title, type=kind, **lists)
 
 
-def _covers(old: Filed, fields: Card) -> bool:
+def _covers(old: StoredCard, fields: Card) -> bool:
     """Whether the old card lasts, and has all that the user set."""
     plain = Card()
     lists = (*LABELS, "supersedes")
@@ -161,9 +164,9 @@ def _covers(old: Filed, fields: Card) -> bool:
     )
 
 
-def write(workspace: Workspace, card: Card, shelf: Shelf, folder: str) -> str:
+def write(workspace: Workspace, card: Card, store: Store, folder: str) -> str:
     """Returns the new card's id."""
     name, text = file_name(card, folder, os.urandom(8).hex()), markdown.render(card)
-    shelf.write(name, text)
-    workspace.marks.wrote(shelf.id_of(name), files.digest(text))
-    return shelf.id_of(name)
+    store.write(name, text)
+    workspace.usage.wrote(store.id_of(name), files.digest(text))
+    return store.id_of(name)

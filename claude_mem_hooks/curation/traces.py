@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.db import sessions
 from claude_mem_hooks.distill.kin import statement_of
 from claude_mem_hooks.distill.tombstones import Tombstones
-from claude_mem_hooks.recall.likeness import Statement
-from claude_mem_hooks.state import sessions
+from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts.log import Log
 from claude_mem_hooks.transcripts.reader import read_transcript
 from claude_mem_hooks.workspace import Workspace
@@ -26,20 +26,20 @@ def logged(workspace: Workspace, session_ids: Iterable[str]) -> list[str]:
     return sorted(workspace.db.column(sql, json.dumps(list(session_ids))))
 
 
-def erase_cards(workspace: Workspace, cards: Sequence[Filed], *, for_good: bool) -> None:
+def erase_cards(workspace: Workspace, cards: Sequence[StoredCard], *, for_good: bool) -> None:
     """An id holds words of its card. `for_good` keeps later sessions from bringing them back."""
-    db, tombstones, ids = workspace.db, Tombstones(workspace), [filed.id for filed in cards]
-    for filed in cards:
-        workspace.marks.erase(filed.id)
+    db, tombstones, ids = workspace.db, Tombstones(workspace), [stored.id for stored in cards]
+    for stored in cards:
+        workspace.usage.erase(stored.id)
         if for_good:
-            tombstones.add(filed)
+            tombstones.add(stored)
     db.run(f"DELETE FROM given WHERE card IN {_LISTED}", json.dumps(ids))
     verdicts = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
     db.run(f"DELETE FROM prompts WHERE EXISTS ({verdicts})", json.dumps(ids))
     db.run("DELETE FROM surveys WHERE project = ?", workspace.project.id)
     handed_off = sessions.where(db, "handoff != ''")
-    sources = {filed.card.source for filed in cards}
-    said = [statement_of(filed.card) for filed in cards] if handed_off and for_good else []
+    sources = {stored.card.source for stored in cards}
+    said = [statement_of(stored.card) for stored in cards] if handed_off and for_good else []
     for session in handed_off:  # another session may have said it again
         lines = session.handoff.split("\n") if session.project == workspace.project.id else []
         if session.id in sources or any(Statement.of(line).retells(said) for line in lines):

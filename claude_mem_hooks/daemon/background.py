@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import files, paths
-from claude_mem_hooks.recall import vectors
-from claude_mem_hooks.recall.embedding.model import CHECKSUMS_FILE, model_folder
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.runtime import Runtime
+from claude_mem_hooks.search import vectors
+from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, model_folder
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.runtime import Runtime
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.recall.embedding.encoder import Encoder
+    from claude_mem_hooks.search.embedding.encoder import Encoder
 
 
 class Chores:

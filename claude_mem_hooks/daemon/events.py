@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 
 from claude_mem_hooks.daemon import health
+from claude_mem_hooks.db import prompts
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall import brief, drift, injection, query
-from claude_mem_hooks.recall.ranking import Hit
-from claude_mem_hooks.recall.recaller import is_news
-from claude_mem_hooks.state import prompts
+from claude_mem_hooks.search import brief, drift, injection, query
+from claude_mem_hooks.search.ranking import Hit
+from claude_mem_hooks.search.retriever import is_news
 from claude_mem_hooks.text import printable, shorten
 from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
 from claude_mem_hooks.transcripts.speech import is_machine_prompt
@@ -63,12 +63,12 @@ class Event:
         notes = self._working_memory() if self.payload.source == "compact" else []
         if self.payload.source in ("compact", "clear"):
             prompts.start_afresh(self.workspace.db, self.payload.session_id)
-        with self.memory.recaller() as recaller:
+        with self.memory.retriever() as retriever:
             if self.payload.source in ("startup", "clear"):
-                stopped = brief.handoff(self.workspace, recaller.now)
+                stopped = brief.handoff(self.workspace, retriever.now)
                 notes = [injection.note_block("where work stopped", stopped)] if stopped else []
-            hits = self._new(brief.cards(recaller, self._folder()))
-            recollection = self.memory.present(recaller, hits, notes)
+            hits = self._new(brief.cards(retriever, self._folder()))
+            recollection = self.memory.present(retriever, hits, notes)
         return Answer(recollection, *health.line(self.workspace))
 
     def prompt(self) -> Answer:
@@ -86,29 +86,29 @@ class Event:
         )
         if not path:
             return Answer()
-        with self.memory.recaller(by_meaning=False) as recaller:
+        with self.memory.retriever(by_meaning=False) as retriever:
             names = [path, *drift.Drift(self.workspace).former_names(path)]
-            hits = recaller.citing(names, self._given())
-            return self._announce(self.memory.present(recaller, hits))
+            hits = retriever.citing(names, self._given())
+            return self._announce(self.memory.present(retriever, hits))
 
     def failure(self) -> Answer:
         if self.payload.is_interrupt:
             return Answer()
         output = re.sub(r"\AExit code \d+\n?", "", self.payload.error)[-_ERROR_CHARACTERS:]
-        with self.memory.recaller(by_meaning=False) as recaller:
-            hits, _ = recaller.choose(query.parse_output(output), self._folder(), self._given())
+        with self.memory.retriever(by_meaning=False) as retriever:
+            hits, _ = retriever.choose(query.parse_output(output), self._folder(), self._given())
             # Nobody asked, so only a card that knows this very error is worth the interruption.
             known = [hit for hit in hits if hit.knows_the_error]
-            return self._announce(self.memory.present(recaller, known))
+            return self._announce(self.memory.present(retriever, known))
 
     def subagent(self) -> Answer:
-        with self.memory.recaller(by_meaning=False) as recaller:
-            hits = self._new(brief.for_subagent(recaller, self._folder()))
-            return Answer(self.memory.present(recaller, hits))
+        with self.memory.retriever(by_meaning=False) as retriever:
+            hits = self._new(brief.for_subagent(retriever, self._folder()))
+            return Answer(self.memory.present(retriever, hits))
 
     def _new(self, hits: list[Hit]) -> list[Hit]:
         given = self._given()
-        return [hit for hit in hits if is_news(hit.filed, given)]
+        return [hit for hit in hits if is_news(hit.stored, given)]
 
     def _given(self) -> prompts.Given:
         return prompts.given(self.workspace.db, self.payload.session_id, self.payload.agent_id)
@@ -144,12 +144,12 @@ class Event:
         prompts.record(self.workspace.db, project.id, self.payload.session_id, excerpt, verdicts)
 
     def _working_memory(self) -> list[injection.Block]:
-        from claude_mem_hooks.distill import intake, progress
+        from claude_mem_hooks.distill import ingest, progress
 
         found, path = self.workspace.checkout, Path(self.payload.transcript_path or "")
         if not found or not self.workspace.project.capture or not path.is_file():
             return []
         transcript = read_transcript(path)
         recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
-        text = progress.working_memory(intake.clean(self.workspace, recent, found.root))
+        text = progress.working_memory(ingest.clean(self.workspace, recent, found.root))
         return [injection.note_block("this session before the compaction", text)] if text else []

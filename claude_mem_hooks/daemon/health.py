@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from claude_mem_hooks.distill import obstacles
-from claude_mem_hooks.state import jobs, notices
+from claude_mem_hooks.db import jobs, notices
+from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.text import printable, shorten
 from claude_mem_hooks.workspace import Workspace
 
@@ -20,7 +20,7 @@ def line(workspace: Workspace) -> tuple[str, Callable[[], None]]:
     posted = notices.waiting(db, project.id)
     troubles = [*loaded.problems[:1], *posted]
     if jobs.where(db, "project = ?", project.id) and not project.paused:
-        obstacle = obstacles.to_distilling(workspace)
+        obstacle = blockers.to_distilling(workspace)
         troubles += [f"sessions wait to be distilled: {obstacle}"] if obstacle else []
     undecided = project.capture and not loaded.settings.distiller and not db.get(_TOLD_TO_CHOOSE)
 

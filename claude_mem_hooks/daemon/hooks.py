@@ -14,10 +14,10 @@ from claude_mem_hooks.daemon.background import Chores
 from claude_mem_hooks.daemon.events import Answer, Event, Payload
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
+from claude_mem_hooks.db import notices, sessions
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.paths import is_possible
-from claude_mem_hooks.recall.host import Host
-from claude_mem_hooks.state import notices, sessions
+from claude_mem_hooks.search.host import Host
 
 # Our name for each event, the client's, and what answers it.
 EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {

@@ -11,12 +11,12 @@ from claude_mem_hooks.daemon.background import Chores
 from claude_mem_hooks.daemon.hooks import EVENTS, Hooks
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall import cache
-from claude_mem_hooks.recall.host import Host
-from claude_mem_hooks.recall.runtime import KeywordsOnly, Runtime
-from claude_mem_hooks.state import projects
+from claude_mem_hooks.search import cache
+from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search.runtime import KeywordsOnly, Runtime
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Home
 

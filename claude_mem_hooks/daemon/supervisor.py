@@ -13,9 +13,9 @@ from pathlib import Path
 from claude_mem_hooks.checkout import find
 from claude_mem_hooks.children import plain_environment, python_command
 from claude_mem_hooks.daemon.clients import Clients
-from claude_mem_hooks.distill import obstacles
-from claude_mem_hooks.state import accounts, notices, sessions
-from claude_mem_hooks.state.sessions import Session
+from claude_mem_hooks.db import accounts, notices, sessions
+from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.transcripts.reader import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
 
@@ -146,8 +146,8 @@ class Supervisor:
         for project, account, kind, due_at in rows:
             if kind == "waiting" and account not in self._keys:
                 continue
-            workspace = obstacles.main_workspace(self._home, project)
-            obstacle = obstacles.to_logging if kind == "session" else obstacles.to_distilling
+            workspace = blockers.main_workspace(self._home, project)
+            obstacle = blockers.to_logging if kind == "session" else blockers.to_distilling
             if workspace and not obstacle(workspace):
                 found[project, account] = min(due_at, found.get((project, account), due_at))
         return found

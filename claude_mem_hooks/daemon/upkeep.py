@@ -5,9 +5,9 @@ import time
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.children import plain_environment, python_command
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall import cache
-from claude_mem_hooks.state import projects
+from claude_mem_hooks.search import cache
 from claude_mem_hooks.transcripts.log import Log
 from claude_mem_hooks.workspace import Workspace
 

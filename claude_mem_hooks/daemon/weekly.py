@@ -4,11 +4,10 @@ import json
 import os
 import sys
 
-from claude_mem_hooks import files
-from claude_mem_hooks.curation import review
+from claude_mem_hooks import files, review
 from claude_mem_hooks.daemon import errors
+from claude_mem_hooks.db import notices
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.state import notices
 from claude_mem_hooks.text import plural
 
 _NOTICE = "project = ? AND topic = ?"

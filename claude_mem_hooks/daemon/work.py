@@ -4,9 +4,9 @@ import os
 import sys
 
 from claude_mem_hooks.daemon import errors
-from claude_mem_hooks.distill import obstacles
+from claude_mem_hooks.db import notices
+from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.distill.worker import Worker
-from claude_mem_hooks.state import notices
 from claude_mem_hooks.workspace import Home
 
 
@@ -14,7 +14,7 @@ def main(project: str, account: str) -> int:
     os.nice(10)
     home = Home()
     try:
-        if workspace := obstacles.main_workspace(home, project):
+        if workspace := blockers.main_workspace(home, project):
             Worker(workspace, account).run()
     except Exception as error:  # noqa: BLE001
         notices.post(home.db, project, "distilling", f"distilling failed: {errors.record(error)}")

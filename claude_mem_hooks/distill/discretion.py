@@ -1,7 +1,7 @@
 """What a shared card must not give away in passing, in its cues or in a session's summary."""
 
 from claude_mem_hooks.distill.tombstones import Tombstones
-from claude_mem_hooks.recall.likeness import Statement, compare
+from claude_mem_hooks.text.similarity import Statement, compare
 
 
 class Discretion:

@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import dates, git
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.shelf import file_name
+from claude_mem_hooks.cards.store import file_name
 from claude_mem_hooks.distill.local.language.titles import headline
 from claude_mem_hooks.distill.notes import Fact, Summary
 from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import tokens
-from claude_mem_hooks.recall.likeness import Statement, compare
-from claude_mem_hooks.text import shorten
+from claude_mem_hooks.text import shorten, tokens
+from claude_mem_hooks.text.similarity import Statement, compare
 from claude_mem_hooks.transcripts.log import Logged
 from claude_mem_hooks.workspace import Workspace
 

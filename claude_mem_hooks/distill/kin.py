@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import islice
 
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.distill.notes import Relation
-from claude_mem_hooks.recall import query, ranking
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.likeness import Statement, compare
+from claude_mem_hooks.search import query, ranking
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.text.similarity import Statement, compare
 from claude_mem_hooks.transcripts.log import Logged
 
 _MOST_SHOWN, _PER_TURN, _CANDIDATES = 20, 3, 8
@@ -21,11 +21,11 @@ def statement_of(card: Card) -> Statement:
     return Statement.of(f"{card.body[:_LONGEST_STATEMENT]}\n{card.title}")
 
 
-def is_current(index: Index, filed: Filed) -> bool:
-    return index.catalog.standing(filed, time.time()) in ("active", "pending")
+def is_current(index: Index, stored: StoredCard) -> bool:
+    return index.catalog.status(stored, time.time()) in ("active", "pending")
 
 
-def may_bear_on(index: Index, card: Card, named: Filed) -> bool:
+def may_bear_on(index: Index, card: Card, named: StoredCard) -> bool:
     """A model that names a card with nothing in common with its fact has slipped."""
     if named.card.type == "session" or not is_current(index, named):
         return False
@@ -36,45 +36,45 @@ def may_bear_on(index: Index, card: Card, named: Filed) -> bool:
 def nearest(index: Index, text: str, count: int) -> list[ranking.Hit]:
     """Single-fact cards that hold, or wait for approval."""
     hits = ranking.rank(index, query.parse(text), None, index.current(time.time()))
-    return list(islice((hit for hit in hits if hit.filed.card.type != "session"), count))
+    return list(islice((hit for hit in hits if hit.stored.card.type != "session"), count))
 
 
-def session_card(index: Index, session: str) -> Filed | None:
-    cards = (filed for filed in index.catalog if filed.card.source == session)
+def session_card(index: Index, session: str) -> StoredCard | None:
+    cards = (stored for stored in index.catalog if stored.card.source == session)
     return next((f for f in cards if f.card.type == "session" and is_current(index, f)), None)
 
 
-def for_the_model(index: Index, turns: Sequence[Logged]) -> list[Filed]:
+def for_the_model(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
     said = [logged.turn.text for logged in turns if logged.turn.kind in ("user", "assistant")]
     hits = [hit for text in said for hit in nearest(index, text, _PER_TURN)]
-    cards = dict.fromkeys(hit.filed for hit in sorted(hits, key=lambda hit: -hit.odds))
+    cards = dict.fromkeys(hit.stored for hit in sorted(hits, key=lambda hit: -hit.odds))
     earlier = (session_card(index, session) for session in {logged.session for logged in turns})
     return [*filter(None, earlier), *islice(cards, _MOST_SHOWN)]
 
 
 def relate(
     index: Index, card: Card, claimed: Relation, *, personal: bool
-) -> tuple[Relation, Filed | None]:
+) -> tuple[Relation, StoredCard | None]:
     """How a card stands to those there are. `claimed` is what its own wording suggests."""
     hits = [
         hit
         for hit in nearest(index, card.text, _CANDIDATES)
-        if hit.filed.shelf.is_personal == personal
-        and hit.filed.card.scope in ("", card.scope)
-        and len(hit.filed.card.body) < _LONGEST_STATEMENT
+        if hit.stored.store.is_personal == personal
+        and hit.stored.card.scope in ("", card.scope)
+        and len(hit.stored.card.body) < _LONGEST_STATEMENT
     ]
     if claimed not in ("doubts", "closes") and (found := _by_likeness(card, hits)):
         return found
     if claimed not in ("new", "repeats"):
         for hit in hits:
-            may_be_meant = (hit.filed.card.type == "todo") == (claimed == "closes")
+            may_be_meant = (hit.stored.card.type == "todo") == (claimed == "closes")
             if may_be_meant and _same_subject(card, hit):
-                return claimed, hit.filed
+                return claimed, hit.stored
     return "new", None
 
 
-def _by_likeness(card: Card, hits: list[ranking.Hit]) -> tuple[Relation, Filed] | None:
-    body, olds = Statement.of(card.body), [hit.filed for hit in hits]
+def _by_likeness(card: Card, hits: list[ranking.Hit]) -> tuple[Relation, StoredCard] | None:
+    body, olds = Statement.of(card.body), [hit.stored for hit in hits]
     for old in olds:
         if compare(body, statement_of(old.card)) == "same":
             return "repeats", old
@@ -86,7 +86,7 @@ def _by_likeness(card: Card, hits: list[ranking.Hit]) -> tuple[Relation, Filed] 
 
 
 def _same_subject(card: Card, hit: ranking.Hit) -> bool:
-    new, old = statement_of(card), statement_of(hit.filed.card)
+    new, old = statement_of(card), statement_of(hit.stored.card)
     if new.names and old.names and not new.names & old.names and not old.topic & new.denied:
         return False
     own, other = new.topic - new.values - old.words, old.topic - old.values - new.words

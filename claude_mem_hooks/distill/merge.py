@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.lifecycle import PENDING_BELOW
-from claude_mem_hooks.cards.shelf import ShelfKind
+from claude_mem_hooks.cards.store import StoreKind
 from claude_mem_hooks.distill import kin, progress
 from claude_mem_hooks.distill.discretion import Discretion
 from claude_mem_hooks.distill.drafts import SHORT_LIVED_TTL, Drafter, name_for
+from claude_mem_hooks.distill.grounding import LEAST_IMPORTANCE
 from claude_mem_hooks.distill.local.language.markers import ABOUT_WORK, marks_of
 from claude_mem_hooks.distill.notes import Fact, Notes, Relation, Summary
 from claude_mem_hooks.distill.plan import Outcome, Plan, Removal, Write, is_replaceable
 from claude_mem_hooks.distill.rules import Rules
-from claude_mem_hooks.distill.support import LEAST_IMPORTANCE
 from claude_mem_hooks.distill.tombstones import Tombstones
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.recall.likeness import Statement, compare
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.text.similarity import Statement, compare
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
@@ -100,13 +100,13 @@ class Merger:
         elif relation == "closes":
             closing = replace(card, type="todo", status="archived", ttl=SHORT_LIVED_TTL)
             self._supersede(old, replace(closing, confidence=1.0), by_user=by_user)
-        elif fact.personal != old.shelf.is_personal:
+        elif fact.personal != old.store.is_personal:
             # Neither a repo's rule nor one user's taste overrules the other.
             self._write(card, personal=fact.personal)
         else:
             self._supersede(old, card, by_user=by_user)
 
-    def _relate(self, fact: Fact, card: Card) -> tuple[Relation, Filed | None]:
+    def _relate(self, fact: Fact, card: Card) -> tuple[Relation, StoredCard | None]:
         catalog = self._index.catalog
         named = catalog.get(fact.card) if fact.relation != "new" else None
         if named and kin.may_bear_on(self._index, card, named):
@@ -115,25 +115,25 @@ class Merger:
         relation, old = kin.relate(self._index, card, fact.relation, personal=fact.personal)
         if old is None and card.key:
             rivals = catalog.on_subject(card.key, card.scope)
-            old = next((filed for filed in rivals if kin.is_current(self._index, filed)), None)
+            old = next((stored for stored in rivals if kin.is_current(self._index, stored)), None)
             relation = "replaces" if old else relation
         return relation, old
 
-    def _strengthen(self, old: Filed, card: Card) -> None:
+    def _strengthen(self, old: StoredCard, card: Card) -> None:
         is_echo = self._plan.stands_in or old.card.source == card.source
         self._plan.repeats += [] if is_echo else [old.id]
         challenged = map(self._index.catalog.get, old.card.supersedes)
-        if not old.shelf.is_pending:
-            self._link(card.source, old.id, old.card, old.shelf.kind)
-        elif is_echo or any(filed and filed.card.is_protected for filed in challenged):
+        if not old.store.is_pending:
+            self._link(card.source, old.id, old.card, old.store.kind)
+        elif is_echo or any(stored and stored.card.is_protected for stored in challenged):
             self._discretion.withhold(card.body)
         else:
-            shelf: ShelfKind = "personal" if old.shelf.is_personal else self._shared
+            store: StoreKind = "personal" if old.store.is_personal else self._shared
             confirmed = replace(old.card, confidence=max(card.confidence, PENDING_BELOW))
-            self._plan.removals.append(Removal(old.shelf.kind, old.name))
-            self._add(shelf, old.name, confirmed, card.source)
+            self._plan.removals.append(Removal(old.store.kind, old.name))
+            self._add(store, old.name, confirmed, card.source)
 
-    def _supersede(self, old: Filed, card: Card, *, by_user: bool) -> None:
+    def _supersede(self, old: StoredCard, card: Card, *, by_user: bool) -> None:
         # The assistant may only be passing on a page's words, so it cannot lift the user's rule.
         overrules = not by_user and old.card.type in ("constraint", "preference")
         pending = old.card.is_protected or overrules or card.confidence < PENDING_BELOW
@@ -142,22 +142,22 @@ class Merger:
             self._replaced.add(old.id)
             self._discretion.outdate(old.card.body)
         successor = replace(card, key=old.card.key or card.key, supersedes=(old.id,))
-        self._write(successor, personal=old.shelf.is_personal, pending=pending)
+        self._write(successor, personal=old.store.is_personal, pending=pending)
 
     def _write(self, card: Card, *, personal: bool = False, pending: bool = False) -> None:
-        shelf: ShelfKind = "personal" if personal else self._shared
+        store: StoreKind = "personal" if personal else self._shared
         if pending or card.confidence < PENDING_BELOW:
-            shelf = "personal-pending" if personal else "pending"
+            store = "personal-pending" if personal else "pending"
         unique = f"{self._job} {self._plan.stands_in} {len(self._plan.writes)}"
-        self._add(shelf, name_for(card, unique, personal=personal), card, card.source)
+        self._add(store, name_for(card, unique, personal=personal), card, card.source)
 
-    def _add(self, shelf: ShelfKind, name: str, card: Card, session: str) -> None:
-        self._plan.writes.append(Write(shelf, name, markdown.render(card)))
+    def _add(self, store: StoreKind, name: str, card: Card, session: str) -> None:
+        self._plan.writes.append(Write(store, name, markdown.render(card)))
         self._written[session] += 1
-        self._link(session, self._workspace.shelves[shelf].id_of(name), card, shelf)
+        self._link(session, self._workspace.stores[store].id_of(name), card, store)
 
-    def _link(self, session: str, card_id: str, card: Card, shelf: ShelfKind) -> None:
-        if shelf not in ("project", self._shared):
+    def _link(self, session: str, card_id: str, card: Card, store: StoreKind) -> None:
+        if store not in ("project", self._shared):
             self._discretion.withhold(card.body)
         elif card.status == "active" and card.type != "session":
             self._linked[session][card_id] = card
@@ -187,7 +187,7 @@ class Merger:
             summary = replace(summary, topic=earlier.card.title or summary.topic, cues=cues)
         card = self._drafter.session(summary, turns, holding, self._discretion.may_tell)
         if earlier and not self._plan.stands_in and is_replaceable(self._workspace, earlier):
-            self._plan.removals.append(Removal(earlier.shelf.kind, earlier.name))
+            self._plan.removals.append(Removal(earlier.store.kind, earlier.name))
             card = replace(
                 card, supersedes=tuple(filter(self._index.catalog.get, earlier.card.supersedes))
             )

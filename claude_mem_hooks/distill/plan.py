@@ -3,21 +3,21 @@
 import msgspec
 
 from claude_mem_hooks import files, git
-from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.cards.shelf import ShelfKind
-from claude_mem_hooks.state import notices, sessions
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.store import StoreKind
+from claude_mem_hooks.db import notices, sessions
 from claude_mem_hooks.text import plural
 from claude_mem_hooks.workspace import Workspace
 
 
 class Write(msgspec.Struct):
-    shelf: ShelfKind
+    shelf: StoreKind
     name: str
     text: str
 
 
 class Removal(msgspec.Struct):
-    shelf: ShelfKind
+    shelf: StoreKind
     name: str
 
 
@@ -37,15 +37,15 @@ class Plan(msgspec.Struct):
     stands_in: bool = False
 
 
-def is_replaceable(workspace: Workspace, filed: Filed) -> bool:
+def is_replaceable(workspace: Workspace, stored: StoredCard) -> bool:
     """Uncommitted, and still byte for byte what we wrote."""
-    return _is_ours(workspace, Removal(filed.shelf.kind, filed.name))
+    return _is_ours(workspace, Removal(stored.store.kind, stored.name))
 
 
 def _is_ours(workspace: Workspace, removal: Removal) -> bool:
-    shelf, checkout = workspace.shelves[removal.shelf], workspace.require_checkout()
+    shelf, checkout = workspace.stores[removal.shelf], workspace.require_checkout()
     path = shelf.root / removal.name
-    written = workspace.marks.of(shelf.id_of(removal.name)).written
+    written = workspace.usage.of(shelf.id_of(removal.name)).written
     if not path.is_file() or files.digest(path.read_bytes()) != written:
         return False
     return not (shelf.in_repo and checkout.git_dir and git.may_track(checkout.root, path))
@@ -53,18 +53,18 @@ def _is_ours(workspace: Workspace, removal: Removal) -> bool:
 
 def change_files(workspace: Workspace, plan: Plan) -> None:
     for write in plan.writes:
-        shelf = workspace.shelves[write.shelf]
+        shelf = workspace.stores[write.shelf]
         if not (shelf.root / write.name).exists():
             shelf.write(write.name, write.text)
     for removal in plan.removals:
         if _is_ours(workspace, removal):
-            (workspace.shelves[removal.shelf].root / removal.name).unlink()
+            (workspace.stores[removal.shelf].root / removal.name).unlink()
 
 
 def clear_leftovers(workspace: Workspace, plan: Plan) -> None:
     """The temporary files of a run that was killed while it wrote."""
     for write in plan.writes:
-        folder = (workspace.shelves[write.shelf].root / write.name).parent
+        folder = (workspace.stores[write.shelf].root / write.name).parent
         if not folder.is_symlink():
             for leftover in folder.glob(f"{files.TEMPORARY_PREFIX}*"):
                 leftover.unlink(missing_ok=True)
@@ -72,9 +72,9 @@ def clear_leftovers(workspace: Workspace, plan: Plan) -> None:
 
 def change_state(workspace: Workspace, plan: Plan) -> None:
     """Counts go up here, so call it in the transaction that ends the job."""
-    db, marks, project = workspace.db, workspace.marks, workspace.project.id
+    db, marks, project = workspace.db, workspace.usage, workspace.project.id
     for write in plan.writes:
-        marks.wrote(workspace.shelves[write.shelf].id_of(write.name), files.digest(write.text))
+        marks.wrote(workspace.stores[write.shelf].id_of(write.name), files.digest(write.text))
     for card in plan.repeats:
         marks.repeated(card)
     for card in plan.doubts:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from claude_mem_hooks.distill import local
-from claude_mem_hooks.recall import tokens
-from claude_mem_hooks.text import shorten
+from claude_mem_hooks.text import shorten, tokens
 from claude_mem_hooks.transcripts.turn import Turn
 
 _MOST_FILES, _MOST_COMMANDS = 8, 4

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 
-from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.distill.intake import READ_CHARACTERS, both_ends
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
 from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.text import shorten
 from claude_mem_hooks.transcripts.log import Logged
@@ -48,7 +48,10 @@ def system(settings: Settings) -> str:
 
 
 def conversation(
-    turns: Sequence[Logged], existing: Sequence[Filed], rules: str, redact: Callable[[str], str]
+    turns: Sequence[Logged],
+    existing: Sequence[StoredCard],
+    rules: str,
+    redact: Callable[[str], str],
 ) -> str:
     """As JSON lines, so that nothing said can pass for another speaker or for our instructions."""
     cards = [

@@ -2,8 +2,8 @@
 
 import time
 
-from claude_mem_hooks.distill.model.calls import Failure
-from claude_mem_hooks.state.jobs import Job
+from claude_mem_hooks.db.jobs import Job
+from claude_mem_hooks.distill.llm.calls import Failure
 
 BACK_OFF_SECONDS = (5, 30, 120, 600, 3600)
 _PARKED_SECONDS = 3600

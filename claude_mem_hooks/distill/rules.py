@@ -6,7 +6,7 @@ from pathlib import Path
 
 from claude_mem_hooks import files, paths
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall.likeness import Statement, compare
+from claude_mem_hooks.text.similarity import Statement, compare
 
 _MOST_BYTES = 200_000
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from claude_mem_hooks import git, paths
 from claude_mem_hooks.checkout import Checkout, find
-from claude_mem_hooks.distill import intake, obstacles, prompt
+from claude_mem_hooks.db import accounts, jobs, projects, sessions
+from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.distill import blockers, ingest, prompt
+from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.distill.worker import Worker
-from claude_mem_hooks.distill.worth import why_not_worth
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall.passages import count_tokens
 from claude_mem_hooks.settings import Settings
-from claude_mem_hooks.state import accounts, jobs, projects, sessions
-from claude_mem_hooks.state.sessions import Session
+from claude_mem_hooks.text.passages import count_tokens
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
 from claude_mem_hooks.transcripts.turn import Turn
@@ -35,8 +35,8 @@ def main_of(workspace: Workspace) -> Workspace:
     """The workspace that jobs run in. Raises when something would hold them up."""
     workspace.require_checkout()
     workspace.register()
-    main = obstacles.main_workspace(workspace.home, workspace.project.id) or workspace
-    if obstacle := obstacles.to_distilling(main):
+    main = blockers.main_workspace(workspace.home, workspace.project.id) or workspace
+    if obstacle := blockers.to_distilling(main):
         raise CmhError(f"nothing can be distilled while {obstacle}")
     return main
 
@@ -96,8 +96,8 @@ def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
     if force:
         passed_over = "project = ? AND (due > 0 OR outcome LIKE 'no card%')"
         for session in sessions.where(db, passed_over, project):
-            intake.log_session(workspace, session)
-            intake.make_jobs(workspace, [session], force=True)
+            ingest.log_session(workspace, session)
+            ingest.make_jobs(workspace, [session], force=True)
     if this_key:
         jobs.hand_over(db, project, accounts.fingerprint(db, os.environ))
     jobs.retry_now(db, project)
@@ -125,7 +125,7 @@ def history(workspace: Workspace, *, force: bool = False) -> list[Past]:
 def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
     """An estimate, without the existing cards that a model is shown as well."""
     text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
-    calls = 1 + len(text) // intake.JOB_CHARACTERS
+    calls = 1 + len(text) // ingest.JOB_CHARACTERS
     return count_tokens(text) + calls * count_tokens(prompt.system(settings))
 
 
@@ -147,8 +147,8 @@ def set_paused(workspace: Workspace, paused: bool) -> None:
     """What was said before a pause is logged, and what is said during it never is."""
     workspace.require_checkout()
     workspace.register()
-    if obstacle := obstacles.to_logging(workspace):
+    if obstacle := blockers.to_logging(workspace):
         raise CmhError(obstacle)
     for session in sessions.unfinished(workspace.db, workspace.project.id):
-        intake.log_session(workspace, session)
+        ingest.log_session(workspace, session)
     projects.set_paused(workspace.db, workspace.project.id, paused)

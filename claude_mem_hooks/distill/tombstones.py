@@ -2,8 +2,8 @@
 
 import hashlib
 
-from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.recall.likeness import Statement
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.workspace import Workspace
 
 _KNOWN_SHARE = 0.8
@@ -16,11 +16,11 @@ class Tombstones:
         sql = "SELECT hashes FROM tombstones WHERE project IN (?, '')"
         self._forgotten = [set(row.split()) for row in self._db.column(sql, self._project)]
 
-    def add(self, filed: Filed) -> None:
-        if filed.card.type != "session":
-            hashes = " ".join(sorted(map(self._hash, Statement.of(filed.card.text[:2000]).topic)))
-            project = "" if filed.shelf.is_personal else self._project
-            self._db.run("INSERT INTO tombstones VALUES (?, ?)", project, hashes)
+    def add(self, stored: StoredCard) -> None:
+        if stored.card.type != "session":
+            hashes = " ".join(sorted(map(self._hash, Statement.of(stored.card.text[:2000]).topic)))
+            project = "" if stored.store.is_personal else self._project
+            self._db.run("INSERT INTO tombstones VALUES (?, ?, 0)", project, hashes)
 
     def cover(self, statement: Statement) -> bool:
         """A statement with another number is the correction of a forgotten card, not its return."""

@@ -10,18 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards.catalog import Filed
-from claude_mem_hooks.distill import intake, kin, local, model, obstacles, plan, prompt, rules
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.db import accounts, jobs, notices, sessions
+from claude_mem_hooks.db.jobs import Job
+from claude_mem_hooks.distill import blockers, ingest, kin, llm, local, plan, prompt, rules
+from claude_mem_hooks.distill.grounding import Grounding
+from claude_mem_hooks.distill.llm.calls import ModelError
 from claude_mem_hooks.distill.merge import Merger
-from claude_mem_hooks.distill.model.calls import ModelError
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
-from claude_mem_hooks.distill.support import Support
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall import runtime
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.state import accounts, jobs, notices, sessions
-from claude_mem_hooks.state.jobs import Job
+from claude_mem_hooks.search import runtime
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
@@ -38,7 +38,7 @@ class Worker:
         self._workspace, self._account, self._force = workspace, account, force
         self._db, self._project = workspace.db, workspace.project.id
         self._log = Log(self._db, self._project)
-        self._index = Index(workspace.shelves.values())
+        self._index = Index(workspace.stores.values())
         self._has_key = accounts.fingerprint(self._db, os.environ) == account
         self._outage: ModelError | None = None
 
@@ -55,9 +55,9 @@ class Worker:
                     self._run(job)
 
     def _ready(self) -> list[Job]:
-        if not obstacles.to_logging(self._workspace):
+        if not blockers.to_logging(self._workspace):
             self._log_due_sessions()
-        is_held_up = obstacles.to_distilling(self._workspace)
+        is_held_up = blockers.to_distilling(self._workspace)
         return [] if is_held_up else jobs.ready(self._db, self._project, self._account)
 
     def _log_due_sessions(self) -> None:
@@ -70,14 +70,14 @@ class Worker:
     def _take_in(self, due: Sequence[sessions.Session]) -> None:
         for session in due:
             try:
-                intake.log_session(self._workspace, session)
+                ingest.log_session(self._workspace, session)
             except CmhError as error:
                 text = f"a session was not logged: {error}; retry with `cmh process --history`"
                 notices.post(self._db, self._project, "transcript", text)
                 with contextlib.suppress(OSError):  # or an idle session would be queued for ever
                     size = os.stat(session.transcript).st_size
                     sessions.update(self._db, self._project, session.id, read_size=size)
-        intake.make_jobs(self._workspace, due, force=self._force)
+        ingest.make_jobs(self._workspace, due, force=self._force)
 
     @contextlib.contextmanager
     def _guarding(self, job: Job) -> Iterator[None]:
@@ -120,7 +120,7 @@ class Worker:
         for session in dict.fromkeys(logged.session for logged in turns):
             places = [n for n, logged in enumerate(turns) if logged.session == session]
             own = [turns[n].turn for n in places]
-            found = Support(own).checked(
+            found = Grounding(own).checked(
                 local.extract(own, length, encoder.encode if encoder else None)
             )
             notes.facts += [replace(f, turn=places[f.turn]) for f in found.facts]
@@ -138,9 +138,9 @@ class Worker:
         question = prompt.conversation(turns, existing, project_rules, workspace.redact)
         system = prompt.system(workspace.settings)
         with _meanwhile(lambda: self._stand_in_for_all(job, turns)):
-            notes = model.ask(workspace, system, question, Notes, CALL_SECONDS)
-        known = " ".join(filed.card.text for filed in existing)
-        support = Support([logged.turn for logged in turns], known)
+            notes = llm.ask(workspace, system, question, Notes, CALL_SECONDS)
+        known = " ".join(stored.card.text for stored in existing)
+        support = Grounding([logged.turn for logged in turns], known)
         if support.is_invented(notes):
             raise ModelError("none of the model's facts was borne out by the conversation", "reply")
         return support.checked(notes)
@@ -156,7 +156,7 @@ class Worker:
         if error.kind == "too long" and len(turns) >= _FEWEST_TURNS_TO_SPLIT:
             with self._db.transaction():
                 for half in turns[: len(turns) // 2], turns[len(turns) // 2 :]:
-                    intake.add_job(self._workspace, job.account, half)
+                    ingest.add_job(self._workspace, job.account, half)
                 jobs.remove(self._db, job)
             return
         if error.kind in ("outage", "timeout", "rejected"):
@@ -176,16 +176,16 @@ class Worker:
         text = f"{job.error}; {kept} (see `cmh doctor`)"
         notices.post(self._db, self._project, "distilling", text)
 
-    def _stand_ins(self, job: Job) -> list[Filed]:
+    def _stand_ins(self, job: Job) -> list[StoredCard]:
         """Those that may still be taken back. Any that were committed or built on are ordinary."""
         catalog = self._index.catalog
         cards = filter(None, map(catalog.get, msgspec.json.decode(job.stand_ins or "[]")))
         return [
-            filed
-            for filed in cards
-            if (filed.card.type == "session" or not catalog.successor(filed))
-            and not self._workspace.marks.of(filed.id).repeats
-            and plan.is_replaceable(self._workspace, filed)
+            stored
+            for stored in cards
+            if (stored.card.type == "session" or not catalog.successor(stored))
+            and not self._workspace.usage.of(stored.id).repeats
+            and plan.is_replaceable(self._workspace, stored)
         ]
 
     def _commit(self, job: Job, turns: Sequence[Logged], notes: Notes, *, stands_in: bool) -> None:
@@ -197,7 +197,9 @@ class Worker:
             with self._index.without(replaced):
                 merger = Merger(self._workspace, self._index, job.id, stands_in=stands_in)
                 planned = merger.plan(notes, turns)
-            planned.removals += [plan.Removal(filed.shelf.kind, filed.name) for filed in replaced]
+            planned.removals += [
+                plan.Removal(stored.store.kind, stored.name) for stored in replaced
+            ]
             job.plan = msgspec.json.encode(planned).decode()
             if jobs.save(self._db, job):
                 self._db.flush()
@@ -210,12 +212,12 @@ class Worker:
             self._apply(job)
 
     def _apply(self, job: Job) -> None:
-        if obstacle := obstacles.to_distilling(self._workspace):
+        if obstacle := blockers.to_distilling(self._workspace):
             raise CmhError(obstacle)
         planned = msgspec.json.decode(job.plan, type=plan.Plan)
         plan.change_files(self._workspace, planned)
-        shelves = self._workspace.shelves
-        ids = [shelves[write.shelf].id_of(write.name) for write in planned.writes]
+        stores = self._workspace.stores
+        ids = [stores[write.shelf].id_of(write.name) for write in planned.writes]
         with self._db.transaction():
             plan.change_state(self._workspace, planned)
             if planned.stands_in:

@@ -10,13 +10,13 @@ import msgspec
 
 from claude_mem_hooks import hook, paths
 from claude_mem_hooks.daemon import client, errors
-from claude_mem_hooks.distill import obstacles
+from claude_mem_hooks.db import accounts, jobs
+from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall.embedding.files import is_intact
-from claude_mem_hooks.recall.embedding.model import model_folder
-from claude_mem_hooks.state import accounts, jobs
+from claude_mem_hooks.search.embedding.files import is_intact
+from claude_mem_hooks.search.embedding.model import model_folder
 from claude_mem_hooks.text import plural
 
 Level = Literal["ok", "note", "problem"]
@@ -107,11 +107,11 @@ def _settings(memory: Memory) -> Iterator[Finding]:
 def _cards(memory: Memory) -> Iterator[Finding]:
     index = memory.index()
     yield "ok", plural(len(index.catalog), "card")
-    for shelf in memory.workspace.shelves.values():
-        if shelf.in_repo and shelf.root.is_symlink():
-            yield "problem", f"{shelf.root} is a link, and is not followed; make it a folder"
-    for shelf, name, problem in index.problems():
-        yield "problem", f"{shelf.root / name}: line {problem.line}: {problem.text}"
+    for store in memory.workspace.stores.values():
+        if store.in_repo and store.root.is_symlink():
+            yield "problem", f"{store.root} is a link, and is not followed; make it a folder"
+    for store, name, problem in index.problems():
+        yield "problem", f"{store.root / name}: line {problem.line}: {problem.text}"
 
 
 def _model(memory: Memory) -> Iterator[Finding]:
@@ -139,7 +139,7 @@ def _queue(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
     unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
     yield "ok", f"{plural(len(unfinished), 'job')} unfinished"
-    if unfinished and (obstacle := obstacles.to_distilling(workspace)):
+    if unfinished and (obstacle := blockers.to_distilling(workspace)):
         yield "note", f"they wait because {obstacle}"
     for state, error in sorted({(job.state, job.error) for job in unfinished if job.error}):
         advice = "`cmh process --pending` tries again; with `--this-key` it uses this shell's key"

@@ -11,11 +11,11 @@ from claude_mem_hooks import files, git, paths
 from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.curation.folder import create_memory_folder
 from claude_mem_hooks.daemon import client
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, launcher
 from claude_mem_hooks.install.client_settings import SettingsFile
-from claude_mem_hooks.recall.chinese import segmenter
-from claude_mem_hooks.state import projects
+from claude_mem_hooks.text.chinese import segmenter
 from claude_mem_hooks.workspace import Workspace
 
 LOCAL_SETTINGS = ".claude/settings.local.json"

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from claude_mem_hooks.cards.shelf import MAX_CARD_BYTES
+from claude_mem_hooks.cards.store import MAX_CARD_BYTES
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.viewer import card, graph, listing, usage

@@ -25,17 +25,17 @@ def show(memory: Memory, asked: Question) -> dict[str, object]:
     # The file first: were it to change meanwhile, an action would be refused, not taken unseen.
     file, shown = memory.read(asked.id), memory.show(asked.id)
     with memory.browser() as browser:
-        filed = browser.find(shown.card.id)
-        links = set(filed.card.links)
+        stored = browser.find(shown.card.id)
+        links = set(stored.card.links)
         others = browser.select(views.Filter(status="all")) if links else []
-    claimed = filed.card.supersedes if filed.shelf.is_pending else ()
+    claimed = stored.card.supersedes if stored.store.is_pending else ()
     replaced = filter(None, map(memory.index().catalog.get, claimed))
     targets = {name: other.id for other in reversed(others) for name in other.link_names & links}
     return {
         "card": shown.card,
-        "path": filed.shown_path,
-        "cues": filed.card.cues,
-        "body": prose.tree(filed.card.body, targets),
+        "path": stored.shown_path,
+        "cues": stored.card.cues,
+        "body": prose.tree(stored.card.body, targets),
         "neighbours": shown.neighbours,
         "remarks": shown.remarks,
         "replaces": [other.card.headline for other in replaced],

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from claude_mem_hooks.cards.catalog import Filed
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.viewer import layout, listing
 from claude_mem_hooks.viewer.question import Question
@@ -29,7 +29,7 @@ def graph(memory: Memory, asked: Question) -> dict[str, object]:
     cards = sorted(found, key=_stands_alone)[:MOST_CARDS]
     things, edges = _things(memory, cards)
     edges += list(_between(memory, cards))[:_MOST_CARD_EDGES]
-    nodes = [Node(filed.card.type, filed.id, filed.card.headline) for filed in cards] + things
+    nodes = [Node(stored.card.type, stored.id, stored.card.headline) for stored in cards] + things
     return {
         "nodes": nodes,
         "edges": edges,
@@ -39,19 +39,19 @@ def graph(memory: Memory, asked: Question) -> dict[str, object]:
     }
 
 
-def _stands_alone(filed: Filed) -> bool:
-    card = filed.card
+def _stands_alone(stored: StoredCard) -> bool:
+    card = stored.card
     return not (card.entities or card.files or card.supersedes or "[[" in card.body)
 
 
-def _things(memory: Memory, cards: list[Filed]) -> tuple[list[Node], list[Edge]]:
+def _things(memory: Memory, cards: list[StoredCard]) -> tuple[list[Node], list[Edge]]:
     """The most cited ones. Aliases and other spellings of a name are one node."""
     settings = memory.workspace.settings
     key_of = functools.cache(lambda name: min(map(str.casefold, settings.names_of(name))))
     nodes: dict[str, Node] = {}
     cited: dict[tuple[int, str], None] = {}
-    for place, filed in enumerate(cards):
-        for kind, names in ("entity", filed.card.entities), ("file", filed.card.files):
+    for place, stored in enumerate(cards):
+        for kind, names in ("entity", stored.card.entities), ("file", stored.card.files):
             for name in names:
                 label = name.rpartition("/")[2] if kind == "file" else name
                 nodes.setdefault(key_of(name), Node(kind, name, label))
@@ -62,14 +62,14 @@ def _things(memory: Memory, cards: list[Filed]) -> tuple[list[Node], list[Edge]]
     return [nodes[key] for key in places], edges
 
 
-def _between(memory: Memory, cards: list[Filed]) -> Iterator[Edge]:
-    places = {filed.id: place for place, filed in enumerate(cards)}
-    named = {name: places[filed.id] for filed in cards for name in filed.link_names}
+def _between(memory: Memory, cards: list[StoredCard]) -> Iterator[Edge]:
+    places = {stored.id: place for place, stored in enumerate(cards)}
+    named = {name: places[stored.id] for stored in cards for name in stored.link_names}
     index = memory.index()
     with index.lock:
-        successors = [index.catalog.successor(filed) for filed in cards]
-    for place, (filed, successor) in enumerate(zip(cards, successors, strict=True)):
+        successors = [index.catalog.successor(stored) for stored in cards]
+    for place, (stored, successor) in enumerate(zip(cards, successors, strict=True)):
         if successor and successor.id in places:
             yield places[successor.id], place, "supersedes"
-        linked = {named[link] for link in filed.card.links if link in named} - {place}
+        linked = {named[link] for link in stored.card.links if link in named} - {place}
         yield from ((place, other, "links") for other in sorted(linked))

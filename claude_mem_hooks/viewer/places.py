@@ -6,10 +6,10 @@ import msgspec
 
 from claude_mem_hooks import checkout, files
 from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall.host import Host
-from claude_mem_hooks.state import projects
+from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.text import legible
 
 _PERSONAL = "personal"

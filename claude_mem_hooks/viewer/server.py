@@ -14,7 +14,7 @@ import uvicorn
 from claude_mem_hooks import checkout, files
 from claude_mem_hooks.daemon.background import BackgroundRuntime
 from claude_mem_hooks.errors import EXPECTED, CmhError
-from claude_mem_hooks.recall.host import Host
+from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.viewer.app import create_app
 from claude_mem_hooks.viewer.places import Places
 from claude_mem_hooks.workspace import Home

@@ -3,9 +3,9 @@
 import datetime
 
 from claude_mem_hooks import views
+from claude_mem_hooks.db import spending
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.recall.passages import count_tokens
-from claude_mem_hooks.state import spending
+from claude_mem_hooks.text.passages import count_tokens
 from claude_mem_hooks.viewer.question import Question
 
 _PATIENCE_SECONDS, _RECENT_PROMPTS, _DAYS = 2, 10, 30
@@ -40,7 +40,7 @@ def prompts(memory: Memory, asked: Question) -> dict[str, object]:
 def _titles(memory: Memory, verdicts: list[views.Verdict]) -> dict[str, str]:
     catalog = memory.index().catalog
     found = filter(None, (catalog.get(verdict.card) for verdict in verdicts))
-    return {filed.id: filed.card.headline for filed in found}
+    return {stored.id: stored.card.headline for stored in found}
 
 
 def spent(memory: Memory, asked: Question) -> dict[str, object]:

@@ -8,10 +8,9 @@ from curating_kit import card, ids
 from rig.sandbox import Session, read_jsonl, wait_until
 from rig.stub_api import error, text
 
-from claude_mem_hooks import CmhError, Filter, Memory, dates
-from claude_mem_hooks.curation import review
+from claude_mem_hooks import CmhError, Filter, Memory, dates, review
 from claude_mem_hooks.daemon import weekly
-from claude_mem_hooks.state import notices
+from claude_mem_hooks.db import notices
 
 RULE = "The invoice exporter retries at most 5 times."
 KEY = "sk-ant-api03-" + "Zq7x9Lm2" * 6
@@ -103,7 +102,7 @@ class TestWithAndWithoutAModel:
     def test_a_pending_card_waits_for_approval(self, repo, memory):
         repo.write_card("rule.md", card(RULE))
         memory.workspace.register()
-        pending = memory.workspace.shelves["pending"]
+        pending = memory.workspace.stores["pending"]
         pending.write("guess.md", card("Builds may need Java.", source="s", confidence=0.4))
         pending.write("clash.md", card(RULE.replace("5", "8"), source="s", supersedes="rule"))
         assert sorted(summary(memory.review(apply=True))) == [
@@ -125,7 +124,7 @@ def test_only_an_unused_automatic_fact_is_offered_for_archiving(repo, memory):
     memory.workspace.register()
     for kind, words in ("fact", "Builds use Java."), ("decision", "Ship on Mondays."):
         repo.write_card(f"{kind}.md", card(words, type=kind, source="s", days_old=200))
-        memory.workspace.marks.wrote(kind, "digest")
+        memory.workspace.usage.wrote(kind, "digest")
     assert summary(memory.review()) == [("unused", ["fact"], True)]
 
 
@@ -192,7 +191,7 @@ def test_sound_cards_raise_no_alarm(repo, memory):
 def test_check_fails_on_shared_faults_alone(repo, memory):
     repo.write_card("a.md", card(RULE))
     repo.write_card("lapsed.md", card("Freeze deploys.", ttl=7, days_old=9))
-    memory.workspace.shelves["personal"].write("mine.md", f"My key is {KEY}")
+    memory.workspace.stores["personal"].write("mine.md", f"My key is {KEY}")
     assert repo.cmh("review", "--check") == "0 findings.\n"
     repo.write_card("b.md", card(RULE))
     repo.refusal("review", "--check")
@@ -249,7 +248,7 @@ def test_an_approval_that_fails_archives_nothing(sandbox, repo, memory):
     repo.write_card("rule.md", card(RULE))
     memory.workspace.register()
     clash = card(RULE.replace("5", "8"), source="s", supersedes="rule")
-    memory.workspace.shelves["pending"].write("new/clash.md", clash)
+    memory.workspace.stores["pending"].write("new/clash.md", clash)
     (repo.memory / "new").symlink_to(sandbox.root)
     with pytest.raises(CmhError, match="leads out"):
         memory.approve("clash")

@@ -9,11 +9,11 @@ from rig.sandbox import Session
 from rig.stub_api import text
 
 from claude_mem_hooks import Memory
+from claude_mem_hooks.db import accounts, jobs, notices
 from claude_mem_hooks.distill import runs
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.worker import Worker
-from claude_mem_hooks.recall.index import Index
-from claude_mem_hooks.state import accounts, jobs, notices
+from claude_mem_hooks.search.index import Index
 
 PORT = "The staging database is on port 6543"
 INVOICES = "Invoices are numbered per tenant"
@@ -75,17 +75,17 @@ class Desk:
         return notices.waiting(self.db, self.workspace.project.id)
 
     def cards(self, standing="active", *, sessions=False):
-        index = Index(self.workspace.shelves.values())
+        index = Index(self.workspace.stores.values())
         index.refresh()
         return [
-            filed
-            for filed in index.catalog
-            if (filed.card.type == "session") == sessions
-            and index.catalog.standing(filed, 0) == standing
+            stored
+            for stored in index.catalog
+            if (stored.card.type == "session") == sessions
+            and index.catalog.status(stored, 0) == standing
         ]
 
     def facts(self, standing="active"):
-        return sorted(filed.card.body.rstrip(".。") for filed in self.cards(standing))
+        return sorted(stored.card.body.rstrip(".。") for stored in self.cards(standing))
 
     def in_repo(self):
         """All that a commit would publish, file names too."""
@@ -131,4 +131,4 @@ def echo(request):
 
 
 def by_model(desk):
-    return sorted(filed.card.body for filed in desk.cards() if "by-model" in filed.card.tags)
+    return sorted(stored.card.body for stored in desk.cards() if "by-model" in stored.card.tags)

@@ -5,8 +5,8 @@ from distilling.kit import EXPORT, INVOICES, PORT, Talk, fact, reply
 
 
 def confidence(desk):
-    [filed] = desk.cards()
-    return lifecycle.confidence(filed, desk.workspace.marks.of(filed.id))
+    [stored] = desk.cards()
+    return lifecycle.confidence(stored, desk.workspace.usage.of(stored.id))
 
 
 @pytest.mark.parametrize("said", [PORT, "use tabs", "订单号是雪花算法生成的", "Use pnpm"])
@@ -71,7 +71,7 @@ def test_a_doubt_lowers_confidence(desk):
 def test_a_finished_todo_closes(desk):
     desk.tell("we still need the Stripe webhook retries")
     desk.commit()
-    assert [filed.card.type for filed in desk.cards()] == ["todo"]
+    assert [stored.card.type for stored in desk.cards()] == ["todo"]
     desk.tell("the Stripe webhook retries are done")
     assert not desk.facts()
     assert not desk.changed_tracked_files()
@@ -159,7 +159,7 @@ def test_a_session_that_goes_on_has_one_session_card(desk, committed):
     desk.distil(talk)
     [session] = desk.cards(sessions=True)
     assert session.card.title == title
-    assert set(session.card.links) == {filed.id for filed in desk.cards()}
+    assert set(session.card.links) == {stored.id for stored in desk.cards()}
     assert len(session.card.links) == 3
     assert len(desk.cards("superseded", sessions=True)) == committed
     assert not desk.changed_tracked_files()

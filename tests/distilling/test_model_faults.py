@@ -10,8 +10,8 @@ import pytest
 from rig.sandbox import wait_until
 from rig.stub_api import Reply, error, text
 
+from claude_mem_hooks.db import spending
 from claude_mem_hooks.distill import local, runs, worker
-from claude_mem_hooks.state import spending
 from distilling.kit import (
     EXPORT,
     INVOICES,
@@ -96,7 +96,7 @@ def test_a_stand_in_that_was_committed_or_edited_is_left_alone(desk, api):
     edited.path.write_text(edited.path.read_text() + "\nChecked.\n")
     api.load(echo)
     desk.work_later()
-    assert {filed.id for filed in desk.cards()} == {committed.id, edited.id}
+    assert {stored.id for stored in desk.cards()} == {committed.id, edited.id}
     assert (desk.jobs, desk.changed_tracked_files()) == ([], "")
 
 
@@ -109,7 +109,7 @@ def test_stand_ins_of_a_session_that_ended_twice_are_all_replaced(desk, api):
     desk.work_later()
     assert desk.facts() == by_model(desk) == [INVOICES, PORT]
     [session] = desk.cards(sessions=True)
-    assert set(session.card.links) == {filed.id for filed in desk.cards()}
+    assert set(session.card.links) == {stored.id for stored in desk.cards()}
     assert len(desk.project.cards()) == 3
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from rig.stub_api import text
 
-from claude_mem_hooks.distill.intake import JOB_CHARACTERS
+from claude_mem_hooks.distill.grounding import Grounding
+from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
 from claude_mem_hooks.distill.notes import Fact, Notes
-from claude_mem_hooks.distill.support import Support
 from claude_mem_hooks.transcripts.turn import Turn
 from distilling.kit import INVOICES, PORT, Talk, by_model, fact, reply, user_turns
 
@@ -27,7 +27,7 @@ def without_bounds(node):
 
 
 def checked(said, **fields):
-    return Support(TURNS).checked(Notes([], [Fact(**fact(said, **fields))])).facts
+    return Grounding(TURNS).checked(Notes([], [Fact(**fact(said, **fields))])).facts
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_short_sessions_share_a_call_and_keep_their_own_cards(desk, api):
     desk.distil(*talks)
     assert len(api.requests) == 1
     assert by_model(desk) == [INVOICES, PORT]
-    sources = {filed.card.body: filed.card.source for filed in desk.cards()}
+    sources = {stored.card.body: stored.card.source for stored in desk.cards()}
     assert sources == {PORT: talks[0].id, INVOICES: talks[1].id}
     assert len(desk.cards(sessions=True)) == 2
 

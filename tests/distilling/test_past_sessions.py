@@ -73,7 +73,7 @@ def test_files_that_are_no_transcripts_are_refused(desk, sandbox):
 
 def test_the_log_is_searched_until_its_retention_ends(desk):
     project, talk = desk.project, desk.tell(PORT, "what is a zebra?", "订单号是雪花算法生成的")
-    [card] = [filed.id for filed in desk.cards() if "6543" in filed.card.body]
+    [card] = [stored.id for stored in desk.cards() if "6543" in stored.card.body]
     [found] = project.json("search", "zebra", "--sessions")
     assert (found["session"], found["text"]) == (talk.id, "what is a zebra?")
     assert "雪花算法" in project.cmh("search", "雪花", "--sessions")

@@ -1,7 +1,7 @@
 import msgspec
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.exchange import importing, sources
+from claude_mem_hooks.importers import importing, sources
 from claude_mem_hooks.views import Filter
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 3
@@ -36,14 +36,14 @@ def take_twice(repo, path, **options):
 
 
 def stored(repo):
-    """Every card's bytes and time, by shelf and name."""
+    """Every card's bytes and time, by store and name."""
     return {
         (kind, name): (
-            (shelf.root / name).read_bytes(),
-            round((shelf.root / name).lstat().st_mtime, 3),
+            (store.root / name).read_bytes(),
+            round((store.root / name).lstat().st_mtime, 3),
         )
-        for kind, shelf in Memory(repo.path).workspace.shelves.items()
-        for name in shelf.scan()
+        for kind, store in Memory(repo.path).workspace.stores.items()
+        for name in store.scan()
     }
 
 

@@ -21,7 +21,7 @@ from exchanging_kit import (
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange import archive, importing, sources
+from claude_mem_hooks.importers import archive, importing, sources
 
 FOLDERS = ["", "decisions/", "数据库/索引/", "a b/", "personal/", "temp/"]
 SENTENCES = [
@@ -61,7 +61,7 @@ def fill(repo, rng, count=25):
         body = ["Text.", *rng.choices(SENTENCES + links, k=rng.randrange(4))]
         text = "\n".join([*(["---", *fields, "---"] if fields else []), *body])
         data = rng.choice([str.encode, *SAVED_AS.values()])(text + "\n" * rng.randrange(3))
-        path = rng.choice(list(workspace.shelves.values())).write(f"{name}.md", data)
+        path = rng.choice(list(workspace.stores.values())).write(f"{name}.md", data)
         os.utime(path, (0, rng.randrange(1_500_000_000, 1_700_000_000) + 0.25))
 
 
@@ -83,7 +83,7 @@ def test_a_round_trip_loses_nothing(sandbox, repo, name, seed):
     files, cards = stored(repo), described(repo)
     path = exported(repo, sandbox.root / name)
     assert take_twice(repo, path).imported == []
-    for shelf in Memory(repo.path).workspace.shelves.values():
+    for shelf in Memory(repo.path).workspace.stores.values():
         shutil.rmtree(shelf.root, ignore_errors=True)
     other = sandbox.repo("other")
     assert len(take_twice(other, path).imported) == 25
@@ -188,7 +188,7 @@ def test_no_name_leaves_its_shelf(sandbox, repo, shelf):
     outside = write(sandbox.root / "outside", {"kept.md": "Mine."})
     workspace = Memory(repo.path).workspace
     workspace.register()
-    root = write(workspace.shelves[shelf].root, {"file": ""})
+    root = write(workspace.stores[shelf].root, {"file": ""})
     (root / "link").symlink_to(outside)
     (root / "kept.md").symlink_to(outside / "kept.md")
     names = [
@@ -304,11 +304,11 @@ def test_a_file_that_is_no_export_is_refused(sandbox, repo, content, cause):
         take(repo, write(sandbox.root, {"in.json": content}) / "in.json")
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_CARDS", 2), ("MAX_SHELF_BYTES", 15)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CARDS", 2), ("MAX_STORE_BYTES", 15)])
 def test_an_import_that_would_overfill_a_shelf_writes_nothing(
     sandbox, repo, monkeypatch, limit, value
 ):
-    monkeypatch.setattr(f"claude_mem_hooks.cards.shelf.{limit}", value)
+    monkeypatch.setattr(f"claude_mem_hooks.cards.store.{limit}", value)
     repo.write_card("mine.md", "Mine.")
     with pytest.raises(CmhError, match="would hold more than"):
         take(repo, as_export(sandbox, card("a.md"), card("b.md", "Other.")))

@@ -17,7 +17,7 @@ from claude_mem_hooks import Memory, dates, files, yaml_text
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange import archive
+from claude_mem_hooks.importers import archive
 
 
 def use_in_every_way(memory, odd_id):

@@ -21,11 +21,11 @@ from rig.sandbox import Session, wait_until
 
 import claude_mem_hooks
 from claude_mem_hooks import settings
+from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import runs
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.exchange import importing, sources
 from claude_mem_hooks.hook import MAX_REQUEST_BYTES
-from claude_mem_hooks.state import jobs
+from claude_mem_hooks.importers import importing, sources
 
 PAYLOADS = {
     "start": {"source": "compact", "transcript_path": "/none", "model": "m"},
@@ -121,7 +121,7 @@ def test_a_token_limit_too_large_to_count_is_refused():
 
 
 def test_an_empty_endpoint_variable_means_the_usual_endpoint():
-    from claude_mem_hooks.distill.model.api import new_client
+    from claude_mem_hooks.distill.llm.api import new_client
 
     os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
     with new_client() as client:

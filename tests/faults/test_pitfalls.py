@@ -9,8 +9,8 @@ from rig.sandbox import Session, wait_until
 from rig.stub_api import Reply
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.distill.model.calls import ModelError, Question, Usage
-from claude_mem_hooks.state import sessions as sessions_table
+from claude_mem_hooks.db import sessions as sessions_table
+from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage
 
 FACT = "Remember: the staging database is on port 6543."
 
@@ -115,7 +115,7 @@ def test_the_daemon_has_a_private_socket_and_no_port(sandbox, project):
 
 @pytest.mark.parametrize("block", [{"type": "text", "text": None}, {"type": "text", "text": 5}])
 def test_a_gateways_malformed_reply_is_an_outage(api, monkeypatch, block):
-    from claude_mem_hooks.distill.model.api import call
+    from claude_mem_hooks.distill.llm.api import call
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)

@@ -14,10 +14,10 @@ import psutil
 import pytest
 
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall.embedding import fetch, model
-from claude_mem_hooks.recall.embedding.encoder import Encoder
-from claude_mem_hooks.recall.embedding.files import TokenTable, record_checksums
-from claude_mem_hooks.recall.embedding.vocabulary import slim_tokenizer
+from claude_mem_hooks.search.embedding import fetch, model
+from claude_mem_hooks.search.embedding.encoder import Encoder
+from claude_mem_hooks.search.embedding.files import TokenTable, record_checksums
+from claude_mem_hooks.search.embedding.vocabulary import slim_tokenizer
 
 INDEX_CARD = "订单列表改用覆盖索引，原查询回表导致慢查询。"
 PYTEST_CARD = "Run the tests with pytest -n auto before every commit."

@@ -12,12 +12,12 @@ from rig.sandbox import wait_until
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.catalog import Catalog, Filed
-from claude_mem_hooks.cards.shelf import Shelf
-from claude_mem_hooks.recall import cache, reading
-from claude_mem_hooks.recall.entry import Passage
-from claude_mem_hooks.recall.postings import Postings
-from claude_mem_hooks.recall.terms import term_id
+from claude_mem_hooks.cards.catalog import Catalog, StoredCard
+from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.search import cache, reading
+from claude_mem_hooks.search.entry import Passage
+from claude_mem_hooks.search.postings import Postings
+from claude_mem_hooks.text.terms import term_id
 
 WORDS = "kafka redis 订单 库存 invoice ledger retry 缓存 shard token".split()
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is watched")
@@ -63,10 +63,10 @@ def test_many_new_cards_are_read_by_children_as_they_would_be_here(repo):
     for n in range(80):
         repo.write_card(f"订单/{n}.md", f"# topic{n}\n\n{' '.join(rng.choices(WORDS, k=1500))}")
     repo.write_card(os.fsdecode(b"\xff.md"), "---\ntags: [\n---\nBroken, under an odd name.")
-    shelf = Shelf("project", repo.memory)
-    found = shelf.scan()
-    ahead = reading.read_ahead(shelf, found)
-    here = {name: reading.read(shelf, name, found[name], None)[1] for name in found}
+    store = Store("project", repo.memory)
+    found = store.scan()
+    ahead = reading.read_ahead(store, found)
+    here = {name: reading.read(store, name, found[name], None)[1] for name in found}
     assert {name: entry for name, (_, entry) in ahead.items()} == here
 
 
@@ -94,14 +94,14 @@ def test_postings_find_every_row_however_they_grew():
 
 @pytest.mark.parametrize("chained", [False, True])
 def test_of_thousands_of_cards_on_one_key_the_newest_holds(chained):
-    shelf, catalog = Shelf("project", Path()), Catalog()
+    store, catalog = Store("project", Path()), Catalog()
 
     def version(n):
         card = Card(key="mood", created=n + 1, supersedes=(str(n - 1),) * chained)
-        return Filed(str(n), card, shelf, f"{n}.md", "", 0)
+        return StoredCard(str(n), card, store, f"{n}.md", "", 0)
 
     touched = catalog.update({str(n): version(n) for n in range(20_000)})
-    assert [filed.id for filed in touched if catalog.standing(filed, 0) == "active"] == ["19999"]
+    assert [stored.id for stored in touched if catalog.status(stored, 0) == "active"] == ["19999"]
     assert len(catalog.predecessors(catalog.get("19999"))) == 19_999
 
 

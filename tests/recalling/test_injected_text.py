@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.recall.passages import count_tokens
+from claude_mem_hooks.text.passages import count_tokens
 
 PROMPT = "how are payroll exports encrypted?"
 FACT = "Payroll exports are encrypted with the finance key."

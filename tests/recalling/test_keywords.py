@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.recall import chinese, passages, query
+from claude_mem_hooks.search import query
+from claude_mem_hooks.text import chinese, passages
 
 CARDS = {
     "index": "# 订单列表改用覆盖索引\n\n原查询回表导致慢查询，改用 idx_order_user_status。",

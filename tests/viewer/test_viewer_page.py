@@ -155,7 +155,7 @@ def test_an_edit_never_overwrites_a_newer_change_unasked(page, repo):
 def test_pending_cards_are_approved_or_forgotten_in_turn(page, memory):
     memory.workspace.register()
     rival = "---\nsource: s\nsupersedes: [payments/cents]\n---\n# Money is a decimal\n"
-    write(memory.workspace.shelves["pending"].root / "decimal.md", rival)
+    write(memory.workspace.stores["pending"].root / "decimal.md", rival)
     visit(page, "pending")
     open_card(page, "Money is a decimal")
     expect(page.locator(".notice")).to_contain_text("replaces “Money is stored in whole cents”")
@@ -173,7 +173,7 @@ def test_pending_cards_are_approved_or_forgotten_in_turn(page, memory):
 
 def test_a_card_is_pinned_muted_archived_and_shared(page, memory):
     memory.workspace.register()
-    write(memory.workspace.shelves["private"].root / "own.md", "# Kept to myself\n")
+    write(memory.workspace.stores["private"].root / "own.md", "# Kept to myself\n")
     page.reload()
     open_card(page, "Kept to myself")
     for action, badges, field, value in [

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from claude_mem_hooks.distill.local import extract
 from claude_mem_hooks.distill.local.writing import MOST_FACTS
-from claude_mem_hooks.distill.worth import why_not_worth
+from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
 from distilling.local.turns import assistant, command, edit, user
 

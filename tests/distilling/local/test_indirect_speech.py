@@ -4,8 +4,8 @@ import pytest
 from rig.sandbox import SHARED_MODELS
 
 from claude_mem_hooks.distill.local import extract
-from claude_mem_hooks.recall.embedding.encoder import Encoder
-from claude_mem_hooks.recall.embedding.fetch import install_model
+from claude_mem_hooks.search.embedding.encoder import Encoder
+from claude_mem_hooks.search.embedding.fetch import install_model
 from distilling.local.turns import assistant, command, edit, user
 
 LABELS = (user("add a price to the shelf labels"), edit("labels.py"), assistant("Done."))

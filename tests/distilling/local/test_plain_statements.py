@@ -3,7 +3,7 @@
 import pytest
 
 from claude_mem_hooks.distill.local import extract
-from claude_mem_hooks.distill.worth import why_not_worth
+from claude_mem_hooks.distill.triage import why_not_worth
 from distilling.local.turns import assistant, edit, user
 
 TOLD = """\

@@ -2,7 +2,7 @@
 
 import pytest
 
-from claude_mem_hooks.distill.worth import why_not_worth
+from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.transcripts.turn import Turn
 from distilling.local.turns import assistant, command, edit, user
 

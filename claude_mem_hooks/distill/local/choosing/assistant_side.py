@@ -6,7 +6,7 @@ from claude_mem_hooks.distill.local.choosing.passages import WORTH_A_CARD, Passa
 from claude_mem_hooks.distill.local.language.markers import LASTING, REASONED, Mark
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, width_of
-from claude_mem_hooks.recall.tokens import HAN_RUN
+from claude_mem_hooks.text.tokens import HAN_RUN
 
 
 def assistant_passages(exchange: Exchange, length: int) -> Iterator[Passage]:

@@ -65,7 +65,7 @@ def by_matter(passages: Sequence[Passage], length: int) -> list[Passage]:
 
 def _goes_on(lead: Passage, passage: Passage, length: int) -> bool:
     is_apart = lead.has(APART | _UNSURE) or passage.has(APART | _UNSURE) or passage.question
-    # The user's rule or choice must not be filed as part of something else.
+    # The user's rule or choice must not be stored as part of something else.
     is_users_own = passage.by_user and passage.has(LASTING)
     if is_apart or is_users_own or not _fit_one_card(lead, passage, length):
         return False

@@ -10,7 +10,7 @@ from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, topic_of
 
 WORTH_A_CARD = 2.0
-# Each of these is filed or closed by itself, apart from whatever was said in the same breath.
+# Each of these is stored or closed by itself, apart from whatever was said in the same breath.
 APART = Mark.OPEN | Mark.FINISHED | TASTE
 
 _USER_WEIGHTS = {

@@ -6,7 +6,7 @@ from claude_mem_hooks.distill.local.choosing.passages import Passage
 from claude_mem_hooks.distill.local.language.markers import Mark
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence
-from claude_mem_hooks.recall.tokens import identifiers
+from claude_mem_hooks.text.tokens import identifiers
 
 _SPARE_ODDS, _SPARE_NAME_ODDS = -1.8, -2.5
 _LARGEST_SHARE = 0.7

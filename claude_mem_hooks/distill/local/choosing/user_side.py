@@ -14,7 +14,7 @@ from claude_mem_hooks.distill.local.language.markers import (
 )
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, width_of
-from claude_mem_hooks.recall.tokens import words
+from claude_mem_hooks.text.tokens import words
 
 # A rule's wording is also that of a task's orders and of a complaint. These mean more than that.
 _MORE_THAN_A_RULE = LASTING & ~Mark.RULE

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from claude_mem_hooks.distill.local.language import prose
 from claude_mem_hooks.distill.local.language.markers import LASTING, Mark, marks_of
-from claude_mem_hooks.recall.tokens import fold, topic_words
+from claude_mem_hooks.text.tokens import fold, topic_words
 
 _INTERJECTION = re.compile(
     r"""(?:ok(?:ay)?|k|oh|ah|h+m+|ha|u[hm]|yes|yeah|yep|no|nope|nah|right|well|wait|whoa|oof|btw

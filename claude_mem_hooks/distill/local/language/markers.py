@@ -7,7 +7,7 @@ from enum import Flag, auto
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from claude_mem_hooks.recall.tokens import fold
+from claude_mem_hooks.text.tokens import fold
 
 
 class Mark(Flag):

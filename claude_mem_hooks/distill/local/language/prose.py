@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from claude_mem_hooks.recall.tokens import HAN, HAN_RUN, identifiers
+from claude_mem_hooks.text.tokens import HAN, HAN_RUN, identifiers
 
 _LONGEST_LINE = 2000
 _FENCE = re.compile(r"\s*(?:```|~~~)")

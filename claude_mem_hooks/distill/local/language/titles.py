@@ -3,7 +3,7 @@
 import re
 
 from claude_mem_hooks.distill.local.language import prose
-from claude_mem_hooks.recall.tokens import topic_words
+from claude_mem_hooks.text.tokens import topic_words
 
 _WIDEST = 36
 _NARROWEST = 16

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from claude_mem_hooks.distill.local.language import prose
 from claude_mem_hooks.distill.local.language.markers import LASTING, Mark, marks_of
-from claude_mem_hooks.recall.tokens import topic_words
+from claude_mem_hooks.text.tokens import topic_words
 
 AsideOdds = Callable[[str], float]  # that a clause is an aside, in log-odds
 

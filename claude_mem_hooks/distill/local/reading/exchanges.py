@@ -5,7 +5,7 @@ from functools import cached_property
 
 from claude_mem_hooks.distill.local.language.markers import ABOUT_WORK, Mark
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, topic_of, width_of
-from claude_mem_hooks.recall.tokens import identifiers
+from claude_mem_hooks.text.tokens import identifiers
 from claude_mem_hooks.transcripts.turn import Turn
 
 _LONG_ANSWER = 700  # in letters

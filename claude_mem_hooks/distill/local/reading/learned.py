@@ -15,7 +15,7 @@ from claude_mem_hooks.distill.local.language.markers import Mark
 from claude_mem_hooks.distill.local.reading.asides import AsideOdds
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence
-from claude_mem_hooks.recall.tokens import identifiers
+from claude_mem_hooks.text.tokens import identifiers
 from claude_mem_hooks.transcripts.turn import Turn
 
 Encode = Callable[[str], Iterable[float]]

@@ -14,7 +14,7 @@ from claude_mem_hooks.distill.local.language.pastes import without_pastes
 from claude_mem_hooks.distill.local.reading.asides import AsideOdds, Asides
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence
-from claude_mem_hooks.recall.tokens import topic_words
+from claude_mem_hooks.text.tokens import topic_words
 from claude_mem_hooks.transcripts.turn import Turn
 
 _STANCES = Mark.ASSENT | Mark.NEGATION | Mark.CONTRAST | Mark.CHANGE | Mark.QUESTION

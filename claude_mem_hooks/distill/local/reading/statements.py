@@ -13,7 +13,7 @@ from claude_mem_hooks.distill.local.language.markers import (
 )
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, marks_in, width_of
-from claude_mem_hooks.recall.tokens import identifiers, topic_words, words
+from claude_mem_hooks.text.tokens import identifiers, topic_words, words
 from claude_mem_hooks.transcripts.turn import Turn
 
 _MOST_MESSAGES = 6

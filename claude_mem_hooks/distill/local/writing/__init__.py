@@ -10,7 +10,7 @@ from claude_mem_hooks.distill.local.remedies import Remedy
 from claude_mem_hooks.distill.local.writing.cues import ways_to_ask
 from claude_mem_hooks.distill.local.writing.facts import fact_from, fact_from_remedy
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
-from claude_mem_hooks.recall.tokens import keywords
+from claude_mem_hooks.text.tokens import keywords
 
 MOST_FACTS = 8
 _MOST_REMEDIES = 2

@@ -7,7 +7,7 @@ from claude_mem_hooks.distill.local.language import prose
 from claude_mem_hooks.distill.local.language.markers import Mark, marks_of
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.reading.sentences import Sentence, topic_of
-from claude_mem_hooks.recall.tokens import words
+from claude_mem_hooks.text.tokens import words
 
 _CUE_LENGTH, _MOST_FILES = 120, 2
 _ONE_SUBJECT = 8  # in so few exchanges, what seems a new subject is mostly a turn in the first

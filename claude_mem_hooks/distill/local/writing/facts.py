@@ -13,7 +13,7 @@ from claude_mem_hooks.distill.local.remedies import Remedy
 from claude_mem_hooks.distill.local.writing import kinds
 from claude_mem_hooks.distill.local.writing.cues import cues_for
 from claude_mem_hooks.distill.notes import Fact
-from claude_mem_hooks.recall.tokens import HAN_RUN, identifiers, keywords
+from claude_mem_hooks.text.tokens import HAN_RUN, identifiers, keywords
 
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,5}")
 
@@ -42,8 +42,8 @@ def _title(passage: Passage) -> str:
     if passage.question:
         return headline(passage.question)
     own = passage.own_sentences
-    standing = [s for s in own if len(s.topic) >= 2 and not s.has(Mark.ANAPHOR)]
-    return headline(without_errand(max(standing or own, key=lambda s: weight([s])).text))
+    status = [s for s in own if len(s.topic) >= 2 and not s.has(Mark.ANAPHOR)]
+    return headline(without_errand(max(status or own, key=lambda s: weight([s])).text))
 
 
 def _files(text: str, edited: list[str]) -> list[str]:

@@ -1,0 +1,73 @@
+"""The durable queue. A job is a set of logged turns; its row goes when its cards are written."""
+
+import time
+from dataclasses import astuple, dataclass
+from typing import Literal
+
+from claude_mem_hooks.db.database import Database
+
+# A job is `waiting` while nobody holds the key that its session used.
+State = Literal["queued", "waiting", "failed"]
+
+
+@dataclass
+class Job:
+    id: str
+    project: str
+    account: str
+    state: State = "queued"
+    attempts: int = 0
+    not_before: float = 0
+    plan: str = ""  # JSON: the changes to make, saved before the first is made
+    stand_ins: str = ""  # JSON: the `local` cards written while the model could not be had
+    error: str = ""
+
+
+def where(db: Database, condition: str, *parameters: object) -> list[Job]:
+    sql = f"SELECT * FROM jobs WHERE {condition} ORDER BY rowid"
+    return [Job(*row) for row in db.rows(sql, *parameters)]
+
+
+def add(db: Database, job: Job) -> None:
+    db.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *astuple(job))
+
+
+def save(db: Database, job: Job) -> bool:
+    """False when the job was cancelled meanwhile."""
+    saved = db.run(
+        "UPDATE jobs SET state = ?, attempts = ?, not_before = ?, plan = ?, stand_ins = ?,"
+        " error = ? WHERE id = ?",
+        *astuple(job)[3:],
+        job.id,
+    )
+    return saved.rowcount > 0
+
+
+def remove(db: Database, job: Job) -> None:
+    db.run("DELETE FROM jobs WHERE id = ?", job.id)
+
+
+def ready(db: Database, project: str, account: str) -> list[Job]:
+    """Those that are half applied come first, then those with no cards at all."""
+    condition = "project = ? AND account = ? AND state != 'failed' AND not_before <= ?"
+    due = where(db, condition, project, account, time.time())
+    return sorted(due, key=lambda job: (not job.plan, bool(job.stand_ins)))
+
+
+def of_session(db: Database, project: str, session: str) -> list[Job]:
+    condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
+    return where(db, condition, project, session)
+
+
+def retry_now(db: Database, project: str) -> None:
+    db.run("UPDATE jobs SET state = 'queued', not_before = 0 WHERE project = ?", project)
+
+
+def hand_over(db: Database, project: str, account: str, session: str | None = None) -> None:
+    """Let another key do a session's unfinished work, or a whole project's."""
+    db.run(
+        "UPDATE jobs SET account = ?1, state = 'queued', attempts = 0, not_before = 0"
+        " WHERE project = ?2 AND (?3 IS NULL"
+        " OR id IN (SELECT job FROM turns WHERE project = ?2 AND session = ?3))",
+        *(account, project, session),
+    )

@@ -1,0 +1,39 @@
+"""What each session has been given, and the recent prompts that `cmh why` explains."""
+
+import time
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from claude_mem_hooks import files
+from claude_mem_hooks.db.database import Database
+
+_KEPT_PROMPTS = 200
+
+Given = Mapping[str, str]  # the digest of each card's text, by id
+NOTHING: Given = MappingProxyType({})
+
+
+def given(db: Database, session: str, agent: str = "") -> Given:
+    sql = "SELECT card, digest FROM given WHERE session = ? AND agent = ?"
+    return dict(db.rows(sql, session, agent))
+
+
+def give(db: Database, session: str, agent: str, texts: Mapping[str, str]) -> None:
+    rows = [(session, agent, card, time.time(), files.digest(texts[card])) for card in texts]
+    db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def start_afresh(db: Database, session: str) -> None:
+    db.run("DELETE FROM given WHERE session = ? AND agent = ''", session)
+
+
+def record(db: Database, project: str, session: str, excerpt: str, verdicts: str) -> None:
+    row = project, session, time.time(), excerpt, verdicts
+    newest = db.run("INSERT INTO prompts VALUES (?, ?, ?, ?, ?)", *row).lastrowid or 0
+    db.run("DELETE FROM prompts WHERE rowid <= ?", newest - _KEPT_PROMPTS)
+
+
+def latest(db: Database, project: str, count: int) -> list[tuple[str, float, str, str]]:
+    """Session, time, excerpt and verdicts, newest first."""
+    sql = "SELECT session, at, excerpt, verdicts FROM prompts WHERE project = ?"
+    return db.rows(f"{sql} ORDER BY rowid DESC LIMIT ?", project, count)

@@ -1,0 +1,80 @@
+"""What one user knows about a card. It is kept here so that using a card never changes its file."""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from claude_mem_hooks.db.database import Database
+
+PERSONAL_PREFIX = "personal:"
+
+
+@dataclass(frozen=True)
+class Usage:
+    recalls: int = 0
+    used: float = 0  # when it was last recalled or repeated
+    repeats: int = 0
+    doubts: int = 0
+    muted: bool = False
+    written: str = ""  # the digest of the file as this user's copy of the product wrote it
+
+
+UNUSED = Usage()
+
+
+class UsageTable:
+    def __init__(self, db: Database, project: str) -> None:
+        self._db, self._project = db, project
+
+    def _key(self, card: str) -> tuple[str, str]:
+        return "" if card.startswith(PERSONAL_PREFIX) else self._project, card
+
+    def of(self, card: str) -> Usage:
+        rows = self._db.rows(f"SELECT {_FIELDS} FROM marks WHERE {_KEY}", *self._key(card))
+        return Usage(*rows[0]) if rows else UNUSED
+
+    def every(self) -> dict[str, Usage]:
+        return self._where("1")
+
+    def of_each(self, cards: Sequence[str]) -> list[Usage]:
+        marked = self._where("card IN (SELECT value FROM json_each(?))", json.dumps(cards))
+        return [marked.get(card, UNUSED) for card in cards]
+
+    def _where(self, condition: str, *parameters: object) -> dict[str, Usage]:
+        sql = f"SELECT card, {_FIELDS} FROM marks WHERE project IN (?, '') AND {condition}"
+        rows = self._db.rows(sql, self._project, *parameters)
+        return {card: Usage(*values) for card, *values in rows}
+
+    def muted(self) -> list[str]:
+        sql = "SELECT card FROM marks INDEXED BY marks_muted WHERE muted AND project IN (?, '')"
+        return self._db.column(sql, self._project)
+
+    def recalled(self, cards: Iterable[str]) -> None:
+        for card in cards:
+            self._update(card, "recalls = recalls + 1, used = ?", time.time())
+
+    def repeated(self, card: str) -> None:
+        self._update(card, "repeats = repeats + 1, doubts = 0, used = ?", time.time())
+
+    def doubted(self, card: str) -> None:
+        self._update(card, "doubts = doubts + 1")
+
+    def wrote(self, card: str, digest: str) -> None:
+        self._update(card, "written = ?", digest)
+
+    def mute(self, card: str, muted: bool) -> None:
+        self._update(card, "muted = ?", muted)
+
+    def erase(self, card: str) -> None:
+        self._db.run(f"DELETE FROM marks WHERE {_KEY}", *self._key(card))
+
+    def _update(self, card: str, assignments: str, *values: object) -> None:
+        with self._db.transaction():
+            key = self._key(card)
+            self._db.run("INSERT OR IGNORE INTO marks (project, card) VALUES (?, ?)", *key)
+            self._db.run(f"UPDATE marks SET {assignments} WHERE {_KEY}", *values, *key)
+
+
+_FIELDS = "recalls, used, repeats, doubts, muted, written"
+_KEY = "project = ? AND card = ?"

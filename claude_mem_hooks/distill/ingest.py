@@ -1,0 +1,166 @@
+"""From a transcript into the redacted log, and from the log into jobs."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from claude_mem_hooks import files
+from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.db import jobs, notices, projects, sessions
+from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.distill.triage import why_not_worth
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.redaction import redact_together
+from claude_mem_hooks.transcripts.log import Log, Logged
+from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
+from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.workspace import Workspace
+
+JOB_CHARACTERS = 60_000
+# How much of a turn a model reads; the log keeps more, for searching.
+READ_CHARACTERS = {"user": 6000, "assistant": 3000, "command": 300, "edit": 300}
+_LOGGED_CHARACTERS = 20_000
+_SHARES_A_CALL_BELOW, _MOST_SESSIONS_IN_A_CALL = 6000, 4
+_RECORDS_THAT_MUST_YIELD = 20
+_PATH_START = r"(?<![\w./~*)\]}-])(?:file://)?(?!//)"
+
+
+def log_session(workspace: Workspace, session: Session) -> None:
+    """Log the turns that are new. While the project is paused they are passed over for good."""
+    db, log = workspace.db, Log(workspace.db, session.project)
+    try:
+        if not os.path.isfile(session.transcript):  # a session without a prompt has none
+            return
+        transcript = read_transcript(Path(session.transcript))
+    except OSError as error:
+        raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
+    if not transcript.turns and transcript.records >= _RECORDS_THAT_MUST_YIELD:
+        text = f"no turns could be read from {session.transcript}; try upgrading claude-mem-hooks"
+        notices.post(db, session.project, "transcript", text)
+    new = log.unseen(transcript.turns)
+    if projects.get(db, session.project).paused:
+        log.skip(session.id, new)
+    elif new:
+        cleaned = clean(workspace, transcript, Path(session.root), json.loads(session.patterns))
+        wanted = {turn.id for turn in new}
+        with db.transaction():
+            log.append(session.id, [turn for turn in cleaned if turn.id in wanted])
+            log.skip(session.id, new)
+            log.withdraw(turn for turn in transcript.turns if turn.rewound)
+    sessions.update(db, session.project, session.id, read_size=transcript.size)
+
+
+def clean(
+    workspace: Workspace, transcript: Transcript, root: Path, patterns: Sequence[str] = ()
+) -> list[Turn]:
+    """Redacted, and with paths from the repo's root, which mean the same to a teammate."""
+    checkout = workspace.require_checkout()
+    # A transcript from elsewhere is distilled as if its folder were this project.
+    foreign = transcript.cwd and Checkout(root).relative(transcript.cwd) is None
+    base = Path(transcript.cwd) if foreign else root
+    turns = _portable(transcript.turns, Checkout(base, checkout.git_dir, checkout.common_dir))
+    every_pattern = list(dict.fromkeys([*patterns, *workspace.settings.redact_patterns]))
+    return _redacted(turns, every_pattern)
+
+
+def _portable(turns: Sequence[Turn], place: Checkout) -> list[Turn]:
+    """An edit outside the project is left out."""
+    paths = {turn.cwd for turn in turns} | {turn.text for turn in turns if turn.kind == "edit"}
+    relative = {path: place.relative(path) or "" for path in paths}
+    in_project, in_home = _paths_under(place.root), _paths_under(Path.home())
+
+    def shortened(text: str) -> str:
+        return in_home.sub("~/", in_project.sub("", text))
+
+    return [
+        replace(
+            turn,
+            text=relative[turn.text] if turn.kind == "edit" else shortened(turn.text),
+            error=shortened(turn.error),
+            cwd=relative[turn.cwd],
+        )
+        for turn in turns
+        if turn.kind != "edit" or relative[turn.text]
+    ]
+
+
+def _paths_under(folder: Path) -> re.Pattern[str]:
+    """Only where a path begins: with the folder `/app`, `src/app/` and URLs stay as they are."""
+    return re.compile(_PATH_START + re.escape(f"{folder}/"), re.ASCII)
+
+
+def _redacted(turns: list[Turn], patterns: list[str]) -> list[Turn]:
+    branches = list({turn.branch for turn in turns})
+    texts = [*(turn.text for turn in turns), *(turn.error for turn in turns), *branches]
+    redacted = redact_together(texts, patterns)
+    branch_names = dict(zip(branches, redacted[2 * len(turns) :], strict=True))
+    return [
+        replace(
+            turn,
+            text=both_ends(text, _LOGGED_CHARACTERS),
+            error=error,
+            branch=branch_names[turn.branch],
+        )
+        for turn, text, error in zip(turns, redacted, redacted[len(turns) :], strict=False)
+    ]
+
+
+def both_ends(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}\n…\n{text[-length // 2 :]}"
+
+
+def make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:
+    """Queue what is worth distilling. Turns that are not wait for the session to go on."""
+    if read:
+        with workspace.lock():  # two accounts' workers must not both take one turn
+            _make_jobs(workspace, read, force=force)
+
+
+def _make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:
+    db, log = workspace.db, Log(workspace.db, workspace.project.id)
+    may_share = workspace.settings.distiller not in (None, "local")
+    shared: list[list[Logged]] = []
+    for session in read:
+        turns = log.undistilled(session.id)
+        reason = "" if force or not turns else why_not_worth([logged.turn for logged in turns])
+        if reason:
+            sessions.note_no_card(db, session.project, session.id, reason)
+        if reason or not turns:
+            continue
+        if may_share and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
+            shared.append(turns)
+        else:
+            for chunk in _chunks(turns):
+                add_job(workspace, session.account, chunk)
+    for start in range(0, len(shared), _MOST_SESSIONS_IN_A_CALL):
+        group = shared[start : start + _MOST_SESSIONS_IN_A_CALL]
+        add_job(workspace, read[0].account, [logged for turns in group for logged in turns])
+
+
+def add_job(workspace: Workspace, account: str, turns: list[Logged]) -> None:
+    job = jobs.Job(files.digest(os.urandom(16)), workspace.project.id, account)
+    with workspace.db.transaction():
+        jobs.add(workspace.db, job)
+        Log(workspace.db, job.project).assign(job.id, turns)
+
+
+def _read_size(logged: Logged) -> int:
+    return min(len(logged.turn.text), READ_CHARACTERS[logged.turn.kind]) + len(logged.turn.error)
+
+
+def _chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
+    """Where it can, a chunk ends before a prompt, so that an answer stays with its question."""
+    chunk: list[Logged] = []
+    size = 0
+    for logged in turns:
+        limit = JOB_CHARACTERS * (0.75 if logged.turn.kind == "user" else 1)
+        if chunk and size + _read_size(logged) > limit:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(logged)
+        size += _read_size(logged)
+    yield chunk

@@ -1,0 +1,132 @@
+"""Adding a batch of records to the cards. No existing file is changed."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from claude_mem_hooks.cards import markdown
+from claude_mem_hooks.cards.store import MAX_CARD_BYTES
+from claude_mem_hooks.curation import editing
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.importers.arrival import Admission, Arrival
+from claude_mem_hooks.importers.ledger import Ledger
+from claude_mem_hooks.importers.matching import Existing, Matching
+from claude_mem_hooks.importers.record import Batch, Skipped
+from claude_mem_hooks.workspace import Workspace
+
+Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through a step's items
+
+
+class Imported(msgspec.Struct):
+    id: str
+    shelf: str
+    # `renamed`: a different card has its name. `revised`: it supersedes its earlier version.
+    outcome: Literal["new", "renamed", "revised"]
+    redacted: bool
+
+
+class Report(msgspec.Struct):
+    source: str
+    dry_run: bool
+    imported: list[Imported]
+    known: int
+    skipped: list[Skipped]
+    remarks: list[str]
+
+
+def run(
+    workspace: Workspace,
+    batch: Batch,
+    *,
+    personal: bool = False,
+    dry_run: bool = False,
+    track: Track = lambda items, step: items,
+) -> Report:
+    """`personal` makes personal cards of all records."""
+    needs_project = not personal and any(not r.shelf.startswith("personal") for r in batch.records)
+    if needs_project and not workspace.checkout:
+        raise CmhError("this folder is in no project; run `cmh init`, or add --personal")
+    if not dry_run:
+        workspace.register()
+    admission, arrivals = Admission(workspace, personal=personal), []
+    for record in track(batch.records, "Redacting"):
+        with batch.skipping(record.label):
+            arrivals.append(admission.admit(record))
+    with contextlib.nullcontext() if dry_run else workspace.lock():
+        importer = _Importer(workspace, batch, arrivals)
+        imported = importer.write(track, dry_run=dry_run)
+    # A record's name or a parser's complaint can hold a secret too.
+    skipped = [Skipped(*map(workspace.redact, (s.record, s.reason))) for s in batch.skipped]
+    remarks = list(map(workspace.redact, batch.remarks))
+    return Report(batch.kind, dry_run, imported, len(importer.matching.known), skipped, remarks)
+
+
+class _Importer:
+    def __init__(self, workspace: Workspace, batch: Batch, arrivals: list[Arrival]) -> None:
+        self._workspace, self._batch = workspace, batch
+        self._ledger, store = Ledger(workspace), Existing(workspace.stores.values())
+        self.matching = Matching(store, arrivals, self._ledger.look_up(arrivals, store.ids))
+        store.check_room(self.matching.names)
+        self._renames = self.matching.renames()
+        # Their successors are here already, and name other cards as those that they replace.
+        self._unclaimed = {
+            self._renames.id(old) for known in self.matching.known for old in known.card.supersedes
+        } - store.superseded
+
+    def write(self, track: Track, *, dry_run: bool) -> list[Imported]:
+        names, written = self.matching.names, {}
+        for arrival in track(list(names), "Writing"):
+            with self._batch.skipping(arrival.record.label):
+                data = self._file_of(arrival)
+                if not dry_run:
+                    self._write(arrival, data)
+                written[arrival] = self.matching.id_of(arrival)
+        if not dry_run:
+            self._ledger.save(self.matching.known | written, written)
+        return list(map(self._describe, written))
+
+    def _file_of(self, arrival: Arrival) -> bytes:
+        record = arrival.record
+        text = self._renames.relinked(record.text, record.former_id)
+        for name, value in self._changed_fields(arrival).items():
+            try:
+                text = markdown.with_field(text, name, value)
+            except CmhError:
+                self._batch.remarks.append(f"{record.label}: `{name}` could not be set to {value}.")
+        if arrival.problem:
+            self._batch.remarks.append(f"{record.label} is kept as it is; {arrival.problem}")
+        text = arrival.text if text == record.text else editing.redacted(self._workspace, text)
+        data = text.encode(record.encoding if text == record.text else "utf_8")
+        if len(data) > MAX_CARD_BYTES:
+            raise CmhError("is larger than 1 MB")
+        return data
+
+    def _changed_fields(self, arrival: Arrival) -> dict[str, object]:
+        fields: dict[str, object] = {}
+        supersedes = list(map(self._renames.id, arrival.original.supersedes))
+        supersedes += filter(None, [self.matching.revised.get(arrival)])
+        if tuple(supersedes) != arrival.original.supersedes:
+            fields["supersedes"] = supersedes
+        if self.matching.id_of(arrival) in self._unclaimed:
+            fields["status"] = "archived"
+        return fields
+
+    def _write(self, arrival: Arrival, data: bytes) -> None:
+        name = self.matching.names[arrival]
+        if os.path.lexists(arrival.shelf.root / name):  # where upper and lower case are one
+            raise CmhError(f"{name} has just been taken; import again to give it another name")
+        path = arrival.shelf.write(name, data)
+        if modified := arrival.record.modified:  # the date of a card that has no `created`
+            os.utime(path, (modified, modified))
+
+    def _describe(self, arrival: Arrival) -> Imported:
+        renamed = self.matching.names[arrival] != arrival.name
+        return Imported(
+            self.matching.id_of(arrival),
+            arrival.shelf.kind,
+            "revised" if arrival in self.matching.revised else "renamed" if renamed else "new",
+            arrival.text != arrival.record.text,
+        )

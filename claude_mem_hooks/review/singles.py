@@ -1,0 +1,110 @@
+"""What can be wrong with a card by itself."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from claude_mem_hooks import dates
+from claude_mem_hooks.cards import lifecycle
+from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.curation import editing
+from claude_mem_hooks.redaction import find_secrets
+from claude_mem_hooks.review.proposal import (
+    Change,
+    Proposal,
+    archiving,
+    deleting,
+    setting,
+    text_as_indexed,
+)
+from claude_mem_hooks.search.drift import Drift, names_in_code
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.text import legible
+from claude_mem_hooks.workspace import Workspace
+
+_UNUSED_BELOW = 1 / 64  # six half-lives
+
+
+def active(index: Index) -> list[StoredCard]:
+    now = time.time()
+    cards = (stored for stored in index.catalog if index.catalog.status(stored, now) == "active")
+    return sorted(cards, key=lambda stored: stored.id)
+
+
+def broken(index: Index) -> Iterator[Proposal]:
+    for store, name, problem in index.problems():
+        text = f"{legible(str(store.root / name))}: line {problem.line}: {problem.text}"
+        yield Proposal("broken", [], text, in_repo=store.in_repo)
+
+
+def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+    patterns = workspace.settings.redact_patterns
+    for stored in index.catalog:
+        text = text_as_indexed(stored)
+        if found := find_secrets(text, patterns):
+            places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
+            advice = "If it was ever committed, replace the secret too."
+            remedy = partial(_redaction, workspace, stored, text)
+            yield Proposal("secret", [stored], f"{places}. {advice}", remedy)
+
+
+def _redaction(workspace: Workspace, stored: StoredCard, text: str) -> list[Change]:
+    return [Change(stored, text, editing.redacted(workspace, text))]
+
+
+def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+    drift = Drift(workspace)
+    for stored in active(index):
+        card = stored.card
+        if card.type == "session":
+            continue
+        if renames := drift.renames(stored):
+            text = "; ".join(f"{old} was renamed to {new}" for old, new in renames.items())
+            cited = [renames.get(path, path) for path in card.files]
+            yield Proposal("stale", [stored], text, setting(stored, files=cited))
+        elif lost := drift.losses(stored):
+            all_lost = len(lost) == len(card.files) + len(names_in_code(card)) and not card.pinned
+            text = f"no longer in this checkout: {', '.join(lost)}"
+            yield Proposal("stale", [stored], text, archiving(stored) if all_lost else list)
+
+
+def expired(index: Index) -> Iterator[Proposal]:
+    now, catalog = time.time(), index.catalog
+    for stored in sorted((f for f in catalog if f.expires <= now), key=lambda stored: stored.id):
+        day = dates.day(stored.expires)
+        if catalog.status(stored, now) == "active":
+            text = f"was due for a check on {day}; raise its `ttl` to keep it"
+            yield Proposal("expired", [stored], text, archiving(stored))
+        # Deleting it would bring back whatever it supersedes.
+        elif all(each.lapses <= now for each in (stored, *catalog.predecessors(stored))):
+            yield Proposal("expired", [stored], f"ended on {day}", deleting(stored))
+
+
+def unused(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+    now, marks = time.time(), workspace.usage.every()
+    half_life = workspace.settings.half_life_days
+    for stored in active(index):
+        mark = marks.get(stored.id)
+        # Use is counted for each user, so only the one whose session wrote it is asked.
+        if not (mark and mark.written and _may_be_archived(stored) and now < stored.expires):
+            continue
+        if lifecycle.freshness(stored, mark, now, half_life) < _UNUSED_BELOW:
+            text = f"not recalled since {dates.day(max(stored.date, mark.used))}"
+            yield Proposal("unused", [stored], text, archiving(stored))
+
+
+def _may_be_archived(stored: StoredCard) -> bool:
+    return not stored.card.is_protected and stored.card.type in ("fact", "goal", "gotcha")
+
+
+def pending(index: Index) -> Iterator[Proposal]:
+    for stored in index.catalog:
+        if not stored.store.is_pending:
+            continue
+        advice = f"`cmh approve {stored.id}` or `cmh forget {stored.id}`"
+        challenged = filter(None, map(index.catalog.get, stored.card.supersedes))
+        if protected := [old for old in challenged if old.card.is_protected]:
+            text = f"a session says otherwise than a hand-written or pinned card: {advice}"
+            yield Proposal("contradiction", [stored, *protected], text)
+        else:
+            yield Proposal("pending", [stored], f"{stored.card.headline}: {advice}")
