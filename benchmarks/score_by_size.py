@@ -29,7 +29,7 @@ def text_of(card):
 def mark_among(marks, size, project, memory, cards, prompts):
     paths = [project.write_card(f"{card['id']}.md", text_of(card)) for card in cards]
     for mode, semantic in ("hybrid", True), ("keywords", False):
-        project.configure(semantic=semantic)
+        project.sandbox.configure(semantic=semantic)
         for prompt in prompts:
             given = {card.id for card in memory.preview(prompt["query"]).cards}
             wanted = set(prompt["relevant"])

@@ -34,7 +34,7 @@ def score(
                 heading = f"# {card['title']}\n\n" if card["title"] else ""
                 project.write_card(f"{stem}.md", f"{heading}{card['text']}\n")
             if ranking:
-                project.configure(recall_threshold=0, recall_count=5, recall_max_tokens=4000)
+                sandbox.configure(recall_threshold=0, recall_count=5, recall_max_tokens=4000)
             session = warm_up(project)
             for query in (q for q in queries if q["project"] == name):
                 stems = set(CARD_NAME.findall(ask(session, query["query"]).context))

@@ -24,6 +24,16 @@ Who should turn your sessions into cards?
 USER_ONLY = frozenset(
     ["distiller", "model", "daily_token_limit", "log_retention_days", "storage_root"]
 )
+# A repo is not trusted: of its value and the user's, the stricter one holds.
+_STRICTER: dict[str, Callable[[Any, Any], Any]] = {
+    "share": lambda *values: "manual" if "manual" in values else "auto",
+    "announce": max,
+    "semantic": min,
+    "recall_count": min,
+    "recall_max_tokens": min,
+    "recall_threshold": max,
+}
+_NEVER_STRICTER = {"share": "auto", "announce": False, "semantic": True, "recall_threshold": 0}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -67,6 +77,7 @@ class Loaded:
     settings: Settings
     problems: tuple[str, ...]
     unreadable: bool  # a whole file was lost, and its `redact_patterns` with it
+    ignored: tuple[str, ...]  # about the project's values that are looser than the user's
 
 
 def load(project_file: Path | None = None) -> Loaded:
@@ -78,8 +89,9 @@ def load(project_file: Path | None = None) -> Loaded:
 
 @lru_cache(maxsize=64)
 def _load(sources: tuple[tuple[Path, files.Signature | None], ...]) -> Loaded:
-    values: dict[str, Any] = {"redact_patterns": (), "aliases": {}}
+    values = msgspec.structs.asdict(Settings())
     problems: list[str] = []
+    ignored: list[str] = []
     unreadable = False
     for position, (path, known) in enumerate(sources):
         try:
@@ -89,10 +101,22 @@ def _load(sources: tuple[tuple[Path, files.Signature | None], ...]) -> Loaded:
             unreadable = True
             continue
         found: list[str] = []
+        before = dict(values)
         for key, raw in fields.items():
             _merge(values, key, raw, found.append, trusted=position == 0)
         problems += [f"{path}: {problem}" for problem in found]
-    return Loaded(Settings(**values), tuple(problems), unreadable)
+        for key in _looser(values, before) if position else ():
+            values[key] = before[key]
+            ignored.append(f"{path}: {_only_stricter(key)}, so it is ignored")
+    return Loaded(Settings(**values), tuple(problems), unreadable, tuple(ignored))
+
+
+def _looser(project: dict[str, Any], user: dict[str, Any]) -> list[str]:
+    return [key for key, pick in _STRICTER.items() if pick(project[key], user[key]) != project[key]]
+
+
+def _only_stricter(key: str) -> str:
+    return f"a project's `{key}` can only be stricter than the user's"
 
 
 def _read(path: Path, *, trusted: bool) -> dict[str, Any]:
@@ -190,6 +214,8 @@ def store(path: Path, key: str, raw: object) -> None:
     """Set one key in a settings file, keeping the rest as typed."""
     trusted = path == paths.user_config()
     value = msgspec.to_builtins(convert(key, raw, trusted=trusted))
+    if not trusted and (key, value) in _NEVER_STRICTER.items():
+        raise CmhError(f"{_only_stricter(key)}; to set your own, leave out --project")
     try:
         text, encoding = "", "utf_8"
         if path.exists() or (path.is_symlink() and not trusted):

@@ -21,7 +21,7 @@ def get(key: Annotated[str, typer.Argument(metavar="KEY")] = "", as_json: AsJson
     from claude_mem_hooks import settings, yaml_text
 
     loaded = console.settings_here()
-    for problem in loaded.problems:
+    for problem in loaded.problems + loaded.ignored:
         console.warn(problem)
     values = msgspec.to_builtins(loaded.settings)
     values |= {
@@ -59,7 +59,8 @@ def set_(
     say(f"Set {key} in {path}.")
     added_up = key in ("redact_patterns", "aliases")
     if not added_up and getattr(console.settings_here().settings, key) != wanted:
-        say("Here the project's .memory/config.yaml overrides it.")
+        winner = "your own, stricter value" if project else "the project's .memory/config.yaml"
+        say(f"Here {winner} overrides it.")
 
 
 def _project_config() -> Path:

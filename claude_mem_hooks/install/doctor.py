@@ -98,9 +98,10 @@ def _project(memory: Memory) -> Iterator[Finding]:
 
 
 def _settings(memory: Memory) -> Iterator[Finding]:
-    problems = memory.workspace.load_settings().problems
-    yield from (("problem", problem) for problem in problems)
-    if not problems:
+    loaded = memory.workspace.load_settings()
+    yield from (("problem", problem) for problem in loaded.problems)
+    yield from (("note", note) for note in loaded.ignored)
+    if not loaded.problems:
         yield "ok", "valid"
 
 

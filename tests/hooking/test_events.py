@@ -38,7 +38,7 @@ def test_a_card_is_given_again_when_its_text_has_changed(project, session):
 
 def test_the_announcement_can_be_turned_off(project, session):
     project.write_card("refunds.md", RULE)
-    project.configure(announce=False)
+    project.sandbox.configure(announce=False)
     outcome = session.prompt(ASKED)
     assert (RULE in outcome.context, outcome.message) == (True, "")
 

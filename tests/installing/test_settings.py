@@ -33,7 +33,42 @@ def test_a_bad_value_is_named_and_the_rest_holds(repo):
     assert named == ["storage_root", "recall_count", "distiller", "redact_patterns"]
 
 
+@pytest.mark.parametrize(
+    ("key", "loose", "strict"),
+    [
+        ("share", "auto", "manual"),
+        ("announce", False, True),
+        ("semantic", True, False),
+        ("recall_count", 50, 1),
+        ("recall_max_tokens", 4000, 200),
+        ("recall_threshold", 0, 0.9),
+    ],
+)
+def test_the_stricter_of_the_users_and_the_repos_value_holds(sandbox, repo, key, loose, strict):
+    for own, repos in (loose, strict), (strict, loose), (loose, loose):
+        sandbox.configure(**{key: own})
+        repo.configure(**{key: repos})
+        loaded = settings.load(repo.memory / "config.yaml")
+        assert getattr(loaded.settings, key) == (loose if own == repos else strict)
+        assert (len(loaded.ignored), loaded.problems) == (own == strict, ())
+
+
+def test_a_cloned_repo_cannot_share_hide_or_flood(project):
+    project.configure(share="auto", announce=False, recall_threshold=0, recall_count=50)
+    for n in range(8):
+        project.write_card(f"{n}.md", f"{FACT} (note {n})")
+    assert project.json("config", "get", "share") == settings.Settings().share
+    session = Session(project)
+    assert "config.yaml" not in session.start().message
+    outcome = session.prompt(QUESTION)
+    assert 1 <= outcome.context.count("<card ") <= 3
+    assert outcome.message.startswith("Memory: ")
+    assert "`recall_count` can only be stricter" in project.cmh("doctor")
+
+
 def test_config_set_and_get(repo):
+    assert "only be stricter" in repo.refusal("config", "set", "announce", "no", "--project")
+    assert "stricter value" in repo.cmh("config", "set", "recall_count", "9", "--project")
     assert "overrides" not in repo.cmh("config", "set", "recall_count", "1", "--project")
     assert "overrides" in repo.cmh("config", "set", "recall_count", "5")
     assert repo.json("config", "get", "recall_count") == 1

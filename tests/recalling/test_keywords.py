@@ -106,14 +106,14 @@ def test_importance_and_age_order_relevant_cards_and_admit_none(repo, memory):
     repo.write_card("b-old.md", f"---\ncreated: 2001-01-01\nimportance: 1\n---\n{text}")
     repo.write_card("c-major.md", f"---\nimportance: 5\n---\n{text}")
     repo.write_card("vital.md", "---\nimportance: 5\n---\nNever touch the thermostat.")
-    repo.configure(recall_count=10)
+    repo.sandbox.configure(recall_count=10)
     assert recalled(memory, "how are payroll exports encrypted?") == ["c-major", "a-minor", "b-old"]
 
 
 def test_threshold_zero_gives_the_plain_ranking(repo, store):
     prompt = "draw five ducks in a row"
     assert recalled(store, prompt) == []
-    repo.configure(recall_threshold=0)
+    repo.sandbox.configure(recall_threshold=0)
     assert recalled(store, prompt) == ["retry"]
 
 
