@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from claude_mem_hooks.redaction.rule import Span
 
@@ -39,7 +40,9 @@ def block_spans(text: str) -> Iterator[Span]:
 
 def _private_passages(text: str) -> Iterator[Span]:
     depth = start = 0
-    for tag in _PRIVATE_TAG.finditer(text):
+    for tag, following in pairwise([*_PRIVATE_TAG.finditer(text), None]):
+        if not tag or (_is_code(text, tag) and not (following and following[1])):
+            continue
         if not tag[1]:
             start = start if depth else tag.start()
             depth += 1
@@ -49,6 +52,13 @@ def _private_passages(text: str) -> Iterator[Span]:
                 yield Span(start, tag.end(), "private")
     if depth:
         yield Span(start, len(text), "private")
+
+
+def _is_code(text: str, tag: re.Match[str]) -> bool:
+    """A type's argument, as in `List<Private>`, or the tag's own name in backticks."""
+    before, after = text[tag.start() - 1 : tag.start()], text[tag.end() : tag.end() + 1]
+    is_argument = tag[0] == "<Private>" and before.isascii() and (before.isalnum() or before == ":")
+    return is_argument or (before == after == "`" and not tag[1])
 
 
 def _fenced_keys(text: str) -> Iterator[Span]:

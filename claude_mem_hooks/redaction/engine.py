@@ -30,31 +30,38 @@ class Finding(NamedTuple):
     line: int  # counted from 1
 
 
-def redact(text: str, patterns: Sequence[str] = ()) -> str:
-    """Replace each secret by `[redacted:kind]`. Raises CmhError when a pattern cannot be run."""
-    return redact_together([text], patterns)[0]
+def redact(text: str, patterns: Sequence[str] = (), *, deliberate: bool = False) -> str:
+    """Replace each secret by `[redacted:kind]`. Raises CmhError when a pattern cannot be run.
+
+    `deliberate` text is what the user puts in a card on purpose: its IP addresses stay.
+    """
+    return redact_together([text], patterns, deliberate=deliberate)[0]
 
 
-def redact_together(texts: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:
+def redact_together(
+    texts: Sequence[str], patterns: Sequence[str] = (), *, deliberate: bool = False
+) -> list[str]:
     """Redact each text, and take a password or token found in one out of all the others."""
     custom = [CustomPattern(pattern, sum(map(len, texts))) for pattern in patterns]
     echoes = Echoes()
-    found = [list(_secrets(_masked(text), custom)) for text in texts]
+    found = [list(_secrets(_masked(text), custom, deliberate)) for text in texts]
     for text, spans in zip(texts, found, strict=True):
         for span in spans:
             echoes.learn(text[span.start : span.end], span.kind)
     return [
-        _without(text, [*spans, *echoes.spans(_masked(text))], custom)
+        _without(text, [*spans, *echoes.spans(_masked(text))], custom, deliberate)
         for text, spans in zip(texts, found, strict=True)
     ]
 
 
-def find_secrets(text: str, patterns: Sequence[str] = ()) -> list[Finding]:
+def find_secrets(
+    text: str, patterns: Sequence[str] = (), *, deliberate: bool = False
+) -> list[Finding]:
     """Where the secrets are, without repeating them."""
     custom = [CustomPattern(pattern, len(text)) for pattern in patterns]
     findings = []
     line, position = 1, 0
-    for span in _merged(_secrets(_masked(text), custom)):
+    for span in _merged(_secrets(_masked(text), custom, deliberate)):
         line += text.count("\n", position, span.start)
         position = span.start
         findings.append(Finding(span.kind, line))
@@ -69,12 +76,12 @@ def replace_spans(text: str, spans: Iterable[Span]) -> str:
     return "".join(pieces) + text[position:]
 
 
-def _without(text: str, spans: list[Span], custom: list[CustomPattern]) -> str:
+def _without(text: str, spans: list[Span], custom: list[CustomPattern], deliberate: bool) -> str:
     for _ in range(_MAX_PASSES):
         if not spans:
             break
         text = replace_spans(text, spans)
-        spans = list(_secrets(_masked(text), custom))
+        spans = list(_secrets(_masked(text), custom, deliberate))
     return text
 
 
@@ -93,11 +100,12 @@ def _rules_for(lowered: str) -> list[Rule]:
     return [*rules, *personal.NUMBER_RULES] if _SEVEN_DIGITS.search(lowered) else rules
 
 
-def _secrets(masked: str, custom: list[CustomPattern]) -> Iterator[Span]:
+def _secrets(masked: str, custom: list[CustomPattern], deliberate: bool) -> Iterator[Span]:
     yield from block_spans(masked)
     lowered = _folded(masked)
     for rule in _rules_for(lowered):
-        yield from rule.spans(masked, lowered)
+        if not (deliberate and rule.kind == "ip"):
+            yield from rule.spans(masked, lowered)
     for pattern in custom:
         for span in pattern.spans(masked):
             # A wide pattern such as `\S+` must leave earlier markers as they are.

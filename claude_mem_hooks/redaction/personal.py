@@ -21,9 +21,16 @@ _OTHER_NUMBER = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _VERSION = re.compile(
-    r"(?:version|\bver|版本[号號]?[是为為]?|release|build|oracle|[升降][级級][到至])"
-    r"[\"' :：=]{0,4}$|[=~<>]=$",
+    r"(?:version|\bver|版本[号號]?[是为為]?|release|build|firmware|driver|sdk|patch"
+    r"|[固韌][件體]|[驱驅][动動]|oracle(?: (?:instant )?client| database| ?客[户戶]端)?"
+    r"|(?:up|down)graded?(?: \w+)? (?:to|from)|[升降][级級][到至])"
+    r"(?: is)?[\"'` :：=]{0,4}$|[=~<>]=$",
     re.IGNORECASE,
+)
+# The same on every machine: emulators, Docker, Kubernetes, clouds' metadata and DNS.
+_WELL_KNOWN = re.compile(
+    r"10\.0\.[23]\.(?:2|3|15)|172\.17\.0\.1|10\.96\.0\.10?|169\.254\.(?:169\.25[34]|170\.2)"
+    r"|100\.100\.100\.[12]00"
 )
 _INTERNAL_NETWORKS = tuple(
     ipaddress.ip_network(network)
@@ -79,8 +86,10 @@ def _is_internal(candidate: Candidate) -> bool:
         address = ipaddress.ip_address(candidate.value)
     except ValueError:
         return False
+    if _VERSION.search(candidate.before) or _WELL_KNOWN.fullmatch(candidate.value):
+        return False
     # The name of a whole private range, such as 10.0.0.0/8, gives nothing away.
-    return not _VERSION.search(candidate.before) and any(
+    return any(
         address in network and not _names(candidate, str(network)) for network in _INTERNAL_NETWORKS
     )
 

@@ -1,4 +1,8 @@
-"""Passwords and keys told in a sentence, in English or Chinese."""
+"""Passwords and keys in a sentence, in English or Chinese.
+
+A password is known by its shape and by a word for logging in near it, whatever the grammar.
+The more it looks like one, the vaguer and the farther away that word may be.
+"""
 
 import re
 
@@ -6,100 +10,138 @@ from claude_mem_hooks.redaction import names
 from claude_mem_hooks.redaction.randomness import is_wordlike, looks_issued, looks_random
 from claude_mem_hooks.redaction.rule import Candidate, Rule
 from claude_mem_hooks.redaction.values import (
+    BARE,
     VALUE,
     is_literal,
     is_ordinary,
     is_quoted,
     is_stand_in,
-    looks_like_password,
     looks_like_token,
+    password_shape,
 )
 
-_CHINESE_VERB = (
-    r"(?:已经?|已經|就|都|也|还|還|现在|現在|默认|預設|应该|應該|统一|統一|暂时|暫時|分别|分別|被)?"
-    r"(?:是|为|為|用的?是?|叫|如下|[\u4e00-\u9fff]{0,4}?"
-    r"(?:改|更[新换換]|[设設][置定]?|重置|[换換])[成为為了]{0,2})"
+
+def _words(english: str, chinese: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])(?:{english})s?(?![a-z])|{chinese}", re.IGNORECASE | re.ASCII)
+
+
+_PASSWORD = _words(
+    r"pas+ ?(?:w[or]*d|phrase|code)|pwd?|pswd?|p/w|cred(?:ential)?|(?-i:PIN)|pin(?= code| is|码|碼)"
+    r"|(?-i:[Pp]ass)(?= is|[:：是]| $)|mima",
+    r"密[码碼]|口令|[账帐帳賬]密|暗[号號]|[凭憑][据據]|(?:通行|授[权權]|解[锁鎖]|提取|[访訪][问問])[码碼]",
 )
-_ENGLISH_VERB = (
-    r"(?:is|['’]s|was|will be|should be|has been|to|as|of)"
-    r"(?: (?:now|still|just|always|currently|set to|changed to|reset to)){0,2}\b"
+_LOGIN = _words(
+    r"(?:log|sign)(?:ged|ging|ed|ing|s)?(?: me| you)?[ -]?(?:in|on)(?:to)?|unlock(?:ed)?"
+    r"|authenticat(?:e|ed|ing)",
+    r"登[录錄入陆陸进進上]|解[锁鎖]",
 )
+_ACCOUNT = _words(
+    r"user(?:name)?|account|acct|admin|root(?! cause)|auth|authentication|(?-i:[Pp]ass)|secret"
+    r"|ssh|sudo|su|rdp|vpn|wi-?fi|s?ftp|get(?:s you)? in(?:to)?|connect|access|prompt(?:ed)?"
+    r"|key(?:store|chain)",
+    r"[账帐帳賬][号號户戶]|用[户戶]|使用者|管理[员員]|[后後]台|[认認验驗凭憑][证證]|[登连連进進]",
+)
+# For each shape, how many bytes away each kind of word may be.
+_REACH = {
+    "strong": {_PASSWORD: 160, _LOGIN: 120, _ACCOUNT: 60},
+    "weak": {_PASSWORD: 60, _LOGIN: 30},
+    "number": {_PASSWORD: 48},
+    "short number": {_PASSWORD: 24},
+}
+_OTHER_THING = _words(
+    r"user(?:name)?|branch|commit|version|ticket|issue|pr|host|server|port|file|table"
+    r"|test|--- pass|fail|column|field|error|(?:err|status )code|id|line|named?|called"
+    r"|for|of|as|on|at|(?<!log |get )(?<!sign |gged |gned )in|into|in to",
+    r"[账帐帳賬][号號户戶]|用[户戶]名?|分支|提交|版本|端口|字段|欄位|[单單编編][号號]|[错錯][误誤][码碼]?|在",
+)
+_LABEL = re.compile(rf"(?:{_OTHER_THING.pattern})(?: is|是)?[ :：`'\"]*$", _OTHER_THING.flags)
+_USER = r"[a-z][\w.\\-]{0,40}(?:@[\w-]{1,40}(?:\.[\w-]{1,20}){1,3})?"
+_PAIRED = re.compile(r"\w[`'\"]?(?: ?[/／] ?|:)[`'\"]?$")
+_SYMBOL = re.compile(r"[!@#$%^&*]")
+
+# What stands between a secret's name and its value: an owner, a note, then a verb or a sign.
 _OWNER = r"(?: (?:for|of|on|to|in|at)(?: [\w@./'\0-]{1,40}){1,5}?(?= (?:is|was|to)\b|:))?"
 _NOTE = r"(?: ?[(（][^()（）\n]{1,20}[)）])?"
-_SIGN = r"(?:[=＝]|[:：](?:\*\*)?(?:\r?\n)?)"
+_VERB = (
+    r"(?:is|['’]s|was|(?:will|should) be|has been|to|as)"
+    r"(?: (?:now|still|just|always|(?:set|reset|changed) to)){0,2}\b"
+    r"|[\u4e00-\u9fff，]{0,10}?(?:[是为為成叫]了?|用|如下)"
+)
 _LINK = (
-    rf"""(?P<link>{_OWNER}{_NOTE}(?:\*\*|["'](?!s ))?[ \t]{{0,4}}"""
-    rf"(?P<verb>(?:{_CHINESE_VERB}|{_ENGLISH_VERB}) ?{_SIGN}?|{_SIGN})?[ \t　|]{{0,4}})"
+    rf"""(?P<link>{_OWNER}{_NOTE}(?:\*\*|["'](?!s ))? {{0,4}}"""
+    rf"(?P<verb>(?:{_VERB}) ?[=＝:：]?\n?|[=＝:：](?:\*\*)?\n?)?[ \t　|]{{0,4}})"
 )
-# "账号密码是 root 和 ..." and "the user and password is root / ..." name the account first.
-_ACCOUNT = r"(?>(?:[a-z]{2,20}(?: / | ?[和、] ?)(?=[!-~]{0,30}[0-9!@#\0]))?)"
-
-_END_OF_CLAUSE = re.compile(r"[ \t]*(?:$|[\r\n，。；！、）])|[.,;](?:\s|$)")
-# After "密码是 bcrypt", these make the word a method or a place.
-_CHINESE_DESCRIPTION = re.compile(
-    r" ?(?:[加解]密|哈希|散列|[编編]码|[编編]碼|生成|存|保存|管理|配置|提供|算|字段|[类類]型|格式"
-    r"|文件|[变變]量|[里裡裏中上下的做来來])"
+_USER_NAMED = re.compile(
+    r"(?:user(?:name)?|account|login|wi-?fi|[账帐帳賬][号號]|用[户戶]名?)(?: is| ?[是叫:：])? ?"
+    r"\b[!-~]+(?:, |[，、]| / | and | with |(?<! the| and|with) )\Z",
+    re.IGNORECASE | re.ASCII,
 )
-_DOTTED_WITH_A_DIGIT = re.compile(r"(?=.*\d)[\w.]+")
+_END_OF_CLAUSE = re.compile(r"[ \t]*(?:$|[\r\n，。；！、）]|了|然[后後])|[.,;](?:\s|$)")
 _FACTORY_SETTING = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
-_DOMAIN_WORD = re.compile(r"pass|secret|token|key|密[码碼钥鑰]|加密|明文|[必为為]", re.IGNORECASE)
+_DOMAIN_WORD = _words(
+    r"pass(?:word|wd|phrase)?|secret|token|key", r"密[码碼钥鑰]|加密|明文|[必为為]"
+)
 
 
-def _stands_apart(candidate: Candidate) -> bool:
-    """False for the rest of an identifier or path, as in `password_v2` or `token/refresh`."""
-    return bool(candidate.match["link"]) or not candidate.match["word"].isascii()
+def _is_near(candidate: Candidate, words: re.Pattern[str], reach: int) -> bool:
+    text, _, start, end = candidate
+    before = _characters_in(text[max(0, start - reach) : start][::-1], reach)
+    after = _characters_in(text[end : end + reach], reach)
+    following = words.search(text, end, end + 2 * reach)  # far enough not to cut a word in reach
+    is_after = following is not None and following.end() <= end + after
+    return is_after or bool(words.search(text, start - before, start))
 
 
-def _was_judged_as_assignment(candidate: Candidate) -> bool:
-    """`name: value` is as often code as prose; the rules for assignments know the difference."""
-    word, sign = candidate.match["word"], candidate.match["link"].strip(" \t\"'")
-    return word.isascii() and " " not in word and sign in {":", "="}
-
-
-def _is_told(candidate: Candidate) -> bool:
-    return (
-        _stands_apart(candidate)
-        and not _was_judged_as_assignment(candidate)
-        and (candidate.value[0] not in "=:>" or looks_random(candidate.value))
-        and candidate.match["link"] not in {'"', "'"}
-        and (is_literal(candidate) or _only_looks_like_code(candidate))
-    )
-
-
-def _only_looks_like_code(candidate: Candidate) -> bool:
-    """In a sentence `Hello.World1` is the secret itself, unlike `form.password2`."""
-    value = candidate.value
-    is_dotted = bool(_DOTTED_WITH_A_DIGIT.fullmatch(value))
-    return is_dotted and not _DOMAIN_WORD.search(value) and not is_stand_in(candidate)
+def _characters_in(text: str, size: int) -> int:
+    """Distance is in bytes, as a Chinese character says about as much as three letters."""
+    return len(text.encode(errors="replace")[:size].decode(errors="ignore"))
 
 
 def _is_password(candidate: Candidate) -> bool:
-    value, verb = candidate.value, candidate.match["verb"]
-    if not _is_told(candidate) or is_ordinary(value):
+    shape = password_shape(candidate.value)
+    if not shape or is_stand_in(candidate):
         return False
-    if looks_like_password(value):
-        return bool(verb) or len(value) >= 6
-    if not verb or "\n" in verb or len(value) < 3:
+    before = candidate.text[max(0, candidate.start - 20) : candidate.start]
+    if _LABEL.search(before) and not _SYMBOL.search(candidate.value):
         return False
-    if is_quoted(candidate):
-        is_message = _DOMAIN_WORD.search(value) and not any(map(str.isdigit, value))
-        return not is_message or value in {"password", "secret"}
-    return bool(_FACTORY_SETTING.fullmatch(value)) or _is_stated_word(candidate, verb)
+    is_paired = _PAIRED.search(before) and shape != "short number"  # that is a port or a line
+    reaches = _REACH["strong" if is_paired else shape]
+    return any(_is_near(candidate, words, reach) for words, reach in reaches.items())
 
 
-def _is_stated_word(candidate: Candidate, verb: str) -> bool:
-    """A plain word counts when the statement ends with it: "the password is swordfish"."""
-    value, after = candidate.value, candidate.after
-    if not is_wordlike(value) or verb.strip() in {"to", "as", "of"} or verb.startswith("用"):
-        return False
-    goes_on_in_chinese = not after.lstrip(" ")[:1].isascii() and len(value) >= 6
-    return bool(_END_OF_CLAUSE.match(after)) or (
-        goes_on_in_chinese and not _CHINESE_DESCRIPTION.match(after)
+def _is_told(candidate: Candidate) -> bool:
+    """False for the rest of an identifier, and for `name: value`, which is as often code."""
+    word, link = candidate.match["word"], candidate.match["link"]
+    is_code = not link or (" " not in word and link.strip(" \t\"'") in {":", "="})
+    return (
+        not (word.isascii() and is_code)
+        and (candidate.value[0] not in "=:>" or looks_random(candidate.value))
+        and link not in {'"', "'"}
+        and is_literal(candidate)
     )
 
 
-def _is_named_afterwards(candidate: Candidate) -> bool:
-    return is_literal(candidate) and looks_like_password(candidate.value)
+def _follows_a_user(candidate: Candidate) -> bool:
+    """As in "user kim, password …". English prose has that form too, but then goes on."""
+    is_whole = not candidate.match["word"].isascii() or _END_OF_CLAUSE.match(candidate.after)
+    return bool(is_whole and _USER_NAMED.search(candidate.before))
+
+
+def _is_stated_password(candidate: Candidate) -> bool:
+    """One of any shape, even a plain word, if that is all that the statement says."""
+    value, verb = candidate.value, candidate.match["verb"]
+    if len(value) < 3 or is_ordinary(value) or not _is_told(candidate):
+        return False
+    if not verb or "\n" in verb:
+        return len(value) >= 6 and _follows_a_user(candidate)
+    if is_quoted(candidate):
+        return not _DOMAIN_WORD.search(value) or value in {"password", "secret"}
+    if not is_wordlike(value):
+        return len(verb) <= 6  # farther off, its shape decides
+    if _FACTORY_SETTING.fullmatch(value):  # in "root / …" it is the user's name
+        return not candidate.after.lstrip().startswith(("/", "和", "、"))
+    is_loose = verb.strip() in {"to", "as", "用"} or (len(verb) > 4 and value.istitle())
+    return ("-" in value or not is_loose) and bool(_END_OF_CLAUSE.match(candidate.after))
 
 
 def _is_token(candidate: Candidate) -> bool:
@@ -115,24 +157,10 @@ def _is_account_id(candidate: Candidate) -> bool:
     value = candidate.value
     is_one_run = len(value) >= 12 and value.isalnum() and not value.isdigit()
     is_issued = looks_issued(value) or (is_one_run and not is_wordlike(value))
-    return is_issued and _stands_apart(candidate) and is_literal(candidate)
+    return is_issued and bool(candidate.match["link"]) and is_literal(candidate)
 
 
 RULES = (
-    Rule(
-        "password",
-        r"(?P<word>pass(?:word|wd|phrase|code)\b|\bpwd\b|\bpin(?: code\b|码|碼|(?= is \d))"
-        rf"|密[码碼]|口令|授[权權][码碼]){_LINK}{_ACCOUNT}{VALUE}",
-        _is_password,
-        hints="pass pwd pin 密 口令 授",
-    ),
-    Rule(
-        "password",
-        rf"(?:(?:use|using|with|try) |用 ?){VALUE}"
-        r" ?(?:as (?:the |my |your )?password|(?:作[为為]|[当當做]作?)密[码碼])",
-        _is_named_afterwards,
-        hints="password 密",
-    ),
     Rule(
         "token",
         rf"(?P<word>(?:{names.SECRET}|key|ak|sk)\b"
@@ -141,4 +169,17 @@ RULES = (
         hints="token secret credential key ak sk 钥 鑰 令牌 凭 憑 權杖",
     ),
     Rule("token", rf"(?P<word>{names.ACCOUNT_ID})\b{_LINK}{VALUE}", _is_account_id, hints="id"),
+    Rule(
+        "password",
+        rf"(?P<word>pass(?:word|wd|phrase|code)\b|\bpwd?\b|密[码碼]|口令){_LINK}{VALUE}",
+        _is_stated_password,
+        hints="pass pw 密 口令",
+    ),
+    # Any word with a digit or a symbol, without the user's name in `admin/…` or `admin:…`.
+    Rule(
+        "password",
+        r"(?<![!#-&(-_a-~])(?=[!-~]{0,80}?[\d!@#$%^&])[(\[*]{0,2}+"
+        rf"(?>(?:{_USER}[:/](?=[\w!@#$%^&*])){{0,2}})(?P<bare>{BARE}(?<!\*\*)(?<!\*(?=\*)))",
+        _is_password,
+    ),
 )

@@ -41,9 +41,37 @@ _CODE = re.compile(
 _BETWEEN_STRINGS = re.compile(r"[ ,)].*|\+.*[ +(,]", re.DOTALL)
 _TECHNICAL = re.compile(
     r"(?:sha|md|aes|rsa|sm|hs|rs|es|base|utf|argon|pbkdf|oauth|ed|x|u?int|[iuv]|[bs]crypt|uuid)"
-    r"-?\d{0,5}(?:id|v\d)?(?:-[a-z0-9]{1,10}){0,4}|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
+    r"-?\d{0,5}(?:id|v\d|url|mb\d|(?<=\d)[a-z]{1,4}(?<=sum|hex))?(?:-[a-z0-9]{1,10}){0,4}|\d{1,4}(?:[-~]\d{1,4}|\+|-?(?:bit|byte|char|digit)\w*)"
     r"|secp\d{3}[kr]1|\d{1,4}(?:ms|[smhdk]|min|days?)|\d{4}-\d\d-\d\d.*|v?\d+(?:\.\d+)+",
     re.IGNORECASE,
+)
+# Names with a number in them, alone or as a part of an identifier.
+_NUMBERED_TERM = re.compile(
+    r"""
+    (?: (?<![A-Za-z\d]) | (?<=[a-z])(?=[A-Z]) )
+    (?i: (?: sha|md|aes|rsa|[hre]s|sm|base|utf|argon|pbkdf|o?auth|saml|fido|pkcs|tls|ssl|https?|ipv
+           | ed|x|u?int|float|rfc|iso|cve|ec|es|win|ios|python|py|node|java|jdk|php|vue|ubuntu
+           | centos|mysql|pg|sqlite|psycopg|boto|route|gpt|arm|amd|step|phase|v|h|s ) -?\d{1,5}
+       | [a-z]\d{1,2}[a-z] | [12]fa | 1password | log4j | neo4j | fail2ban | [45][0-2]\d )
+    (?![a-z\d])
+    """,
+    re.VERBOSE,
+)
+_OTHER_VALUE = re.compile(
+    r"""
+      .*(?:[/\\|<>{}=]|\w[(\[]|::|\.\.).* | [!&]+[A-Za-z_.]+ | \w+\.\w+[*+].*   # paths, code
+    | [-.:].* | \$[A-Z_]{2,}\b.* | (?:[A-Za-z]+\#|@)[-a-z_]+ | \#[\dA-Fa-f]+   # flags, references
+    | .*\.[a-z]{1,8}\d?(?:[:\#]L?[-\d:]+)? | \w+:[-\d:]+   # files, hosts, ports
+    | .*\d\.[\dx]+(?:[-+]\w*)? | .*@v?\d\d?   # versions
+    | [A-Z][A-Z\d]*(?:[-_+][A-Z\d]+)+ | 0x\w+ | [\da-f-]{13,}   # tickets, constants, hashes
+    | \d{1,4}(?:[,.~x+-]\d+)*(?:%|-?[A-Za-z]{1,2}|-[-a-z]+) | \d+ms   # amounts
+    """,
+    re.VERBOSE,
+)
+_GENERATED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*[a-z]{3})[^.]{10,40}")
+_SHORT_HASH = re.compile(r"(?=.*\d[a-f])[\da-f]{7,}")
+_STRONG = re.compile(
+    r"[A-Za-z\d][!@#$%^&*]|[!@#$%^&*][A-Za-z\d]|[a-z]\d+[a-z]|[A-Z].*\d|\d.*[A-Z]|^[a-z]+\d{3,}$"
 )
 
 # Types, literals, and what people say about a password.
@@ -63,7 +91,8 @@ _COMMON_WORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _DESCRIPTIVE_WORD = re.compile(
-    r"[a-z-]+(?:ed|ing|ble|ive|nal|cal|ly|ous|less|ent|ant|tion|ful|free|only|safe)", re.IGNORECASE
+    r"[a-z-]+(?:ed|ing|ble|ive|nal|cal|ly|ous|less|ent|[dtv]ant|tion|ful|free|only|safe)",
+    re.IGNORECASE,
 )
 
 
@@ -107,6 +136,22 @@ def looks_like_password(value: str) -> bool:
         and not is_wordlike(value.rstrip("!*"))
         and not is_ordinary(value)
     )
+
+
+def password_shape(word: str) -> str:
+    """`Marig0ld77` is "strong", `hunter2` "weak" and `123456` a "number". Other words give ""."""
+    if word.isdigit():
+        return "" if not 4 <= len(word) <= 12 else "number" if len(word) >= 6 else "short number"
+    if _GENERATED.fullmatch(word):
+        return "strong"
+    if not 6 <= len(word) <= 40 or is_ordinary(word) or _OTHER_VALUE.fullmatch(word):
+        return ""
+    if _SHORT_HASH.fullmatch(word):
+        return "number"
+    rest = _NUMBERED_TERM.sub("", word).rstrip("!*")
+    if not re.search(r"[\d!@#$%^&]", rest) or not re.search(r"[A-Za-z!@#]", word):
+        return ""
+    return "strong" if _STRONG.search(word) else "weak"
 
 
 def looks_like_token(value: str) -> bool:

@@ -29,6 +29,9 @@ def test_private_keys(key):
         ("a <private>b\nc</private> d <PRIVATE>e</PRIVATE>", "a § d §"),
         ("a <private>b <private>c</private> d</private> e", "a § e"),
         ("a <private>b\nc", "a §"),
+        ("a<private>b", "a§"),
+        ("a<Private>b</Private> c", "a§ c"),
+        ("List<Private> <private>b</private> c", "List<Private> § c"),
     ],
 )
 def test_private_passages(text, expected):

@@ -84,3 +84,9 @@ def test_redacting_twice_changes_nothing(text):
 @given(st.sampled_from(API_KEYS), st.text(st.characters(min_codepoint=0x4E00), max_size=5))
 def test_no_neighbour_outside_ascii_hides_a_key(key, neighbour):
     assert key not in redact(neighbour + key + neighbour)
+
+
+def test_an_address_that_the_user_puts_in_a_card_stays():
+    text = f"The cache is at 10.20.30.40, password {PASSWORD}"
+    assert redact(text, deliberate=True) == text.replace(PASSWORD, "[redacted:password]")
+    assert find_secrets(text, deliberate=True) == [Finding("password", 1)]
