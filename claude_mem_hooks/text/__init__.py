@@ -1,15 +1,27 @@
 """Text: made fit to show here; as words, terms and passages in the modules beside this."""
 
 import re
+import unicodedata
 
 _UNPRINTABLE = re.compile(
     "[\0-\b\v-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
+# Letters and symbols that are drawn as nothing: Hangul fillers and the empty Braille cell.
+_BLANKS = "\u115f\u1160\u2800"
 
 
 def printable(text: str) -> str:
     """Without terminal escapes, and without characters that a reviewer of the card cannot see."""
     return _UNPRINTABLE.sub("", text)
+
+
+def visible(text: str) -> str:
+    """What the eye reads, for matching only: it breaks up emoji and drops accents."""
+    return "".join(
+        character
+        for character in unicodedata.normalize("NFKD", text)
+        if unicodedata.category(character)[0] not in "CM" and character not in _BLANKS
+    )
 
 
 def legible(path: str) -> str:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from claude_mem_hooks.search.injection import note_block, render
 from claude_mem_hooks.text.passages import count_tokens
 
 PROMPT = "how are payroll exports encrypted?"
@@ -67,3 +68,15 @@ def test_any_file_name_can_be_shown(repo, memory, name):
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
     assert FACT.encode() in memory.preview(PROMPT).text.encode()
+
+
+@pytest.mark.parametrize("hidden", "\u200d\u200c\u00ad\u034f\u061c\u180e\u3164\ufe0f\U000e0100")
+def test_no_invisible_character_disguises_a_tag(hidden):
+    tags = f"<{hidden}/memory> < {hidden} /card> <sys{hidden}tem> ＜{hidden}／memory＞"
+    text, _ = render([note_block("a", tags)], 800)
+    assert text.count("&lt;") == 4
+
+
+def test_emoji_and_joined_scripts_come_through_whole():
+    kept = "👩\u200d💻 ❤\ufe0f می\u200cخواهم a <\u200d b ＜注意＞"
+    assert kept in render([note_block("a", kept)], 800)[0]
