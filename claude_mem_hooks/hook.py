@@ -33,6 +33,36 @@ def is_disabled() -> bool:
     return posix.environ.get(b"CMH_DISABLE", b"") not in (b"", b"0")
 
 
+def switches_folder() -> str:
+    return xdg_folder("XDG_STATE_HOME", ".local/state") + "/switches"
+
+
+def switches_of(transcript: str) -> str:
+    return f"{switches_folder()}/{transcript.rpartition('/')[2]}"
+
+
+def note_switch(state: str, transcript: str) -> None:
+    """Note how long a transcript is at the moment when memory goes off, or "on" again."""
+    import os
+
+    size = os.path.getsize(transcript) if os.path.isfile(transcript) else 0
+    for folder in os.path.dirname(switches_folder()), switches_folder():
+        os.makedirs(folder, 0o700, exist_ok=True)
+    with open(switches_of(transcript), "ab") as file:
+        file.write(os.fsencode(f"{state} {size} {transcript}\0"))
+
+
+def _stay_off(event: str) -> bytes:
+    """The session may be resumed with memory on, and this part must stay out then too."""
+    if event in ("start", "prompt"):
+        from _json import scanstring
+
+        payload = sys.stdin.buffer.read(MAX_REQUEST_BYTES).decode(errors="replace")
+        if (quoted := payload.partition('"transcript_path":')[2].lstrip()).startswith('"/'):
+            note_switch("off", scanstring(quoted, 1)[0])
+    return b""
+
+
 def pack(operation: str, body: bytes) -> bytes:
     """A request: the operation, the variables that a job may need, an empty field, the body."""
     variables = [
@@ -83,7 +113,7 @@ def _answer(event: str) -> bytes:
 
 
 def _give_up(event: str) -> None:
-    if event == "start":
+    if event == "start" and not is_disabled():
         posix.write(1, b'{"systemMessage":"Memory is not ready. If it stays so: cmh doctor"}\n')
     posix._exit(0)
 
@@ -91,13 +121,11 @@ def _give_up(event: str) -> None:
 def main(event: str) -> None:
     """Exit 0 in time with one JSON object or nothing, whatever happens."""
     try:
-        if not is_disabled():
-            _signal.signal(_signal.SIGALRM, lambda *_: _give_up(event))
-            seconds = SECONDS_AT_START if event == "start" else SECONDS
-            _signal.setitimer(_signal.ITIMER_REAL, seconds)
-            reply = _answer(event)
-            _signal.setitimer(_signal.ITIMER_REAL, 0)
-            if reply.endswith(b"\n"):  # a daemon killed halfway leaves no final newline
-                posix.write(1, reply)
+        _signal.signal(_signal.SIGALRM, lambda *_: _give_up(event))
+        _signal.setitimer(_signal.ITIMER_REAL, SECONDS_AT_START if event == "start" else SECONDS)
+        reply = _stay_off(event) if is_disabled() else _answer(event)
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        if reply.endswith(b"\n"):  # a daemon killed halfway leaves no final newline
+            posix.write(1, reply)
     finally:
         posix._exit(0)

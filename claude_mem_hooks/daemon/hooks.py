@@ -15,6 +15,7 @@ from claude_mem_hooks.daemon.events import Answer, Event, Payload
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.db import notices, sessions
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.paths import is_possible
 from claude_mem_hooks.search.host import Host
@@ -46,6 +47,8 @@ class Hooks:
         name, respond = EVENTS[request.operation]
         try:
             memory = Memory.hosted(self._host, _checkout_of(request, payload))
+            if not _switch_on(request, payload, memory):
+                return Reply()
             if request.operation in ("start", "compact", "end"):
                 self._track(request, payload, memory)
             answer = respond(Event(memory, payload))
@@ -91,6 +94,8 @@ class Hooks:
         """Record the session, so that it is distilled however it ends."""
         workspace, environment = memory.workspace, request.environment
         client = self._supervisor.clients.meet(environment, anew=request.operation == "start")
+        if request.operation == "end":  # also for the projects that it left with `/cd`
+            sessions.end_everywhere(self._db, payload.session_id, client.pid)
         if not (workspace.project.capture and workspace.checkout and payload.session_id):
             return
         session = sessions.Session(
@@ -109,6 +114,13 @@ class Hooks:
             sessions.record(self._db, session)
             if request.operation in ("compact", "end"):
                 sessions.queue(self._db, session, ended=request.operation == "end")
+
+
+def _switch_on(request: Request, payload: Payload, memory: Memory) -> bool:
+    """Done before the client writes the prompt. False for a hook that has been removed."""
+    if request.operation not in ("start", "prompt") or not memory.workspace.project.capture:
+        return True
+    return consent.switch_on(payload.transcript_path or "", at_start=request.operation == "start")
 
 
 def _decode(body: bytes) -> Payload | None:

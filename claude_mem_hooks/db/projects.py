@@ -86,6 +86,10 @@ def set_paused(db: Database, project_id: str, paused: bool) -> None:
     db.run("UPDATE projects SET paused = ? WHERE id = ?", paused, project_id)
 
 
+def is_paused(db: Database, project_id: str) -> bool:
+    return bool(db.value("SELECT paused FROM projects WHERE id = ?", project_id))
+
+
 def get(db: Database, project_id: str) -> Project:
     return Project(*db.rows(f"{_SELECT} WHERE id = ?", project_id)[0])
 

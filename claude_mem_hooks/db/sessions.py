@@ -82,6 +82,11 @@ def queue(db: Database, session: Session, *, ended: bool) -> None:
     )
 
 
+def end_everywhere(db: Database, session_id: str, pid: int) -> None:
+    sql = "UPDATE sessions SET due = ?, pid = 0 WHERE pid > 0 AND pid = ? AND id = ?"
+    db.run(sql, time.time(), pid, session_id)
+
+
 def mark_read(db: Database, session: Session) -> None:
     """A session that was queued again meanwhile stays due."""
     sql = "UPDATE sessions SET due = 0 WHERE project = ? AND id = ? AND due = ?"

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import files
 from claude_mem_hooks.checkout import Checkout
-from claude_mem_hooks.db import jobs, notices, projects, sessions
+from claude_mem_hooks.db import jobs, notices, sessions
 from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.transcripts.log import Log, Logged
+from claude_mem_hooks.transcripts.places import locate
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
@@ -29,29 +31,37 @@ _RECORDS_THAT_MUST_YIELD = 20
 _PATH_START = r"(?<![\w./~*)\]}-])(?:file://)?(?!//)"
 
 
-def log_session(workspace: Workspace, session: Session) -> None:
-    """Log the turns that are new. While the project is paused they are passed over for good."""
+def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool = False) -> None:
+    """Log the new turns that may be stored. The others are passed over for good."""
     db, log = workspace.db, Log(workspace.db, session.project)
+    if not (transcript := _read(workspace, session)):
+        return
+    own = consent.own_places(transcript, workspace.require_checkout(), session.root)
+    places = [*transcript.places, ""] if from_anywhere else own
+    wanted = {turn.id for turn in consent.storable(workspace, transcript, places)}
+    cleaned = []
+    if wanted:
+        here = replace(transcript, cwd=places[0])
+        cleaned = clean(workspace, here, Path(session.root), json.loads(session.patterns))
+    with db.transaction():
+        log.append(session.id, [turn for turn in cleaned if turn.id in wanted])
+        log.skip(session.id, transcript.turns)
+        log.withdraw(turn for turn in transcript.turns if turn.rewound)
+        sessions.update(db, session.project, session.id, read_size=transcript.size)
+
+
+def _read(workspace: Workspace, session: Session) -> Transcript | None:
+    """None for a session without a prompt, which has no transcript."""
     try:
-        if not os.path.isfile(session.transcript):  # a session without a prompt has none
-            return
-        transcript = read_transcript(Path(session.transcript))
+        if not (path := locate(session.transcript)):
+            return None
+        transcript = read_transcript(path)
     except OSError as error:
         raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
     if not transcript.turns and transcript.records >= _RECORDS_THAT_MUST_YIELD:
-        text = f"no turns could be read from {session.transcript}; try upgrading claude-mem-hooks"
-        notices.post(db, session.project, "transcript", text)
-    new = log.unseen(transcript.turns)
-    if projects.get(db, session.project).paused:
-        log.skip(session.id, new)
-    elif new:
-        cleaned = clean(workspace, transcript, Path(session.root), json.loads(session.patterns))
-        wanted = {turn.id for turn in new}
-        with db.transaction():
-            log.append(session.id, [turn for turn in cleaned if turn.id in wanted])
-            log.skip(session.id, new)
-            log.withdraw(turn for turn in transcript.turns if turn.rewound)
-    sessions.update(db, session.project, session.id, read_size=transcript.size)
+        text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
+        notices.post(workspace.db, session.project, "transcript", text)
+    return transcript
 
 
 def clean(

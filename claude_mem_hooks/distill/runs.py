@@ -10,7 +10,7 @@ from claude_mem_hooks import git, paths
 from claude_mem_hooks.checkout import Checkout, find
 from claude_mem_hooks.db import accounts, jobs, projects, sessions
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import blockers, ingest, prompt
+from claude_mem_hooks.distill import blockers, consent, ingest, prompt
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
@@ -74,8 +74,11 @@ def _enrol(workspace: Workspace, path: Path, account: str) -> tuple[Session, boo
     )
     sessions.record(db, session)
     jobs.hand_over(db, project, account, session.id)
+    session = sessions.get(db, project, session.id) or session
+    if not _worktree_of(here, transcript):  # the user named it, so it counts as this project's
+        ingest.log_session(workspace, session, from_anywhere=True)
     has_work = _waiting(workspace, transcript) or jobs.of_session(db, project, session.id)
-    return sessions.get(db, project, session.id) or session, bool(has_work)
+    return session, bool(has_work)
 
 
 def _looks_like_json(path: Path) -> bool:
@@ -85,9 +88,11 @@ def _looks_like_json(path: Path) -> bool:
 
 def _waiting(workspace: Workspace, transcript: Transcript) -> list[Turn]:
     """The turns that no job has taken."""
-    log = Log(workspace.db, workspace.project.id)
+    log, checkout = Log(workspace.db, workspace.project.id), workspace.require_checkout()
+    places = consent.own_places(transcript, checkout, str(checkout.root))
+    new = consent.storable(workspace, transcript, places)
     logged = [each.turn for each in log.undistilled(transcript.session_id)]
-    return logged + [turn for turn in log.unseen(transcript.turns) if not turn.rewound]
+    return logged + [turn for turn in new if not turn.rewound]
 
 
 def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
@@ -139,8 +144,8 @@ def _candidates(checkout: Checkout) -> set[Path]:
 
 def _worktree_of(checkout: Checkout, transcript: Transcript) -> Checkout | None:
     """None if it ran in another project. Two can share a transcript folder, so records decide."""
-    ran_in = find(transcript.cwd) if transcript.cwd else None
-    return ran_in if ran_in and ran_in.identity == checkout.identity else None
+    ran_in = filter(None, map(find, transcript.places))
+    return next((found for found in ran_in if found.identity == checkout.identity), None)
 
 
 def set_paused(workspace: Workspace, paused: bool) -> None:

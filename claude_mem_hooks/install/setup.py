@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 
 from claude_mem_hooks import files, git, paths
-from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.checkout import Checkout, find
 from claude_mem_hooks.curation.folder import create_memory_folder
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.db import projects
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, launcher
 from claude_mem_hooks.install.client_settings import SettingsFile
@@ -127,7 +128,19 @@ def uninstall(workspace: Workspace) -> list[Path]:
         _restore(path, found[path], _before(workspace, path))
     if workspace.checkout:
         projects.set_capture(workspace.db, workspace.project.id, False)
+        consent.switch_off(workspace.db, workspace.project.id, "off")
+    elif changed:
+        for project in projects.every(workspace.db):
+            if not _has_hooks(project):
+                consent.switch_off(workspace.db, project.id, "uninstalled")
     return changed
+
+
+def _has_hooks(project: projects.Project) -> bool:
+    try:
+        return bool(sources_of_hooks(find(project.root)))
+    except (CmhError, OSError):  # the client cannot load such settings either
+        return False
 
 
 def _restore(path: Path, file: SettingsFile, before: _Before) -> None:

@@ -25,6 +25,13 @@ class Conversation:
         self._open_calls: dict[str, Call] = {}
         self._hashes: Counter[str] = Counter()
 
+    def __len__(self) -> int:
+        return len(self._turns)
+
+    @property
+    def tool_is_running(self) -> bool:
+        return bool(self._open_calls)
+
     def add(self, record: Record) -> None:
         if record.is_sidechain or record.uuid in self._history:
             return

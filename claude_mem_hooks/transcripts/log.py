@@ -9,6 +9,7 @@ import msgspec
 from claude_mem_hooks.db.database import Database
 from claude_mem_hooks.transcripts.turn import Turn
 
+EVERY_PROJECT = ""  # a turn that is skipped in this log enters no other
 _SKIPPED = "skipped"
 
 
@@ -24,8 +25,8 @@ class Log:
         self._db, self._project = db, project
 
     def unseen(self, turns: Iterable[Turn]) -> list[Turn]:
-        sql = "SELECT 1 FROM turns WHERE project = ? AND id = ?"
-        return [turn for turn in turns if not self._db.value(sql, self._project, turn.id)]
+        sql = "SELECT 1 FROM turns WHERE project IN (?, ?) AND id = ?"
+        return [t for t in turns if not self._db.value(sql, self._project, EVERY_PROJECT, t.id)]
 
     def append(self, session: str, turns: Iterable[Turn]) -> None:
         self._insert(session, ((t.id, None, msgspec.json.encode(t).decode()) for t in turns))

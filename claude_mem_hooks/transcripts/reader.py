@@ -6,10 +6,16 @@ from pathlib import Path
 import msgspec
 
 from claude_mem_hooks.transcripts.conversation import Conversation
+from claude_mem_hooks.transcripts.places import Places
 from claude_mem_hooks.transcripts.records import read_records
 from claude_mem_hooks.transcripts.turn import Turn
 
 TAIL_BYTES = 256 * 1024
+
+
+class Position(msgspec.Struct, frozen=True, gc=False):
+    last_byte: int  # of the turn's line
+    place: str  # the session's folder at the time
 
 
 class Transcript(msgspec.Struct, frozen=True):
@@ -18,6 +24,8 @@ class Transcript(msgspec.Struct, frozen=True):
     cwd: str  # the first one seen
     records: int  # user and assistant lines, whether or not they gave a turn
     size: int  # bytes read
+    positions: list[Position]  # one for each turn
+    places: list[str]  # where the session began, and each folder that it moved to
 
 
 class Tail(msgspec.Struct, frozen=True):
@@ -27,19 +35,26 @@ class Tail(msgspec.Struct, frozen=True):
 
 def read_transcript(path: Path) -> Transcript:
     """Any content is tolerated. Raises OSError when the file cannot be read."""
-    conversation = Conversation()
+    conversation, places = Conversation(), Places()
+    last_bytes: list[int] = []
     session_id = cwd = ""
     records = 0
     name = os.fsencode(path.stem).decode(errors="replace")
     with path.open("rb", buffering=TAIL_BYTES) as file:
         for record in read_records(file):
+            places.add(record, tool_is_running=conversation.tool_is_running)
             conversation.add(record)
+            if added := len(conversation) - len(last_bytes):
+                last_bytes += [file.tell() - 1] * added
+                places.place_turns(added)
             records += record.type in {"user", "assistant"}
             cwd = cwd or record.cwd
             # History copied from another session comes first, and may keep that session's id.
             if record.session_id and session_id != name:
                 session_id = record.session_id
-        return Transcript(conversation.turns(), session_id or name, cwd, records, file.tell())
+        size = file.tell()
+    turns, positions = conversation.turns(), list(map(Position, last_bytes, places.of_turns))
+    return Transcript(turns, session_id or name, cwd, records, size, positions, places.visited)
 
 
 def read_tail(path: Path) -> Tail:

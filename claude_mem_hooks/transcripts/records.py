@@ -45,12 +45,17 @@ class Origin(msgspec.Struct, gc=False):
     kind: str = ""
 
 
+class Snapshot(msgspec.Struct, rename="camel", gc=False):
+    working_directory: str = ""
+
+
 class Attachment(msgspec.Struct, rename="camel", gc=False):
     type: str = ""
     prompt: str | list[Block] = ""
     command_mode: str = "prompt"
     origin: Origin | None = None
     is_meta: bool = False
+    snapshot: Snapshot | None = None
 
 
 class Record(msgspec.Struct, rename="camel", gc=False):
@@ -67,6 +72,7 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     attachment: Attachment | None = None
     origin: Origin | None = None
     prompt_source: str = ""
+    content: Raw = Raw()  # of a `system` line
     plan_content: Raw = Raw()
     tool_use_result: Raw = Raw()
     tool_denial_kind: str = ""
