@@ -31,8 +31,12 @@ def fold(text: str) -> str:
     """Full-width forms as plain ones and traditional Chinese as simplified; case is kept."""
     if text.isascii():
         return text
-    plain = unicodedata.normalize("NFKC", text).replace("’", "'")
-    return HAN_RUN.sub(lambda run: str(_to_simplified.convert(run[0])), plain)
+    return simplified(unicodedata.normalize("NFKC", text).replace("’", "'"))
+
+
+def simplified(text: str) -> str:
+    """Character for character, so a place in the result is the same place in the text."""
+    return HAN_RUN.sub(lambda run: str(_to_simplified.convert(run[0])), text)
 
 
 def chunks(text: str) -> list[str]:

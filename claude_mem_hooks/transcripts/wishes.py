@@ -1,0 +1,324 @@
+"""Recognises a user's wish that something is not kept, in English and Chinese.
+
+The rules are patterns over the letters in `text/words/wishes.txt`. A wish speaks only of the
+conversation: "don't log this" is `NKT`, while "don't log the request body" is `NKpx`.
+"""
+
+import re
+from bisect import bisect_left
+from typing import Literal, NamedTuple
+
+from claude_mem_hooks.text import pastes, terms, tokens
+from claude_mem_hooks.transcripts.wish_words import Clause, may_act, read_clause
+
+
+class Wish(NamedTuple):
+    kind: Literal["private", "retract", "forget"]
+    subject: str = ""  # what to forget
+    rest: str = ""  # the part of the message that still stands
+    reach: Literal["here", "previous", "next"] = "here"  # another message that it is about
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.ASCII)
+
+
+_START = r"(?:^|(?<=&))"
+_OPENING = rf"{_START}(?:[w&L]|N(?=[wN]))*"
+_ANY = r"[^x]{0,8}?"
+_END = r"(?=[^x]*$|[^x&Iy]*[&Iy])"  # the object is complete: "this", not "this file"
+_THIS = "[TtiPSA]"
+
+_NOT_KEPT = _any_of(
+    rf"N{_ANY}R{_END}",  # no need to remember
+    rf"{_OPENING}I?NR",  # don't make a note of the name
+    rf"N{_ANY}K{_ANY}{_THIS}{_END}",  # don't save this
+    rf"(?:[TtPSA]|{_START}){_ANY}N{_ANY}K{_END}",  # this must not be stored
+    rf"N[^FE]{{0,12}}?M{_END}",  # don't put my address in your notes
+    rf"{_THIS}{_ANY}N{_ANY}m{_END}|N{_ANY}[TtiPSAV]{_ANY}m{_END}",  # this is not for the notes
+    rf"Nm{_ANY}[TP]{_END}|^Nm$",  # no card for this
+    rf"{_THIS}{_ANY}O{_ANY}[MmKR]{_END}|K[^FE]{{0,8}}OM{_END}",  # keep this out of memory
+    rf"O{_ANY}[MRK]{_ANY}{_THIS}{_END}|O[Tti]{_ANY}M{_END}|^(?:OM|MO)[^x]*$",  # skip saving this
+)
+_FORGOTTEN_LATER = _any_of(
+    rf"(?:.L|L(?=.)){_ANY}(?<!N)F{_END}|[xS]&F[Tti]?$",  # answer, then forget it
+    rf"(?<![NI])F{_ANY}[TtiPS]{_ANY}L|FL$|E{_ANY}[TPS]{_ANY}L[^x]*$",  # forget this afterwards
+    rf"L{_ANY}E[^x]{{0,3}}[TPS][^x]*$|^[^x]*L[^x]*E$|L&E[Tti]?$",  # once done, erase this
+    rf"(?<!N)F{_ANY}A{_END}|A{_ANY}(?<!N)F{_END}",  # forget what follows
+)
+_UNSAID = _any_of("FI[^xB]*S[^xBD]*$", rf"G{_ANY}N[^xB]*S[^xB]*$")  # forget I told you
+_TAKEN_BACK = _any_of(
+    rf"{_OPENING}[^xN]{{0,8}}?(?<!N)F{_END}|{_OPENING}NF[wN]*$",  # scratch that
+    r"^[w&]*FBx$",  # disregard the previous line
+    rf"{_START}(?={_ANY}(?:[MKRS]|[Bt][tT]?[Pm]|B[tT]p|[BP]E|E[BP]$))[^xN]{{0,8}}?E{_END}",
+    rf"[WS]{_ANY}(?<!N)E{_END}",  # that was wrong, drop it
+    rf"G{_ANY}N{_ANY}S|G[tiB]{_ANY}N",  # pretend I never said it
+    rf"{_START}(?={_ANY}B)(?={_ANY}[SPR]){_ANY}W{_END}",  # what I said before is wrong
+    r"^w*(?:I?SW|IW|INS[tTi])$",  # I misspoke
+)
+_FORGET = _any_of(
+    r"^[w&L]*I?(?:[FE]|N[RK])[^x]*(?:I[^x]*S|BS|[SR][^x]*D|M).*x",  # forget what I said about X
+    r"^[w&L]*F[^x]*x?B[Pp].*x",  # forget our earlier chat on X
+    r"^[w&L]*(?:F[^x]*[pPmK][^x]*D|E[^x]*[pt][KR][^x]*D|FD(?=x+[pP]$)).*x",  # the bit about X
+    r"^[w&L]*I?[FE].*x.*M[^x]*$",  # remove X from your memory
+    r"^[w&L]*F.*x.*I[^x]*S",  # forget the X that I gave you
+    r"x[Tt]*[pP][^xN]*(?:F|G[^x]*N[^x]*S)[^x]*$",  # Chinese has the verb last
+    r"(?:x.*M|M.*x)[^xN]*[FE][^x]*$|M[FE].*x",
+    r"(?:D|[BI]S|[BI]I?R).*x[^xN]*(?:F|NR)[^x]*$",
+)
+_NOT_FORGET = _any_of("L.*F[^x]*$", "^[^xD]*F[^xD]*&(?![FE])")
+_TOPIC = _any_of("(?:IS|B[SR]|^D|[pP]D).*x", "x.*IS")
+_FORBIDS_DROPPING = re.compile("N[^x]?[FE]")
+_HESITATION = re.compile("N*w|N+$")
+_DROPPED = re.compile(rf"^[wNI]*(?:E[tTi]B?[pPm]?|[tT]p?E|E$){_END}")  # with regrets, a retraction
+
+# These hold only where the clause's other words are not technical.
+_PERHAPS_NOT_KEPT = _any_of(
+    r"N.{0,8}?[RM]",
+    r"N[^x]{0,3}?x{0,2}K[^x]*$",
+    r"N[^x]{0,3}K(?:[TPSAy]|t.{0,3}$)",
+    r"[TPA].{0,3}O.{0,3}[MRK]|[TPSA].{0,4}C[^x]*$",
+)
+_NOT_KEPT_IF_SENSITIVE = _any_of(_PERHAPS_NOT_KEPT.pattern, "[NO].{0,4}[KRMm]", "[TPA].*F|F[TPA]")
+_PERHAPS_TAKEN_BACK = _any_of(
+    r"^(?=(?:[^x]*x){0,2}[^x]*$)(?=.*(?:B.?[tT]?[SPpmR]|M)).*[FE]",
+    r"^[w&]*x{0,2}[^xNI]*F[tTiPp]?$",
+)
+
+# The patterns from here on are over the text itself.
+_IDIOM = _any_of(
+    r"\boff.?(?:the.)?record\b(?! (?:type|class|set|mode|flag|feature))|off.the.books",
+    r"\bin (?:strict\w* )?confidence(?! (?:interval|score|level))|\b(?:eyes|ears) only\b",
+    r"\bbetween (?:(?:you|u) (?:and|&) (?:me|i)|me and you|the two of us|ourselves)\b",
+    r"(?:^|(?:is|'s|stays?|remains?|this|it|that|just|strictly) )between us\b",
+    r"entre nous|under your hat|burn after|hear\w* (?:this|it) from me",
+    r"\bkeep (?:\w+ ){1,6}(?:to yourself|confidential|under wraps)",
+    r"\bkeep this (?:one |\w+ly |a )?(?:private|secret|quiet)$",
+    r"^(?:(?:treat )?(?:this|what follows|the following)(?: \w+){0,2}(?:'s| is| as) )?private$",
+    r"\b(?:stays?|remains?|keep \w+|dies|only|just) (?:in|within|to) this (?:chat|conversation)",
+    r"\b(?:leaves?|outlives?|beyond|past|survives?) this (?:chat|conversation|room)",
+    r"\b(?:this|it|that) (?:goes no further|stays here$|stays in this room)",
+    r"\b(?:don'?t|not|never) tell (?:anyone|anybody|a soul)",
+    r"[请要得需我]保密[哈啊哦喔呀]?$|悄悄话|保守秘密|保个密|你知我知|天知地知|烂在肚子|左耳进",
+    r"(?:私下|私底下|悄悄|偷偷)地?(?:[跟和对同]你)?(?:说|讲|告诉|透露|问|聊)",
+    r"(?:咱俩|我俩|我们俩|你我|咱们俩?)(?:之间|私下|知道)",
+    r"(?:你|自己)(?:知道|听听|心里有数)就[好行]|[听看][过完]就[算好]",
+    r"(?:别|不要|勿|不能|不可)(?:外传|往外[说传]|[说传]出去|告诉(?:别|任何|其他)人)",
+    r"[只仅](?:限于?|留在|存在于?)(?:这|本|当前)[次个轮]?(?:对话|聊天)",
+)
+_STOP_REMEMBERING = _any_of(
+    r"\b(?:stop remembering|no longer (?:need to )?remember|unlearn|un-?remember)\b",
+    r"\bremember .+ any ?(?:more|longer)\b",
+    r"^(?:please |you can )?forget (?:the fact )?that (?:\w+ ){1,4}(?:is|are|has|have|uses?)\b",
+    r"(?<![别要会易能])忘掉|把.+忘[了记]吧|(?:别|不[要用必]|不需要)再记[着住得了]",
+)
+# "I don't remember" and "it doesn't save" tell what is, and ask for nothing.
+_REPORT = _any_of(
+    r"(?<!pretend )(?<!like )(?<!if )\b(?:i|we|they) (?:\w+ )?"
+    r"(?:(?:do|ca|did|wo) ?n'?t|do not|cannot|never) (?!want|like|need|think|mean|consent|wish)",
+    r"\bi (?:\w+ )?forget|\b(?:did|do) you\b(?! mind)|^(?:\w+ )?why\b",
+    r"^(?!.*\b(?:rather|if|prefer|important|sure|so)\b).*\b(?:does|did|is|it's|was|are|wo|ca)"
+    r"(?:n'?t| not) (?:\w+ )?(?:sav|stor|log|keep|rememb|persis|rec)",
+    r"(?<![帮给替])我(?:也|都|还|真的?|已经|给)?(?:不记|没记|忘[了记])|不记得|记不|为什么|怎么",
+    r"(?<![先就你请它])忘[了记]了?[说加改写]|你(?:是不是|又|都)?忘[了记](?!吧)",
+    r"(?:没有?|不会|无法|未)(?:被|正确)?(?:保?存|储存|记)",
+)
+_DOUBT = _any_of(
+    r"(?:not|n't)(?: \w+)? (?:sure|decided|agreed|final|settled|confirmed|certain|for you|a rule)",
+    r"\b(?:guess|specul|unsure|unconfirmed|tentative|prematur|mixed|confus|typo\b|accident|kidding)",
+    r"\b(?:joking|thinking|spoke|too (?:soon|much)|ahead of myself|meant (?:for|to)|didn't mean)\b",
+    r"\b(?:that was|outdated|out of date|(?:other|another|different) (?:project|repo))\b",
+    r"猜|不一定|不准确|未必|没把握|待定|再想|再确认|再看看|说[早快]|没定|不确定|没确[定认]|没想好",
+    r"玩笑|主意|随口|不该|过时|另一个|别的(?:项目|专案)",
+)
+_SENSITIVE = _any_of(
+    r"\b(?:secret|private|personal|sensitive|confiden|embarrass|nda\b|embargo|gossip)",
+    r"[秘保机私]密|隐私|私[事人下]|敏感|内部|八卦",
+)
+# Next to these, "don't store it" and "memory" are about a program.
+_PROGRAM = _any_of(
+    r"\b(?:hash|token|error|exception|field|value|variable|response|payload|header|cache|buffer"
+    r"|function|method|class|file|column|row|string|result|output|stream|parse|compute|load|disk"
+    r"|return|render|import|cookie|object|query|image|array|byte|leak|fail|valid\w+|alloc\w*)"
+    r"(?:e?s|e?d)?\b",
+    r"字段|栏位|变量|变数|函数|函式|缓存|快取|日志|请求|响应|异常|文件|档案|结果|接口|数据库|资料库",
+    r"参数|返回|图片|状态|系统|用户|使用者|校验",
+)
+_ASIDE = _any_of(r"\b(?:also|and|btw|by the way)\b", "另外|对了|还有|顺便")
+_LAST_MESSAGE = _any_of(
+    r"\b(?:last|previous|prior|earlier) (?:message|prompt|one)|\bi just (?:said|told|wrote|sent)",
+    r"[上前]一?[条句则]|刚(?:才|刚)?(?:我?[说讲发提]|[那这的])",
+)
+_CLAUSE = re.compile(
+    r"\0{300,}|(?:(?! (?:but|because) |(?<=scratch that) |(?<=forget that) (?:use|let))"
+    r"[^\n,.!?;:()\[\]。、…—–~【】*-]|(?<=[0-9a-z])[.-](?=[0-9a-z])|->|::|\.(?=memory)){1,300}"
+)
+_SENTENCE_END = re.compile(r"[.!?;]\s|[\n。！？；]")
+_WIDE = str.maketrans("，！？；：（）’\t\u3000", ",!?;:()'  ")
+
+
+def wish_of(text: str) -> Wish | None:
+    """The wish in a prompt, if any. Quoted and pasted text has no say."""
+    plain = _plain(text)
+    clauses = (found[0].strip(" \0") for found in _CLAUSE.finditer(plain))
+    if not any(may_act(clause) or _IDIOM.search(clause) for clause in clauses):
+        return None
+    return _Message(text, plain).wish()
+
+
+def _plain(text: str) -> str:
+    """Lower case and simplified, with every character in its place."""
+    typed = pastes.blanked(text).encode(errors="replace").lower().decode()
+    return typed if typed.isascii() else tokens.simplified(typed.translate(_WIDE))
+
+
+class _Message:
+    def __init__(self, text: str, plain: str) -> None:
+        self._text, self._plain = text, plain
+        clauses = (read_clause(plain, *found.span()) for found in _CLAUSE.finditer(plain))
+        self._clauses = [clause for clause in clauses if self._words(clause)]
+        self._told = list(filter(self._tells_something, self._clauses))
+        self._is_sensitive = bool(_SENSITIVE.search(plain.replace(pastes.BLANK, "")))
+        hesitates = _HESITATION.match(self._clauses[0].letters)
+        self._regrets = bool(hesitates) or any(map(self._is_doubt, self._clauses))
+
+    def wish(self) -> Wish | None:
+        asking = list(filter(self._may_ask, self._clauses))
+        forgetting = next(filter(None, map(self._forgetting, asking)), None)
+        private = list(filter(self._is_private, asking))
+        if forgetting and not any(self._text[c.start : c.end] in forgetting.rest for c in private):
+            return forgetting
+        retraction = next(filter(self._is_retraction, asking), None)
+        if private:
+            return self._private(private[0], is_retraction=bool(retraction))
+        return self._retraction(retraction) if retraction else None
+
+    def _words(self, clause: Clause) -> str:
+        return self._plain[clause.start : clause.end].strip(" \0") or "\0" * len(clause.letters)
+
+    def _subject(self, clause: Clause) -> str:
+        """From the first word that is not about the conversation to the last."""
+        found = re.search("V*x(?:.*x)?V*", clause.letters)
+        if not found:
+            return ""
+        return self._text[clause.spans[found.start()][0] : clause.spans[found.end() - 1][1]]
+
+    def _may_ask(self, clause: Clause) -> bool:
+        words = self._words(clause)
+        if _IDIOM.search(words):
+            return True
+        return not (_REPORT.search(words) or _FORBIDS_DROPPING.search(clause.letters))
+
+    def _tells_something(self, clause: Clause) -> bool:
+        return "x" in clause.letters and not self._is_doubt(clause) and not self._is_secrecy(clause)
+
+    def _is_secrecy(self, clause: Clause) -> bool:
+        is_label = "C" in clause.letters and "x" not in clause.letters
+        return is_label or bool(_IDIOM.search(self._words(clause)))
+
+    def _is_doubt(self, clause: Clause) -> bool:
+        is_wrong = "W" in clause.letters and clause.letters.count("x") < 4
+        return is_wrong or bool(_DOUBT.search(self._words(clause)))
+
+    def _introduces(self, clause: Clause) -> bool:
+        return self._plain.startswith(":", clause.end)
+
+    def _is_about_a_program(self, clause: Clause) -> bool:
+        names_the_conversation = re.search("P(?![xK])|[AC]|I.*S", clause.letters)
+        if names_the_conversation or re.search("your|remember|记[忆住]", self._words(clause)):
+            return False
+        if re.search("[TtRF]", clause.letters) or self._introduces(clause) or self._is_sensitive:
+            return bool(_PROGRAM.search(_plain(self._subject(clause))))
+        return bool(_PROGRAM.search(self._plain, max(0, clause.start - 80), clause.end))
+
+    def _is_technical(self, clause: Clause) -> bool:
+        subject = _plain(self._subject(clause))
+        return bool(_PROGRAM.search(subject)) or names_a_concept(subject)
+
+    def _is_private(self, clause: Clause) -> bool:
+        if self._is_secrecy(clause) or _FORGOTTEN_LATER.search(clause.letters):
+            return True
+        if _UNSAID.search(clause.letters) and (not self._regrets or len(self._told) > 1):
+            return self._introduces(clause) or any(c.end < clause.start for c in self._told[:1])
+        if _NOT_KEPT.search(clause.letters):
+            return not self._is_about_a_program(clause)
+        is_likely = self._introduces(clause) or self._is_sensitive
+        rule = _NOT_KEPT_IF_SENSITIVE if is_likely else _PERHAPS_NOT_KEPT
+        return bool(rule.search(clause.letters)) and not self._is_technical(clause)
+
+    def _is_retraction(self, clause: Clause) -> bool:
+        letters = clause.letters
+        if _TAKEN_BACK.search(letters) or (self._regrets and _DROPPED.search(letters)):
+            return True
+        return bool(_PERHAPS_TAKEN_BACK.search(letters)) and not self._is_technical(clause)
+
+    def _private(self, clause: Clause, *, is_retraction: bool) -> Wish:
+        """With nothing to hide in the message itself, it is about another one."""
+        told = [other for other in self._told if other != clause]
+        is_bare = not told and "x" not in clause.letters
+        if "A" in clause.letters:
+            return Wish("private", reach="next" if is_bare else "here")
+        says_that = is_retraction or re.search("[ti]", clause.letters)
+        if self._points_back(clause, told) or (is_bare and says_that):
+            return Wish("retract", reach="previous")
+        if not is_bare:
+            return Wish("private")
+        return Wish("private", reach="previous" if re.search("[TRK]", clause.letters) else "next")
+
+    def _points_back(self, clause: Clause, told: list[Clause]) -> bool:
+        before = [other for other in told if other.start < clause.start]
+        if self._introduces(clause) or (len(before) > 1 and "B" not in before[-1].letters):
+            return False
+        if _LAST_MESSAGE.search(self._plain, max(0, clause.start - 20), clause.end):
+            return True
+        if not before and re.search("B|Tw", clause.letters):
+            return True
+        is_secret = any(map(self._is_secrecy, self._clauses))
+        return (self._regrets or "w" in clause.letters) and len(told) < 2 and not is_secret
+
+    def _retraction(self, clause: Clause) -> Wish:
+        """In "Use Redis. No, scratch that", it is the same message that is taken back."""
+        before, after = self._around(clause)
+        if run_on := re.search(r"[FE][^x&Iy]*([&Iy]).*x", clause.letters):
+            after = self._text[clause.spans[run_on.start(1)][0] :].strip()
+        if _ASIDE.search(self._plain, len(before), clause.end):
+            return Wish("retract", rest=f"{before} {after}".strip(), reach="previous")
+        interrupts = after or "w" in read_clause(self._plain, len(before), clause.end).letters
+        is_reason = self._is_doubt(read_clause(self._plain, 0, len(before)))
+        if not (before and interrupts) or is_reason or re.search("[BM]", clause.letters):
+            return Wish("retract", rest=after, reach="previous")
+        kept = max((end.end() for end in _SENTENCE_END.finditer(before[:-1])), default=0)
+        return Wish("retract", rest=before[:kept] + after)
+
+    def _forgetting(self, clause: Clause) -> Wish | None:
+        if "x" not in clause.letters:
+            return self._forgetting_of_topic(clause)
+        if not (_FORGET.search(clause.letters) or _STOP_REMEMBERING.search(self._words(clause))):
+            return None
+        subject = self._subject(clause)
+        is_other = _NOT_FORGET.search(clause.letters) or self._is_doubt(clause)
+        if is_other or len(subject) < 2 or self._is_about_a_program(clause):
+            return None
+        return Wish("forget", subject, " ".join(self._around(clause)).strip())
+
+    def _forgetting_of_topic(self, clause: Clause) -> Wish | None:
+        """The subject comes first in "What I said about Jenkins, forget it"."""
+        if not (_TAKEN_BACK.search(clause.letters) or clause.letters.startswith("NR")):
+            return None
+        place = bisect_left(self._told, clause)
+        for topic in self._told[max(0, place - 2) : place]:
+            if _TOPIC.search(topic.letters) or re.search("D|^M", clause.letters):
+                rest = f"{self._around(topic)[0]} {self._around(clause)[1]}"
+                return Wish("forget", self._subject(topic), rest.strip())
+        return None
+
+    def _around(self, clause: Clause) -> tuple[str, str]:
+        """What stands before and after a wish, without the fillers and apologies next to it."""
+        end = max((c.end + 1 for c in self._told if c.end <= clause.start), default=0)
+        start = min((c.start for c in self._told if c.start >= clause.end), default=len(self._text))
+        return self._text[:end].strip(), self._text[start:].strip()
+
+
+def names_a_concept(text: str) -> bool:
+    """Whether the text has a word of the glossary of software terms."""
+    return any(term.startswith("@") for term, _ in terms.weighted_terms(text))
