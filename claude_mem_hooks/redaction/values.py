@@ -60,7 +60,8 @@ _NUMBERED_TERM = re.compile(
 _OTHER_VALUE = re.compile(
     r"""
       .*(?:[/\\|<>{}=]|\w[(\[]|::|\.\.).* | [!&]+[A-Za-z_.]+ | \w+\.\w+[*+].*   # paths, code
-    | [-.:].* | \$[A-Z_]{2,}\b.* | (?:[A-Za-z]+\#|@)[-a-z_]+ | \#[\dA-Fa-f]+   # flags, references
+    | [-.:].* | \$[A-Z_]{2,}\b.* | [A-Za-z]*\#[a-z_]+ | [@^$%][-A-Za-z_]+   # references
+    | \#[\dA-Fa-f]+   # colours, issues
     | .*\.[a-z]{1,8}\d?(?:[:\#]L?[-\d:]+)? | \w+:[-\d:]+   # files, hosts, ports
     | .*\d\.[\dx]+(?:[-+]\w*)? | .*@v?\d\d?   # versions
     | [A-Z][A-Z\d]*(?:[-_+][A-Z\d]+)+ | 0x\w+ | [\da-f-]{13,}   # tickets, constants, hashes
@@ -151,7 +152,8 @@ def password_shape(word: str) -> str:
     rest = _NUMBERED_TERM.sub("", word).rstrip("!*")
     if not re.search(r"[\d!@#$%^&]", rest) or not re.search(r"[A-Za-z!@#]", word):
         return ""
-    return "strong" if _STRONG.search(word) else "weak"
+    is_serial = word.isupper() and word.isalnum()  # as standards and devices have
+    return "strong" if _STRONG.search(word) and not is_serial else "weak"
 
 
 def looks_like_token(value: str) -> bool:

@@ -50,7 +50,7 @@ def test_a_card_cannot_leave_its_frame(repo, memory):
     ),
 )
 def test_the_text_fits_the_budget_and_the_clients_cap(repo, memory, budget, fillers):
-    repo.configure(recall_max_tokens=budget, recall_count=6, recall_threshold=0)
+    repo.sandbox.configure(recall_max_tokens=budget, recall_count=6, recall_threshold=0)
     for n, (unit, count) in enumerate(fillers):
         repo.write_card(f"{n}.md", f"{FACT} {unit * count}")
     found = memory.preview(PROMPT)

@@ -54,6 +54,8 @@ def test_the_words_between_do_not_matter(password, cue, between, backwards):
         "log in at localhost:3000 as user test123; the login page needs next@14.2.1 and 1200px",
         "the login and password screens. 密码管理器是 Bitwarden",
         "Test the password reset flow.",
+        "11% of users cannot log in, which rules out @Observable and $isAdmin",
+        "SFTP 上的文件是 GB18030 编码",
         "the root cause is in Frame2Buffer",
         "if user && !isLoggedIn { cfg.LimitMB*1024 }",
         "登录接口返回401，密码用SHA-256，用户名 test01",
