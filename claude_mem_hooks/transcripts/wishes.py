@@ -38,11 +38,12 @@ _NOT_KEPT = _any_of(
     rf"{_THIS}{_ANY}N{_ANY}m{_END}|N{_ANY}[TtiPSAV]{_ANY}m{_END}",  # this is not for the notes
     rf"Nm{_ANY}[TP]{_END}|^Nm$",  # no card for this
     rf"{_THIS}{_ANY}O{_ANY}[MmKR]{_END}|K[^FE]{{0,8}}OM{_END}",  # keep this out of memory
-    rf"O{_ANY}[MRK]{_ANY}{_THIS}{_END}|O[Tti]{_ANY}M{_END}|^(?:OM|MO)[^x]*$",  # skip saving this
+    rf"O{_ANY}[MRK]{_ANY}{_THIS}{_END}|^(?:OM|MO)[^x]*$",  # skip saving this
+    rf"O{_ANY}{_THIS}{_ANY}[MRK]{_END}",  # omit this from your records
 )
 _FORGOTTEN_LATER = _any_of(
     rf"(?:.L|L(?=.)){_ANY}(?<!N)F{_END}|[xS]&F[Tti]?$",  # answer, then forget it
-    rf"(?<![NI])F{_ANY}[TtiPS]{_ANY}L|FL$|E{_ANY}[TPS]{_ANY}L[^x]*$",  # forget this afterwards
+    rf"(?<![NI])F{_ANY}L|E{_ANY}[TPS]{_ANY}L[^x]*$",  # forget this afterwards
     rf"L{_ANY}E[^x]{{0,3}}[TPS][^x]*$|^[^x]*L[^x]*E$|L&E[Tti]?$",  # once done, erase this
     rf"(?<!N)F{_ANY}A{_END}|A{_ANY}(?<!N)F{_END}",  # forget what follows
 )
@@ -96,6 +97,7 @@ _IDIOM = _any_of(
     r"\bkeep this (?:one |\w+ly |a )?(?:private|secret|quiet)$",
     r"^(?:(?:treat )?(?:this|what follows|the following)(?: \w+){0,2}(?:'s| is| as) )?private$",
     r"\b(?:stays?|remains?|keep \w+|dies|only|just) (?:in|within|to) this (?:chat|conversation)",
+    r"\bthis (?:chat|conversation) (?:only|alone)$|\b(?:only|just) for this (?:chat|conversation)",
     r"\b(?:leaves?|outlives?|beyond|past|survives?) this (?:chat|conversation|room)",
     r"\b(?:this|it|that) (?:goes no further|stays here$|stays in this room)",
     r"\b(?:don'?t|not|never) tell (?:anyone|anybody|a soul)",
@@ -115,9 +117,10 @@ _STOP_REMEMBERING = _any_of(
 # "I don't remember" and "it doesn't save" tell what is, and ask for nothing.
 _REPORT = _any_of(
     r"(?<!pretend )(?<!like )(?<!if )\b(?:i|we|they) (?:\w+ )?"
-    r"(?:(?:do|ca|did|wo) ?n'?t|do not|cannot|never) (?!want|like|need|think|mean|consent|wish)",
+    r"(?:(?:do|ca|did|wo) ?n'?t|do not|cannot|never) "
+    r"(?!want|like|need|think|mean|consent|wish|say)",
     r"\bi (?:\w+ )?forget|\b(?:did|do) you\b(?! mind)|^(?:\w+ )?why\b",
-    r"^(?!.*\b(?:rather|if|prefer|important|sure|so)\b).*\b(?:does|did|is|it's|was|are|wo|ca)"
+    r"^(?!.*\b(?:rather|if|prefer|important|sure|so|you)\b).*\b(?:does|did|is|it's|was|are|wo|ca)"
     r"(?:n'?t| not) (?:\w+ )?(?:sav|stor|log|keep|rememb|persis|rec)",
     r"(?<![帮给替])我(?:也|都|还|真的?|已经|给)?(?:不记|没记|忘[了记])|不记得|记不|为什么|怎么",
     r"(?<![先就你请它])忘[了记]了?[说加改写]|你(?:是不是|又|都)?忘[了记](?!吧)",
@@ -307,7 +310,8 @@ class _Message:
             return None
         place = bisect_left(self._told, clause)
         for topic in self._told[max(0, place - 2) : place]:
-            if _TOPIC.search(topic.letters) or re.search("D|^M", clause.letters):
+            is_last = "D" not in topic.letters and _LAST_MESSAGE.search(self._words(topic))
+            if not is_last and (_TOPIC.search(topic.letters) or re.search("D|^M", clause.letters)):
                 rest = f"{self._around(topic)[0]} {self._around(clause)[1]}"
                 return Wish("forget", self._subject(topic), rest.strip())
         return None

@@ -14,6 +14,7 @@ PRIVATE = [
     "(no memory) the merger closes on the 9th",
     "Keep the following to yourself: we're out of runway in May.",
     "Answer this and then forget it: how do I resign politely?",
+    "Omit the next sentence from your records. Our reserves are gone.",
     "Confidential: the investor pulled out",
     "这个别记下来，保密：我下个月跳槽",
     "這段請不要記錄：我最近在看心理醫生",
