@@ -50,11 +50,11 @@ class Model:
         lines = request.body["messages"][0]["content"].splitlines()
         said = [json.loads(line) for line in lines if re.match(r'{"n": \d+, "user"', line)]
         facts = [
-            {"type": "fact", "title": "", "text": s["user"], "turn": s["n"], "quote": s["user"]}
-            | {"tags": ["by-model"]}
+            {"type": "fact", "text": s["user"], "turn": s["n"], "quote": s["user"]}
+            | {"title": "By the model"}
             for s in said
         ]
-        summaries = [{"turn": s["n"], "topic": "Ports"} for s in said]
+        summaries = [{"turn": s["n"], "title": "Ports"} for s in said]
         return text(json.dumps({"summaries": summaries, "facts": facts}))
 
 
@@ -154,7 +154,7 @@ class Run:
             for session in self.told
             for is_session in (False, True)
         ]
-        by_model = "".join(card for card in cards if "tags: [by-model]" in card)
+        by_model = "".join(card for card in cards if "# By the model" in card)
         return {
             "lost": counts.count(0),
             "doubled": sum(count > 1 for count in counts),

@@ -69,7 +69,8 @@ class Setting:
 
     def ask(self, memory: Memory) -> tuple[bool, bool]:
         """Whether the value that holds is given, and whether a card gives only a former one."""
-        cards = memory.recall(QUESTION[self.language].format(self.what)).cards
+        found = memory.recall(QUESTION[self.language].format(self.what)).cards
+        cards = [card for card in found if card.type != "session"]
         given = [set(re.findall(r"\b\d+\b", card.text, re.ASCII)) for card in cards]
         stale = (values & {*self.values} and self.values[-1] not in values for values in given)
         return any(self.values[-1] in values for values in given), any(stale)

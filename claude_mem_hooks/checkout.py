@@ -21,6 +21,11 @@ class Checkout:
         return common.parent if common and common.name == ".git" else self.root
 
     @property
+    def is_bare(self) -> bool:
+        """Whether it is a linked worktree of a repository that has no main checkout."""
+        return self.git_dir != self.common_dir and self.main == self.root
+
+    @property
     def identity(self) -> Path:
         return self.common_dir or self.root
 

@@ -38,6 +38,14 @@ def parse_date(text: str) -> float:
         raise CmhError(f"`{text}` is not a date; write it year first, as 2027-01-02") from None
 
 
+def time_of(stamp: str) -> float:
+    """When a turn was said, to the second. One that does not say, or is from the future: now."""
+    try:
+        return min(parse_date(stamp), time.time()) // 1
+    except CmhError:
+        return time.time() // 1
+
+
 def parse_moment(text: str) -> float:
     """A date, `today`, `yesterday`, or a span back from now such as `30d`."""
     plain = unicodedata.normalize("NFKC", text).strip().lower()

@@ -1,4 +1,4 @@
-"""Read-only questions to Git. Never on the prompt path."""
+"""Read-only questions to Git. Seldom on the prompt path."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""`cmh mcp`: the cards as four tools, over stdio."""
+"""`cmh mcp`: the cards as five tools, over stdio."""
 
 import contextlib
 import html
@@ -16,10 +16,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from claude_mem_hooks import checkout, dates, hook, views
-from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import agent_cards
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.search import injection
 from claude_mem_hooks.search.host import Host
@@ -103,8 +101,14 @@ class Tools:
             memory = self._memory()
             project = memory.workspace.checkout
             cited = filter(None, map(project.relative, files)) if project else ()
-            fields = Card(type=type, tags=tuple(tags), files=tuple(cited))
-            return _plain(_outcome(agent_cards.add(memory, text, fields, supersedes)))
+            replaced = [supersedes] if supersedes else []
+            done = memory.suggest(text, type=type, tags=tags, files=[*cited], supersedes=replaced)
+            return _plain(_outcome(done))
+
+    def forget(self, id: Annotated[str, Field(min_length=1, max_length=2000)]) -> str:
+        """Delete a draft card when the user asks to. Shared cards are the user's to delete."""
+        with self._turn():
+            return _plain(f"Forgot {self._memory().drop(id).cards[0]}.")
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -183,6 +187,7 @@ def _outcome(done: views.Remembered) -> str:
         outcome = f"Already known: {name}."
     else:
         outcome = f"Remembered: {name}." + "".join(f" It supersedes {o}." for o in done.supersedes)
+        outcome += "".join(f" A similar card stays: {other.id}." for other in done.similar)
     return f"{outcome} A secret in it was redacted." if done.redacted else outcome
 
 
@@ -198,10 +203,12 @@ def serve() -> None:
         log_level="WARNING",
     )
     tools = Tools(folder)
-    offered = tools.search, tools.show, tools.timeline, tools.remember
+    offered = tools.search, tools.show, tools.timeline, tools.remember, tools.forget
     for tool in () if hook.is_disabled() else offered:
         hints = ToolAnnotations(
-            read_only_hint=tool != tools.remember, destructive_hint=False, open_world_hint=False
+            read_only_hint=tool not in (tools.remember, tools.forget),
+            destructive_hint=tool == tools.forget,
+            open_world_hint=False,
         )
         server.add_tool(tool, annotations=hints, structured_output=False)
     server.run()

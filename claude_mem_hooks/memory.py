@@ -3,12 +3,14 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from claude_mem_hooks import checkout, paths, views
-from claude_mem_hooks.cards.card import Card, CardType
+from claude_mem_hooks.cards import writer
+from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card, CardType
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing, history
 from claude_mem_hooks.curation.browse import Browser
@@ -88,10 +90,38 @@ class Memory:
             ttl=ttl,
             supersedes=_several(supersedes),
             pinned=pinned,
+            told=True,
         )
         personal = personal or bool(bucket) or not workspace.checkout or workspace.home.is_app_user
         with self._changing() as index:
-            return remember.add(workspace, index, text, fields, personal=personal, bucket=bucket)
+            return remember.add(
+                workspace, index, text, fields, "user", personal=personal, bucket=bucket
+            )
+
+    def suggest(
+        self,
+        text: str,
+        *,
+        type: CardType = "fact",
+        tags: Sequence[str] = (),
+        files: Sequence[str] = (),
+        supersedes: Sequence[str] = (),
+    ) -> views.Remembered:
+        """Write a draft on an agent's word. What only the user may decide is left pending."""
+        from claude_mem_hooks.curation import remember
+
+        workspace = self.workspace
+        fields = Card(
+            type=type,
+            tags=_several(tags),
+            files=_several(files),
+            supersedes=_several(supersedes),
+            source=writer.AGENT,
+            ttl=SHORT_LIVED_TTL if type == "todo" else 0,
+        )
+        personal = type == "preference" or not workspace.checkout or workspace.home.is_app_user
+        with self._changing() as index:
+            return remember.add(workspace, index, text, fields, "agent", personal=personal)
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The few cards that bear on a prompt, or none. A `session` is given each card once."""
@@ -119,16 +149,30 @@ class Memory:
         session: str = "",
         before: str = "",
         all: bool = False,
+        about: str = "",
         confirm: Callable[[views.Forgotten], bool] | None = None,
     ) -> views.Forgotten:
-        """Delete cards with their traces: named ones, a session's, those `before` a date, or `all`.
+        """Delete cards with their traces.
 
-        `confirm` sees what would go; if it returns False, nothing does.
+        These are the named ones, a session's, those `before` a date, those `about` a subject, or
+        `all`. `confirm` sees what would go; if it returns False, nothing does.
         """
         from claude_mem_hooks.review.forget import Forgetting
 
+        if sum(map(bool, (ids, session, before, about, all))) != 1:
+            raise CmhError("name cards, or give one of --about, --session, --before and --all")
+
         def plan(index: Index) -> Forgetting:
-            return Forgetting(self.workspace, index, ids, session, before, all)
+            forgetting = Forgetting(self.workspace, index)
+            if ids:
+                forgetting.select_cards(ids)
+            elif session:
+                forgetting.select_session(session)
+            elif about:
+                forgetting.select_subject(about, unattended=False)
+            else:
+                forgetting.select_before(before)
+            return forgetting
 
         if confirm:
             with self._changing() as index:
@@ -138,6 +182,15 @@ class Memory:
         with self._changing() as index:  # anew: a job may have written while the user thought
             return plan(index).carry_out()
 
+    def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
+        """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""
+        from claude_mem_hooks.review.forget import Forgetting
+
+        with self._changing() as index:
+            forgetting = Forgetting(self.workspace, index)
+            forgetting.select_subject(subject, unattended=True)
+            return forgetting.selected() if dry_run else forgetting.carry_out()
+
     def review(
         self, *, apply: bool | Callable[[views.Finding], bool] = False, use_model: bool = True
     ) -> list[views.Finding]:
@@ -146,28 +199,33 @@ class Memory:
         `apply` makes the proposed changes: all of them, or those for which it returns True.
         """
         from claude_mem_hooks import review
+        from claude_mem_hooks.distill import llm
 
         self.survey()
         agreed = apply if callable(apply) else lambda finding: bool(apply)
-        return review.run(self.workspace, self.index, agreed, use_model=use_model)
+        has_model = use_model and self.workspace.settings.distiller not in (None, "local")
+        ask = partial(llm.ask, self.workspace) if has_model else None
+        return review.run(self.workspace, self.index, agreed, ask)
 
     def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
         """Change fields of a card's front matter. Every other line stays as it is."""
         with self._changing_card(id) as stored:
-            editing.save(stored, editing.with_fields(editing.text_of(stored), fields))
+            editing.save(
+                self.workspace, stored, editing.with_fields(writer.text_of(stored), fields)
+            )
         return self.card(stored.id)
 
     def read(self, id: str) -> views.CardFile:
         """A card's file as it is on disk, front matter included."""
         with self.browser() as browser:
             stored = browser.find(id)
-            return views.CardFile(editing.text_of(stored), stored.digest)
+            return views.CardFile(writer.text_of(stored), stored.digest)
 
     def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
         """Replace a card's file with redacted text, unless it has changed since `read` gave it."""
         with self._changing_card(id) as stored:
             text = editing.checked(editing.redacted(self.workspace, file.text))
-            editing.save(stored, text, file.version)
+            editing.save(self.workspace, stored, text, file.version)
         return self.card(stored.id)
 
     def approve(self, id: str) -> views.CardInfo:
@@ -176,16 +234,42 @@ class Memory:
             editing.approve(self.workspace, self.index().catalog, stored)
         return self.card(stored.id)
 
+    def drafts(self) -> list[views.CardInfo]:
+        """Those that wait to be shared, oldest first: no summaries, and none kept private."""
+        with self.browser() as browser:
+            return [browser.describe(stored) for stored in browser.drafts()]
+
     def share(self, *ids: str) -> None:
-        """Move private cards into `.memory/`."""
+        """Move drafts to where Git sees them."""
         with self._changing() as index:
-            editing.share(self.workspace, [*map(Browser(self.workspace, index.catalog).find, ids)])
+            cards = map(Browser(self.workspace, index.catalog).find, ids)
+            editing.share(self.workspace, index.catalog, list(cards))
+
+    def keep_private(self, *ids: str) -> None:
+        """Leave drafts where they are, and do not offer them for sharing again."""
+        for id in self._draft_ids(ids):
+            self.workspace.usage.update(id, review="kept")
+
+    def drop(self, *ids: str) -> views.Forgotten:
+        """Forget drafts or pending cards, and refuse any other card."""
+        return self.forget(*self._draft_ids(ids))
+
+    def _draft_ids(self, names: Sequence[str]) -> list[str]:
+        with self._changing() as index:
+            cards = list(map(Browser(self.workspace, index.catalog).find, names))
+        for stored in cards:
+            if not (stored.store.is_draft or stored.store.is_pending):
+                raise CmhError(f"{stored.id} is not a draft; `cmh forget` deletes any card")
+        return [stored.id for stored in cards]
 
     def mute(self, id: str, *, muted: bool = True) -> views.CardInfo:
         """Hide a card from this user, or stop hiding it."""
         with self._changing() as index:
             browser = Browser(self.workspace, index.catalog)
-            self.workspace.usage.mute((stored := browser.find(id)).id, muted)
+            stored = browser.find(id)
+            self.workspace.usage.update(stored.id, muted=muted)
+            if self.workspace.usage.of(stored.id).review == "retracted":
+                self.workspace.usage.update(stored.id, review="")
             return browser.describe(stored)
 
     def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
@@ -231,7 +315,7 @@ class Memory:
             return [browser.describe(stored) for stored in found if brief.is_profile(stored)]
 
     def private_cards(self) -> list[views.CardInfo]:
-        """Those that `share: manual` keeps out of `.memory/`."""
+        """All drafts, whatever their status."""
         with self.browser() as browser:
             found = browser.select(views.Filter(status="all"))
             return [browser.describe(stored) for stored in found if stored.store.kind == "private"]

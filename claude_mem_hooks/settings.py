@@ -43,10 +43,10 @@ class Settings(msgspec.Struct, frozen=True):
     announce: bool = True
     semantic: bool = True
     half_life_days: Annotated[float, Meta(gt=0, le=10**9)] = 30
-    summary_max_length: Annotated[int, Meta(ge=40)] = 300
+    summary_max_length: Annotated[int, Meta(ge=40)] = 4000
     auto_tag: bool = True
     card_language: Literal["auto", "en", "zh"] = "auto"
-    share: Literal["auto", "manual"] = "auto"
+    share: Literal["auto", "manual"] = "manual"
     compact_window: Annotated[float, Meta(gt=0, le=1)] = 0.8
     redact_patterns: tuple[str, ...] = ()
     aliases: dict[str, list[str]] = {}

@@ -14,7 +14,7 @@ class CardInfo(msgspec.Struct, kw_only=True):
     text: str
     type: str
     status: Status
-    shelf: str  # project, main, private, pending, personal or personal-pending
+    shelf: str  # project, main, private (a draft), pending, personal or personal-pending
     bucket: str
     date: str  # ISO 8601
     tags: list[str]
@@ -52,6 +52,7 @@ class Remembered(msgspec.Struct):
     known: bool = False  # an existing card said it already, and was strengthened
     supersedes: list[str] = []
     redacted: bool = False
+    similar: list[CardInfo] = []  # they stay, and may say the same or disagree
 
 
 class Neighbour(msgspec.Struct):
@@ -128,10 +129,12 @@ class Filter(msgspec.Struct, kw_only=True, frozen=True):
 class Forgotten(msgspec.Struct):
     cards: list[str] = []
     files: list[str] = []
-    turns: int = 0  # of the session logs
+    turns: int = 0  # of the session logs, erased in whole or in part
+    edited: list[str] = []  # cards and summaries that named or retold the forgotten ones
+    for_review: list[str] = []  # shared cards, which only the user's command deletes
     in_git: list[str] = []  # cards that Git still holds
     revived: list[str] = []  # cards that the forgotten ones had superseded
-    still_logged: list[str] = []  # sessions whose logs still hold what the cards said
+    still_logged: list[str] = []  # the cards' sessions, whose logs are otherwise kept
 
 
 FindingKind = Literal[
@@ -144,6 +147,7 @@ FindingKind = Literal[
     "expired",
     "unused",
     "pending",
+    "retracted",
 ]
 
 

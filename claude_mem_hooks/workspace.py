@@ -1,11 +1,13 @@
 """One user in one checkout: the settings, state and stores that everything else works on."""
 
+import os
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
 from claude_mem_hooks import files, paths, settings
-from claude_mem_hooks.cards.store import Store, StoreKind
+from claude_mem_hooks.cards import writer
+from claude_mem_hooks.cards.store import Store, StoreKind, stores_of
 from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.db import projects
 from claude_mem_hooks.db.database import Database
@@ -40,6 +42,20 @@ class Workspace:
     def __init__(self, home: Home, checkout: Checkout | None) -> None:
         self.home, self.db, self.checkout = home, home.db, checkout
         self.project = projects.lookup(home.db, checkout)
+        self._has_migrated = self._migrate_private_cards()
+
+    def _migrate_private_cards(self) -> bool:
+        """Until format 3, drafts lay in the state folder. They stay there if they cannot move."""
+        old = f"{self.home.state}/projects/{self.project.id}/private"
+        if not self.checkout or self.home.is_app_user or not os.path.exists(old):
+            return True
+        drafts = stores_of(self.checkout)["private"]
+        try:
+            with files.locked(self.home.state / "locks" / "migration"):
+                writer.move_store(Store("private", Path(old)), drafts)
+        except (CmhError, OSError):
+            return False
+        return True
 
     def register(self) -> None:
         """Called before anything is stored that must outlast a move of the repo."""
@@ -54,6 +70,7 @@ class Workspace:
     def _become(self, project: projects.Project) -> None:
         if project != self.project:
             self.project = project
+            self._has_migrated = self._migrate_private_cards()
             self.__dict__.pop("stores", None)
 
     @property
@@ -78,26 +95,30 @@ class Workspace:
 
     @cached_property
     def stores(self) -> dict[StoreKind, Store]:
-        """Of two cards with one id, the one on the earlier store counts."""
-        roots: dict[StoreKind, Path] = {}
+        """Of two cards with one id, the one in the earlier store counts."""
+        stores = dict(stores_of(self.checkout)) if self.checkout else {}
         if self.checkout:
             own = self.home.state / "projects" / self.project.id
-            roots["project"] = self.checkout.root / paths.MEMORY_FOLDER
-            if self.checkout.main != self.checkout.root:
-                roots["main"] = self.checkout.main / paths.MEMORY_FOLDER
-            roots |= {"private": own / "private", "pending": own / "pending"}
-        roots |= {"personal": self.home.cards, "personal-pending": self.home.state / "pending"}
-        return {kind: Store(kind, root) for kind, root in roots.items()}
+            # One user's drafts are not for an application's users.
+            if self.home.is_app_user or not self._has_migrated:
+                stores["private"] = Store("private", own / "private")
+            stores["pending"] = Store("pending", own / "pending")
+        stores["personal"] = Store("personal", self.home.cards)
+        stores["personal-pending"] = Store("personal-pending", self.home.state / "pending")
+        return stores
 
     @property
-    def new_cards_go_to(self) -> StoreKind:
+    def automatic_cards_go_to(self) -> StoreKind:
         return "private" if self.settings.share == "manual" else "project"
+
+    def apply(self, plan: writer.Plan, *, resumed: bool = False) -> None:
+        writer.apply(plan, self.stores, self.usage, resumed=resumed)
 
     def lock(self) -> AbstractContextManager[None]:
         """Held while this project's cards are planned or changed."""
         return files.locked(self.home.state / "locks" / self.project.id)
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, *, deliberate: bool = False) -> str:
         from claude_mem_hooks.redaction import redact
 
-        return redact(text, self.settings.redact_patterns)
+        return redact(text, self.settings.redact_patterns, deliberate=deliberate)

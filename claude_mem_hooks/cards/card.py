@@ -11,7 +11,8 @@ CardType = Literal[
     "decision", "constraint", "gotcha", "fact", "preference", "goal", "todo", "session"
 ]
 TYPES: tuple[CardType, ...] = get_args(CardType)
-LABELS = ("tags", "cues", "files", "entities")
+LABELS = ("tags", "cues", "files", "entities", "when")
+SHORT_LIVED_TTL = 30  # of summaries, and of todos that the user did not write
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,300})[^\[\]\n]{0,300}\]\]")
 
 
@@ -25,6 +26,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     cues: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     entities: tuple[str, ...] = ()
+    when: tuple[str, ...] = ()  # command prefixes and file globs
     importance: int = 3
     confidence: float = 1.0
     status: Literal["active", "archived"] = "active"
@@ -35,6 +37,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     commit: str = ""
     supersedes: tuple[str, ...] = ()
     pinned: bool = False
+    told: bool = False  # the user stated it
 
     @property
     def text(self) -> str:
@@ -46,7 +49,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
 
     @property
     def is_protected(self) -> bool:
-        """Hand-written or pinned: no automatic card may supersede it."""
+        """Hand-written or pinned: only the user's own word supersedes it."""
         return self.pinned or not self.source
 
     @property

@@ -12,7 +12,6 @@ from typing import Literal
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.dates import DAY
-from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.text import legible
 
 Status = Literal["active", "pending", "archived", "superseded", "expired"]
@@ -40,8 +39,8 @@ class StoredCard:
     @property
     def shown_path(self) -> str:
         """From the repo's root where that finds it."""
-        path = f"{MEMORY_FOLDER}/{self.name}" if self.store.kind == "project" else str(self.path)
-        return legible(path)
+        folder = self.store.shown_root
+        return legible(f"{folder}/{self.name}")
 
     @property
     def date(self) -> float:
@@ -151,7 +150,8 @@ class Catalog:
         )
 
     def _replaces(self, other: StoredCard, stored: StoredCard) -> bool:
-        overreaches = stored.card.is_protected and not other.card.is_protected
+        is_users_word = other.card.told and stored.id in other.card.supersedes
+        overreaches = stored.card.is_protected and not (other.card.is_protected or is_users_word)
         return not other.store.is_pending and not overreaches and self._challenges(other, stored)
 
     def _descends(self, stored: StoredCard, ancestor: StoredCard) -> bool:

@@ -1,12 +1,12 @@
 """How much a card counts for this user today. It orders relevant cards and never picks one."""
 
+from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.db.usage import Usage
 
 FADING_BELOW = 0.25  # freshness
 PENDING_BELOW = 0.6  # confidence
-_CONFIDENCE_AFTER_A_DOUBT = 0.7
 
 
 def freshness(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
@@ -18,8 +18,13 @@ def freshness(stored: StoredCard, mark: Usage, now: float, half_life_days: float
 
 
 def confidence(stored: StoredCard, mark: Usage) -> float:
-    confirmed = 1 - (1 - stored.card.confidence) / 2**mark.repeats
-    return float(confirmed * _CONFIDENCE_AFTER_A_DOUBT**mark.doubts)
+    return float(1 - (1 - stored.card.confidence) / 2**mark.repeats)
+
+
+def speaks_for_user(stored: StoredCard, usage: Usage) -> bool:
+    """Anyone can commit `told: true`, so in a repo it counts only for the user who said it."""
+    is_theirs = not stored.store.in_repo or usage.told == files.digest(stored.card.text)
+    return stored.card.told and is_theirs
 
 
 def weight(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:

@@ -20,6 +20,9 @@ _CONFLICT_END = re.compile(r"^>{7}(?: |$)", re.MULTILINE)
 # The types of Claude Code's auto memory.
 _FOREIGN_TYPES = {"user": "preference", "feedback": "constraint"}
 _MOST_ITEMS = 100
+WITHHELD = "(withheld: merge conflict)"
+_CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7}|[|]{7}).*\n", re.MULTILINE)
+_PLACING = ("supersedes", "key", "scope", "created", "source", "told")
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -31,7 +34,8 @@ def parse(text: str) -> tuple[Card | None, list[Problem]]:
     """The card, unless it must be withheld, and what is wrong with the file."""
     if (start := _CONFLICT_START.search(text)) and _CONFLICT_END.search(text, start.end()):
         line = text.count("\n", 0, start.start()) + 1
-        return None, [Problem(line, "has merge-conflict markers, so it is withheld")]
+        problem = Problem(line, "has merge-conflict markers, so it is withheld")
+        return _placeholder(text), [problem]
     fields, body, problems = _split(text)
     body = body.strip()
     heading = _HEADING.match(body)
@@ -44,6 +48,14 @@ def parse(text: str) -> tuple[Card | None, list[Problem]]:
     body_tags = [tag.lstrip("#") for line in _TAG_LINE.findall(body) for tag in _names(line)]
     fields["tags"] = tuple(dict.fromkeys([*fields.get("tags", ()), *body_tags]))[:_MOST_ITEMS]
     return Card(body=body, **fields) if body or fields.get("title") else None, problems
+
+
+def _placeholder(text: str) -> Card | None:
+    """For a withheld card, whose place must not go back to the cards that it replaced."""
+    fields = _split(_CONFLICT_MARKER.sub("", text))[0]
+    kept = {name: fields[name] for name in _PLACING if name in fields}
+    is_successor = "supersedes" in kept or "key" in kept
+    return Card(body=WITHHELD, status="archived", **kept) if is_successor else None
 
 
 def _split(text: str) -> tuple[dict[str, Any], str, list[Problem]]:
@@ -130,6 +142,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "cues": _phrases,
     "files": lambda value: tuple(map(_path, _names(value))),
     "entities": _names,
+    "when": _phrases,
     "importance": _number(int, 1, 5),
     "confidence": _number(float, 0, 1),
     "status": _status,
@@ -142,6 +155,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
         _path(name).removeprefix(".memory/").removesuffix(".md") for name in _phrases(value)
     ),
     "pinned": _flag,
+    "told": _flag,
 }
 
 

@@ -4,21 +4,25 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, git
 from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.hook import NAME
+from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.text import legible
 
 MAX_CARD_BYTES = 1 << 20
 MAX_CARDS, MAX_STORE_BYTES = 200_000, 200 << 20
-# `main` is the main checkout's `.memory/` as a worktree sees it.
+DRAFTS = "drafts"
+# `main` is the main checkout's `.memory/` as a worktree sees it, and `private` holds the drafts.
 StoreKind = Literal["project", "main", "private", "pending", "personal", "personal-pending"]
 
 
@@ -26,6 +30,17 @@ StoreKind = Literal["project", "main", "private", "pending", "personal", "person
 class Store:
     kind: StoreKind
     root: Path
+    # For the two stores that divide a checkout's `drafts/`: what Git tracks there is shared.
+    checkout: Checkout | None = None
+    label: str = ""  # how a path in it begins, seen from the session's checkout
+
+    @cached_property
+    def shown_root(self) -> str:
+        return self.label or str(self.root)
+
+    @cached_property
+    def is_draft(self) -> bool:
+        return self.kind == "private"
 
     @cached_property
     def in_repo(self) -> bool:
@@ -46,10 +61,29 @@ class Store:
 
     def exists(self) -> bool:
         """In a repo, a link in the folder's place counts as no folder."""
+        folders = [self.root.parent] * self._is_in_drafts_folder + [self.root]
+        follow = not (self.in_repo or self.checkout)
         try:
-            return stat.S_ISDIR(os.stat(self.root, follow_symlinks=not self.in_repo).st_mode)
+            return all(stat.S_ISDIR(os.stat(f, follow_symlinks=follow).st_mode) for f in folders)
         except OSError:
             return False
+
+    @cached_property
+    def _is_in_drafts_folder(self) -> bool:
+        return self.is_draft and self.checkout is not None
+
+    def tracked_drafts(self) -> frozenset[str]:
+        """The names under `drafts/` that Git tracks."""
+        if not self.checkout or not self.checkout.git_dir:
+            return frozenset()
+        index = files.signature_of(f"{self.checkout.git_dir}/index")
+        return _tracked_drafts(self.checkout, index) if index else frozenset()
+
+    def _owns(self, name: str, tracked: frozenset[str]) -> bool:
+        if self.is_draft:
+            return name not in tracked
+        folder, _, rest = name.partition("/")
+        return not self.checkout or folder != DRAFTS or rest in tracked
 
     def scan(self) -> dict[str, files.Signature]:
         """Every card file's signature. It stops at the limits, as any repo may be past them."""
@@ -62,15 +96,17 @@ class Store:
         return found
 
     def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
-        folders = [""] if self.exists() else []
+        folders, tracked = [""] if self.exists() else [], self.tracked_drafts()
+        passed_over = f"{DRAFTS}/" if self.in_repo and self.checkout and not tracked else None
         while folders:
-            folder = folders.pop()
+            if (folder := folders.pop()) == passed_over:
+                continue
             with contextlib.suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
                 for entry in entries:
                     try:
                         if entry.is_dir(follow_symlinks=False):
                             folders += [] if entry.name[0] == "." else [f"{folder}{entry.name}/"]
-                        elif _is_card_file(entry.name):
+                        elif _is_card_file(entry.name) and self._owns(folder + entry.name, tracked):
                             yield folder + entry.name, entry.stat(follow_symlinks=False)
                     except OSError:  # deleted just now
                         continue
@@ -79,6 +115,8 @@ class Store:
         """What `scan` would say of one file."""
         *folders, file = name.split("/")
         if not _is_card_file(file) or any(folder.startswith(".") for folder in folders):
+            return None
+        if not self._owns(name, self.tracked_drafts()):
             return None
         try:
             return files.signature(os.lstat(f"{self.root}/{name}"))
@@ -97,13 +135,66 @@ class Store:
 
     def write(self, name: str, data: str | bytes) -> Path:
         path = self.root / name
-        inside = self.root if self.in_repo else files.private_folder(self.root).resolve()
-        if not path.resolve().is_relative_to(inside):
-            raise CmhError(f"{path} leads out of {self.root}, so nothing was written")
+        self.prepare(name)
         if len(data.encode() if isinstance(data, str) else data) > MAX_CARD_BYTES:
             raise CmhError("a card cannot be larger than 1 MB")
         files.write_atomically(path, data)
         return path
+
+    def prepare(self, name: str = "") -> None:
+        """Make the folder safe for a file of this name."""
+        if self.root.is_file() or (self.in_repo and self.root.is_symlink()):
+            raise CmhError(f"{self.root} must be a real folder, not a link or a file")
+        in_checkout = self.in_repo or self.checkout
+        inside = self.root if in_checkout else files.private_folder(self.root).resolve()
+        if not (self.root / name).resolve().is_relative_to(inside):
+            raise CmhError(f"{self.root / name} leads out of {self.root}, so nothing was written")
+        if self._is_in_drafts_folder:
+            self._hide_from_git(name)
+
+    def _hide_from_git(self, name: str) -> None:
+        """Where the team keeps cards of its own in `drafts/`, only our subfolder is ignored."""
+        folders = [self.root / parent for parent in reversed(Path(name).parents)] or [self.root]
+        if self.tracked_drafts() - {".gitignore"}:
+            folders = folders[1:] or folders * bool(name)
+        for ignore in (folder / ".gitignore" for folder in folders):
+            if not os.path.lexists(ignore):
+                files.write_atomically(ignore, "*\n")
+            if not ignore.is_symlink() and ignore.read_bytes().split()[-1:] == [b"*"]:
+                return
+        if name:
+            raise CmhError(f"{ignore} would let Git see drafts; end it with a line `*`")
+
+
+@lru_cache(maxsize=64)
+def stores_of(checkout: Checkout) -> Mapping[StoreKind, Store]:
+    """A checkout's shared cards and drafts. Drafts lie where they outlive every worktree."""
+    own, main = checkout.root / MEMORY_FOLDER, checkout.main / MEMORY_FOLDER
+    if checkout.is_bare and checkout.common_dir:
+        drafts = Store("private", checkout.common_dir / NAME / DRAFTS)
+        return {"project": Store("project", own, None, MEMORY_FOLDER), "private": drafts}
+    if own == main:
+        return {
+            "project": Store("project", own, checkout, MEMORY_FOLDER),
+            "private": Store("private", own / DRAFTS, checkout, f"{MEMORY_FOLDER}/{DRAFTS}"),
+        }
+    holder = Checkout(checkout.main, checkout.common_dir, checkout.common_dir)
+    return {
+        "project": Store("project", own, None, MEMORY_FOLDER),
+        "main": Store("main", main, holder),
+        "private": Store("private", main / DRAFTS, holder),
+    }
+
+
+@lru_cache(maxsize=64)
+def _tracked_drafts(checkout: Checkout, index: files.Signature) -> frozenset[str]:
+    prefix, git_dir = f"{MEMORY_FOLDER}/{DRAFTS}/", Path(checkout.git_dir or "")
+    # A prompt cannot wait for Git after each commit. Most indexes spell every path out.
+    data = (git_dir / "index").read_bytes()
+    is_plain = data[7:8] in (b"\2", b"\3") and not any(git_dir.glob("sharedindex.*"))
+    if is_plain and prefix.encode() not in data:
+        return frozenset()
+    return frozenset(n.removeprefix(prefix) for n in git.names(checkout.root, "ls-files", prefix))
 
 
 def limit_passed(cards: int, size: int) -> str:
@@ -118,10 +209,9 @@ def _is_card_file(name: str) -> bool:
     return lower.endswith(".md") and lower != "readme.md" and name[0] != "."
 
 
-def file_name(card: Card, folder: str, unique: str) -> str:
+def file_name(card: Card, folder: str, unique: str = "") -> str:
     """A readable name. The suffix keeps two clones from choosing the same one."""
-    subject = card.headline if card.type == "session" else card.key or card.headline
-    slug = re.sub(r"[\W_]+", "-", subject.lower()).strip("-")
+    slug = re.sub(r"[\W_]+", "-", (card.key or card.headline).lower()).strip("-")
     if len(slug) > 40:
         slug = re.sub(r"-[a-z0-9]*$", "", slug[:41])[:40]
-    return f"{folder}/{slug or card.type}-{files.digest(unique)[:6]}.md"
+    return f"{folder}/{slug or card.type}-{files.digest(unique or os.urandom(8))[:6]}.md"

@@ -16,6 +16,7 @@ from claude_mem_hooks.cli import (
     listing,
     operating,
     setting_up,
+    sharing,
     viewing,
 )
 from claude_mem_hooks.errors import EXPECTED, cause_of
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "default_map": _OWN_FLAGS},
 )
-for commands in setting_up, listing, changing, distilling, exchanging, viewing, operating:
+for commands in setting_up, listing, changing, sharing, distilling, exchanging, viewing, operating:
     app.add_typer(commands.app)
 app.add_typer(configuring.app, name="config")
 

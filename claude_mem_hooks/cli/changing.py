@@ -112,6 +112,11 @@ def _print_remembered(done: "Remembered") -> None:
     say(f"{'Already known' if done.known else 'Remembered'}: {done.card.path}")
     for old in done.supersedes:
         say(f"It supersedes {old}.")
+    for other in done.similar:
+        say(f"A similar card stays: {other.id} ({other.title})")
+    if done.similar:
+        old = done.similar[0].id
+        say(f"If that no longer holds: cmh edit {done.card.id} --set supersedes={old}")
     if done.redacted:
         say("A secret in it was redacted.")
 
@@ -129,7 +134,7 @@ def edit(
     if assignments:
         say(f"Changed {memory.update(id, dict(map(_field, assignments))).path}")
     else:
-        _open_in_editor(memory, memory.card(id).path)
+        open_in_editor(memory, memory.card(id).path)
 
 
 def _field(assignment: str) -> tuple[str, object]:
@@ -141,7 +146,7 @@ def _field(assignment: str) -> tuple[str, object]:
     return name, yaml_text.load_value(value)
 
 
-def _open_in_editor(memory: "Memory", path: str) -> None:
+def open_in_editor(memory: "Memory", path: str) -> None:
     chosen = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not chosen and not sys.stdin.isatty():
         raise CmhError(f"there is no terminal for an editor; use --set, or change {path}")
@@ -156,6 +161,7 @@ def _open_in_editor(memory: "Memory", path: str) -> None:
 @app.command()
 def forget(
     ids: CardIds = None,
+    about: Annotated[str, typer.Option(metavar="WORDS", help="The cards on this subject.")] = "",
     session: Annotated[str, typer.Option(metavar="ID", help="A session's cards and log.")] = "",
     before: Annotated[
         str, typer.Option(metavar="DATE", help="Cards and logs from before this date.")
@@ -174,21 +180,27 @@ def forget(
             show(path)
         if len(going.files) > console.MOST_LISTED:
             show("…")
-        what = f"{plural(len(going.files), 'file')} and {plural(going.turns, 'logged turn')}"
+        for card in going.edited:
+            show(f"(its mention in {card})")
+        what = (
+            f"{plural(len(going.files), 'file')} and text in {plural(going.turns, 'logged turn')}"
+        )
         console.confirm_or_abort(f"Delete {what}?", yes=yes or not (going.files or going.turns))
         return True
 
     gone = open_memory().forget(
-        *ids or (), session=session, before=before, all=everything, confirm=agreed
+        *ids or (), session=session, before=before, about=about, all=everything, confirm=agreed
     )
     if as_json:
         print_json(gone)
     else:
-        _print_forgotten(gone)
+        print_forgotten(gone)
 
 
-def _print_forgotten(gone: "Forgotten") -> None:
-    say(f"Forgot {plural(len(gone.cards), 'card')} and {plural(gone.turns, 'logged turn')}.")
+def print_forgotten(gone: "Forgotten") -> None:
+    say(
+        f"Forgot {plural(len(gone.cards), 'card')} and text in {plural(gone.turns, 'logged turn')}."
+    )
     if gone.in_git:
         say(
             f"Git history still holds {plural(len(gone.in_git), 'card')}, as do other branches "
@@ -197,7 +209,7 @@ def _print_forgotten(gone: "Forgotten") -> None:
     for card in gone.revived:
         say(f"{card} is no longer superseded, and holds again.")
     for source in gone.still_logged:
-        say(f"Its session's log is kept: `cmh forget --session {source}` removes that too.")
+        say(f"The rest of its session's log is kept: `cmh forget --session {source}` removes it.")
     if gone.turns or gone.still_logged:
         say("Claude Code's own transcripts are not touched.")
 
@@ -244,23 +256,6 @@ def _print_findings(findings: "list[Finding]") -> None:
 def approve(id: CardId) -> None:
     """Put a pending card into recall."""
     say(f"Approved: {open_memory().approve(id).path}")
-
-
-@app.command()
-def share(ids: CardIds = None, yes: Yes = False) -> None:
-    """Move private cards into .memory/; with no ID, all of them."""
-    memory = open_memory()
-    with memory.browser() as browser:
-        named = [browser.describe(browser.find(id)) for id in ids or ()]
-    cards = named or memory.private_cards()
-    if not cards:
-        say("No private cards.")
-        return
-    console.print_table(((card.id, card.title) for card in cards), ends_in_title=True)
-    count = plural(len(cards), "card")
-    console.confirm_or_abort(f"Move {count} into .memory/?", yes=yes or bool(ids))
-    memory.share(*(card.id for card in cards))
-    say(f"Shared {count}. Commit them to give them to your team.")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tempfile
 import uuid
@@ -10,10 +11,9 @@ from pathlib import Path
 import typer
 
 from claude_mem_hooks import paths
-from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.install import setup
-from claude_mem_hooks.workspace import Home, Workspace
+from claude_mem_hooks.memory import Memory
 
 _CONVERSATION = (
     ("user", "Some customers got charged twice when the payment webhook was retried."),
@@ -39,10 +39,14 @@ def play() -> None:
         _move_home(root, models)
         project = root / "shop"
         project.mkdir()
-        setup.install(Workspace(Home(), Checkout(project)))
+        _git(project, "init")
+        setup.install(Memory(project).workspace)
+        _git(project, "add", ".")
+        _git(project, "commit", "-m", "Turn memory on")
         try:
             _first_session(project)
             _second_session(project)
+            _share(project)
         finally:
             client.stop()
     typer.echo("\nThe temporary folder is gone. `cmh install` does this for a project of yours.")
@@ -71,11 +75,12 @@ def _first_session(project: Path) -> None:
     _hook("end", project, session, transcript_path=str(transcript))
     client.call("drain", cwd=project)
     client.call("embed", cwd=project, patience=10)
-    typer.secho("\n2. When you quit, it becomes a card in your repo:", bold=True)
+    typer.secho("\n2. When you quit, it becomes a draft, which Git does not see:", bold=True)
     for card in client.call("cards", cwd=project, filter={}, limit=None):
         if card["type"] != "session":
             path = Path(card["path"])
             _print_indented(f"{path.relative_to(project)}\n{path.read_text(encoding='utf-8')}")
+    _show_git(project, "status", "--short")
 
 
 def _second_session(project: Path) -> None:
@@ -84,6 +89,28 @@ def _second_session(project: Path) -> None:
         output = json.loads(_hook("prompt", project, str(uuid.uuid4()), prompt=prompt) or "{}")
         typer.echo(f"\n   > {prompt}")
         _print_indented(output.get("hookSpecificOutput", {}).get("additionalContext", "(no card)"))
+
+
+def _share(project: Path) -> None:
+    typer.secho("\n4. When you have read it, you share it, and commit it for your team:", bold=True)
+    memory = Memory(project)
+    _print_indented("$ cmh share")
+    memory.share(*(draft.id for draft in memory.drafts()))
+    _show_git(project, "add", ".memory")
+    _show_git(project, "commit", "-m", "Remember how webhooks are deduplicated")
+
+
+def _show_git(project: Path, *arguments: str) -> None:
+    _print_indented(f"$ git {shlex.join(arguments)}\n{_git(project, *arguments)}")
+
+
+def _git(project: Path, *arguments: str) -> str:
+    """Without the user's own settings, which may ask for a signature or run hooks."""
+    identity = ("-c", "user.name=you", "-c", "user.email=you@example.com")
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    command = ["git", *identity, *arguments]
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, check=True)
+    return done.stdout.decode()
 
 
 def _hook(event: str, project: Path, session: str, **fields: str) -> bytes:

@@ -97,7 +97,7 @@ def _title(row: Row) -> str:
     marks = {
         row["status"]: row["status"] != "active",
         "muted": row["muted"],
-        "private": row["shelf"] == "private",
+        "draft": row["shelf"] == "private",
     }
     states = ", ".join(mark for mark, applies in marks.items() if applies)
     return f"[{states}] {row['title']}" if states else str(row["title"])

@@ -16,6 +16,7 @@ from claude_mem_hooks import dates, views
 from claude_mem_hooks.cards import lifecycle
 from claude_mem_hooks.cards.card import TYPES
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
+from claude_mem_hooks.cards.store import DRAFTS
 from claude_mem_hooks.db import jobs, spending
 from claude_mem_hooks.db.usage import UNUSED, Usage
 from claude_mem_hooks.errors import CmhError
@@ -35,15 +36,20 @@ class Browser:
 
     def find(self, name: str) -> StoredCard:
         """A card by its id or its path, or by an ending of its id that no other has."""
-        stem = name.removesuffix(".md")
-        if stored := self._catalog.get(stem) or self._catalog.get(_MEMORY_FOLDER.sub("", stem)):
-            return stored
-        found = self._at_path(name) if os.path.isabs(name) else self._ending_in(stem)
+        found = self.matching(name)
         if len(found) == 1:
             return found[0]
         problem = f"`{name}` fits several cards" if found else f"no card `{name}`"
-        ids = [stored.id for stored in found[:5]] or self._spelled_like(stem)
+        ids = [stored.id for stored in found[:5]] or self._spelled_like(name.removesuffix(".md"))
         raise CmhError(problem + (f"; did you mean {', '.join(ids)}?" if ids else ""))
+
+    def matching(self, name: str) -> list[StoredCard]:
+        stem = name.removesuffix(".md")
+        inside = _MEMORY_FOLDER.sub("", stem)
+        for card_id in stem, inside, inside.removeprefix(f"{DRAFTS}/"):
+            if stored := self._catalog.get(card_id):
+                return [stored]
+        return self._at_path(name) if os.path.isabs(name) else self._ending_in(stem)
 
     def _at_path(self, path: str) -> list[StoredCard]:
         return [f for f in self._catalog if path.endswith(f.name) and str(f.path) == path]
@@ -110,6 +116,18 @@ class Browser:
         return sorted(
             found, key=lambda stored: (stored.date, stored.modified, stored.id), reverse=True
         )
+
+    def drafts(self) -> list[StoredCard]:
+        kept = set(self._workspace.usage.in_review("kept"))
+        own = (s for s in self._catalog if s.store.is_draft and s.card.type != "session")
+        waiting = (s for s in own if s.id not in kept and self._is_worth_sharing(s))
+        return sorted(waiting, key=lambda stored: (stored.date, stored.modified, stored.id))
+
+    def _is_worth_sharing(self, draft: StoredCard) -> bool:
+        """One that closes a shared todo is archived, and the team needs it all the same."""
+        closes = any(old.store.in_repo for old in self._catalog.predecessors(draft))
+        is_last_word = closes and not self._catalog.successor(draft)
+        return is_last_word or self._catalog.status(draft, self._now) == "active"
 
     def _spellings(self, name: str) -> set[str]:
         return set(map(str.casefold, self._settings.names_of(name))) if name else set()

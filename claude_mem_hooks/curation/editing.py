@@ -1,16 +1,18 @@
-"""Changing a card's file on the user's command. Only the named field changes."""
+"""Changing, approving and sharing a card on the user's command. Only what is named changes."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from claude_mem_hooks import files, git
-from claude_mem_hooks.cards import markdown
+from claude_mem_hooks.cards import lifecycle, markdown, writer
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
-from claude_mem_hooks.cards.lifecycle import PENDING_BELOW
 from claude_mem_hooks.cards.store import Store
-from claude_mem_hooks.curation.folder import check_memory_folder
+from claude_mem_hooks.cards.writer import Plan
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.workspace import Workspace
+
+_SEEN = "seen"  # in place of the digest of a file that we wrote
 
 
 def is_own(workspace: Workspace, stored: StoredCard) -> bool:
@@ -24,16 +26,15 @@ def own(workspace: Workspace, stored: StoredCard) -> StoredCard:
     return stored
 
 
-def current_bytes(stored: StoredCard, digest: str = "") -> bytes:
-    """The file as the user last saw it, or an error if it has changed since."""
-    data = stored.store.read(stored.name)
-    if files.digest(data) != (digest or stored.digest):
-        raise CmhError(f"{stored.id} has changed on disk meanwhile, so nothing was written")
-    return data
-
-
-def text_of(stored: StoredCard) -> str:
-    return files.decode_exactly(current_bytes(stored))[0]
+def is_replaceable(workspace: Workspace, store: Store, name: str) -> bool:
+    """Whether a file is uncommitted, and still byte for byte what we wrote."""
+    path, written = store.root / name, workspace.usage.of(store.id_of(name)).written
+    if not path.is_file() or files.digest(path.read_bytes()) != written:
+        return False
+    checkout = workspace.checkout
+    return not (
+        store.in_repo and checkout and checkout.git_dir and git.may_track(path.parent, path)
+    )
 
 
 def with_fields(text: str, fields: Mapping[str, object]) -> str:
@@ -46,7 +47,7 @@ def redacted(workspace: Workspace, text: str) -> str:
     """A whole file. Inside a YAML list the brackets of a marker would be read as another list."""
     from claude_mem_hooks.redaction import MARKER  # every command imports this module
 
-    clean = workspace.redact(text)
+    clean = workspace.redact(text, deliberate=True)
     if len(markdown.problems_of(clean)) <= len(markdown.problems_of(text)):
         return clean
     front = markdown.front_matter_of(clean)
@@ -59,55 +60,53 @@ def checked(text: str) -> str:
     return text
 
 
-def save(stored: StoredCard, text: str, digest: str = "") -> None:
-    """In the encoding that the file has, unless that cannot hold the text."""
-    old = current_bytes(stored, digest)
-    stored.store.write(stored.name, _encoded_like(old, text))
-
-
-def _encoded_like(old: bytes, text: str) -> bytes:
-    if old.startswith(codecs.BOM_UTF16_BE):
-        return codecs.BOM_UTF16_BE + text.encode("utf_16_be")
-    try:
-        return text.encode(files.decode_exactly(old)[1])
-    except UnicodeEncodeError:
-        return text.encode()
+def save(workspace: Workspace, stored: StoredCard, text: str, digest: str = "") -> None:
+    write = writer.edit(stored, text, digest)
+    was_theirs = lifecycle.speaks_for_user(stored, workspace.usage.of(stored.id))
+    if (was_theirs or not stored.card.told) and (card := markdown.parse(text)[0]):
+        write.told = writer.told_digest(card)
+    workspace.apply(Plan([write]))
 
 
 def approve(workspace: Workspace, catalog: Catalog, stored: StoredCard) -> None:
-    """Put a pending card into recall. A hand-written card that it contradicts is archived."""
+    """Put a pending card into recall. Against a hand-written card it is now the user's word."""
     if not stored.store.is_pending:
         raise CmhError(f"{stored.id} is not pending")
-    stores = workspace.stores
-    store = stores["personal" if stored.store.is_personal else workspace.new_cards_go_to]
-    text = text_of(stored)
-    if stored.card.confidence < PENDING_BELOW:
-        text = with_fields(text, {"confidence": 1})
-    challenged = filter(None, map(catalog.get, stored.card.supersedes))
-    archived = {
-        old: with_fields(text_of(old), {"status": "archived"})
-        for old in challenged
-        if old.card.is_protected and is_own(workspace, old)
-    }
-    _move(stored, store, text)
-    for old, changed in archived.items():
-        save(old, changed)
+    fields: dict[str, object] = {}
+    if stored.card.confidence < lifecycle.PENDING_BELOW:
+        fields["confidence"] = 1
+    if any(old and old.card.is_protected for old in map(catalog.get, stored.card.supersedes)):
+        fields["told"] = True
+    place = "personal" if stored.store.is_personal else workspace.automatic_cards_go_to
+    _move(workspace, catalog, [stored], workspace.stores[place], fields)
 
 
-def share(workspace: Workspace, cards: Sequence[StoredCard]) -> None:
+def share(workspace: Workspace, catalog: Catalog, cards: Sequence[StoredCard]) -> None:
     """A worktree may also take uncommitted cards from the main checkout, for its pull request."""
     for stored in cards:
         loose = stored.store.kind == "main" and not git.may_track(stored.path.parent, stored.path)
-        if stored.store.kind != "private" and not loose:
-            raise CmhError(f"{stored.id} is not one of this project's private cards")
-    for stored in dict.fromkeys(cards):
-        _move(stored, workspace.stores["project"], current_bytes(stored))
+        if not stored.store.is_draft and not loose:
+            raise CmhError(f"{stored.id} is not one of this project's drafts")
+    _move(workspace, catalog, list(dict.fromkeys(cards)), workspace.stores["project"], {})
 
 
-def _move(stored: StoredCard, store: Store, text: str | bytes) -> None:
-    if store.in_repo:
-        check_memory_folder(store.root)
-    if (store.root / stored.name).exists():
-        raise CmhError(f"{store.root / stored.name} exists already")
-    store.write(stored.name, text)
-    stored.path.unlink()
+def _move(
+    workspace: Workspace,
+    catalog: Catalog,
+    cards: Sequence[StoredCard],
+    place: Store,
+    fields: Mapping[str, object],
+) -> None:
+    plan = Plan(removals=list(map(writer.removal, cards)))
+    for stored in cards:
+        card, changed = stored.card, dict(fields)
+        names = writer.unname_drafts(card, catalog, plan) if place.in_repo else card.supersedes
+        if tuple(names) != card.supersedes:
+            changed["supersedes"] = names
+        write = writer.edit(stored, with_fields(writer.text_of(stored), changed))
+        told = writer.told_digest(replace(card, told=card.told or "told" in fields))
+        moved = replace(write, shelf=place.kind, expected="", modified=stored.modified)
+        plan.writes.append(replace(moved, told=told))
+    workspace.apply(plan)
+    for stored in cards:  # the user has seen it, so it is no longer ours to replace
+        workspace.usage.update(stored.id, review="", written=_SEEN)

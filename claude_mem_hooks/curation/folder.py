@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from claude_mem_hooks import files
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.paths import MEMORY_FOLDER
 
 _STARTERS = {
@@ -13,19 +13,15 @@ _STARTERS = {
 
 Every other Markdown file here is a card: one decision, rule or lesson that claude-mem-hooks gives
 to Claude Code when a prompt needs it. Add, edit and delete cards by hand; commit them like code.
+Your own drafts, made from your sessions, are in `drafts/`. Git ignores them until `cmh share`.
 """,
 }
-
-
-def check_memory_folder(folder: Path) -> None:
-    if folder.is_symlink() or folder.is_file():
-        raise CmhError(f"{folder} must be a real folder, not a link or a file")
 
 
 def create_memory_folder(root: Path) -> None:
     """For `init` alone: untracked files that another checkout also adds would block `git pull`."""
     folder = root / MEMORY_FOLDER
-    check_memory_folder(folder)
+    Store("project", folder).prepare()
     # A README that the team deleted stays away.
     for name in [".gitignore"] if folder.is_dir() else _STARTERS:
         if not (folder / name).exists():

@@ -1,61 +1,87 @@
-"""Adding a card on the user's word."""
+"""Adding a card on the word of the user or of an agent."""
 
-import os
 import re
 import time
+from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import files, views
+from claude_mem_hooks import views
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.card import LABELS, TYPES, Card
-from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, file_name
+from claude_mem_hooks.cards.store import MAX_CARD_BYTES
+from claude_mem_hooks.cards.writer import Author, Writer
 from claude_mem_hooks.curation.browse import Browser, check_choice
-from claude_mem_hooks.curation.folder import check_memory_folder
-from claude_mem_hooks.distill import kin, local
-from claude_mem_hooks.distill.notes import Relation
+from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import MARKER, redact_together
 from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.text import tokens
-from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
 _BUCKET_NAME = re.compile(r"\w[\w .-]{0,60}")
-_LONGEST_TO_MERGE = 600
+
+
+def new_writer(workspace: Workspace, index: Index) -> Writer:
+    return Writer(
+        workspace.stores,
+        index.catalog,
+        partial(nearest, index),
+        Tombstones.load(workspace.db, workspace.project.id),
+        workspace.automatic_cards_go_to,
+        partial(automatic_tags, workspace.settings),
+    )
+
+
+def automatic_tags(settings: Settings, card: Card) -> tuple[str, ...]:
+    words = tokens.keywords(MARKER.sub(" ", card.text), 3) if settings.auto_tag else []
+    return _main_names(settings, words)
+
+
+def _main_names(settings: Settings, tags: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(settings.names_of(tag)[0] for tag in tags))
 
 
 def add(
-    workspace: Workspace, index: Index, text: str, fields: Card, *, personal: bool, bucket: str
+    workspace: Workspace,
+    index: Index,
+    text: str,
+    fields: Card,
+    author: Author,
+    *,
+    personal: bool,
+    bucket: str = "",
 ) -> views.Remembered:
-    """`fields` are those that the user set. Hold the project's lock and the index's."""
+    """`fields` are those that the author set. Hold the project's lock and the index's."""
     browser = Browser(workspace, index.catalog)
     check_choice("type", fields.type, TYPES)
+    if bucket and not _BUCKET_NAME.fullmatch(bucket):
+        raise CmhError(f"`{bucket}` cannot be a bucket's name: use letters, digits and dashes")
     named = [browser.find(name) for name in fields.supersedes]
-    store, folder = destination(workspace, fields, personal=personal, bucket=bucket)
-    if not store.is_personal and any(old.store.is_personal for old in named):
-        raise CmhError("a project's card cannot supersede a personal one; add --personal")
-    card = compose(workspace, text, replace(fields, supersedes=tuple(old.id for old in named)))
-    hidden = was_redacted(text, card)
-    repeated, replaced = related(index, card, store, folder)
-    if repeated and _covers(repeated, fields):
-        workspace.usage.repeated(repeated.id)
-        return views.Remembered(browser.describe(repeated), known=True, redacted=hidden)
-    # An old card that says more must not give way to one that only adds a field.
-    if repeated and repeated.card.body == card.body:
-        card = _succeeding(_with_labels_of(card, repeated.card), repeated)
-    elif replaced:
-        card = _succeeding(card, replaced)
-    card_id = write(workspace, card, store, folder)
+    if not personal and any(old.store.is_personal for old in named):
+        raise CmhError("a project's card cannot supersede a personal one; make it personal too")
+    fields = replace(fields, supersedes=tuple(old.id for old in named))
+    card = _redacted(workspace, _compose(text, fields), deliberate=author == "user")
+    writer = new_writer(workspace, index)
+    bucket = bucket and workspace.settings.names_of(bucket)[0]
+    decision = writer.add(card, author, personal=personal, bucket=bucket)
+    if decision.action == "skip":
+        raise CmhError("a newer card on this subject exists, so nothing was written")
+    workspace.apply(writer.plan)
     index.refresh()
-    written = browser.describe(browser.find(card_id))
-    return views.Remembered(written, supersedes=list(card.supersedes), redacted=hidden)
+    return views.Remembered(
+        browser.describe(browser.find(decision.id)),
+        known=decision.equal is not None,
+        supersedes=[old.id for old in decision.replaced],
+        redacted=len(MARKER.findall(card.text)) > len(MARKER.findall(text)),
+        similar=[browser.describe(old) for old in decision.similar[:3]],
+    )
 
 
-def compose(workspace: Workspace, text: str, fields: Card) -> Card:
-    """The card for this text, redacted throughout."""
+def _compose(text: str, fields: Card) -> Card:
     data = text.encode(errors="replace")
     if len(data) > MAX_CARD_BYTES:
         raise CmhError("a card cannot be larger than 1 MB")
@@ -65,108 +91,16 @@ def compose(workspace: Workspace, text: str, fields: Card) -> Card:
     card, problems = markdown.parse(re.sub(r"\r\n?", "\n", whole))
     if card is None or problems:
         raise CmhError(problems[0].text)
-    card = _redacted(workspace, card)
-    return replace(card, tags=_tags(workspace.settings, card))
+    return card
 
 
-def _tags(settings: Settings, card: Card) -> tuple[str, ...]:
-    """Each under its main name."""
-    automatic = tokens.keywords(MARKER.sub(" ", card.text), 3) if settings.auto_tag else []
-    return tuple(dict.fromkeys(settings.names_of(tag)[0] for tag in card.tags or automatic))
-
-
-def was_redacted(text: str, card: Card) -> bool:
-    return len(MARKER.findall(card.text)) > len(MARKER.findall(text))
-
-
-def _redacted(workspace: Workspace, card: Card) -> Card:
-    lists = {name: getattr(card, name) for name in LABELS}
+def _redacted(workspace: Workspace, card: Card, *, deliberate: bool) -> Card:
+    settings, lists = workspace.settings, {name: getattr(card, name) for name in LABELS}
     texts = [card.title, card.body, card.key, *(item for items in lists.values() for item in items)]
-    title, body, key, *items = redact_together(texts, workspace.settings.redact_patterns)
+    title, body, key, *items = redact_together(
+        texts, settings.redact_patterns, deliberate=deliberate
+    )
     rest = iter(items)
     cleaned = {name: tuple(next(rest) for _ in values) for name, values in lists.items()}
+    cleaned["tags"] = _main_names(settings, cleaned["tags"])
     return replace(card, title=title, body=body, key=key, **cleaned)
-
-
-def destination(
-    workspace: Workspace, card: Card, *, personal: bool, bucket: str
-) -> tuple[Store, str]:
-    """The store for a new card, and the folder on it."""
-    if bucket and not _BUCKET_NAME.fullmatch(bucket):
-        raise CmhError(f"`{bucket}` cannot be a bucket's name: use letters, digits and dashes")
-    if personal:
-        default = "profile" if card.type == "preference" else f"{card.type}s"
-        return workspace.stores["personal"], workspace.settings.names_of(bucket or default)[0]
-    store = workspace.stores[workspace.new_cards_go_to]
-    if store.in_repo:
-        check_memory_folder(store.root)
-    return store, f"{card.type}s"
-
-
-def related(
-    index: Index, card: Card, store: Store, folder: str = ""
-) -> tuple[StoredCard | None, StoredCard | None]:
-    """The card that this one repeats, and the card that it replaces."""
-    catalog = index.catalog
-
-    def is_peer(stored: StoredCard) -> bool:
-        # A key names one subject in all buckets; a likeness of words holds in one only.
-        near = card.key or not folder or stored.bucket.casefold() in ("", folder.casefold())
-        same_place = (stored.store.is_personal, stored.card.scope) == (
-            store.is_personal,
-            card.scope,
-        )
-        return bool(near) and same_place and catalog.status(stored, time.time()) == "active"
-
-    rivals = catalog.on_subject(card.key, card.scope) if card.key else catalog
-    twins = (f for f in rivals if f.card.body == card.body and card.title in ("", f.card.title))
-    if twin := next(filter(is_peer, twins), None):
-        return twin, None
-    if card.key:
-        return None, next(filter(is_peer, rivals), None)
-    if card.supersedes or len(card.text) > _LONGEST_TO_MERGE:
-        return None, None
-    said = local.extract([Turn("", "user", card.text)]).facts
-    claimed: Relation = "replaces" if any(fact.relation == "replaces" for fact in said) else "new"
-    relation, old = kin.relate(index, card, claimed, personal=store.is_personal)
-    old = old if old and is_peer(old) else None
-    return (old, None) if relation == "repeats" else (None, old)
-
-
-def _succeeding(card: Card, old: StoredCard) -> Card:
-    return replace(
-        card,
-        key=card.key or old.card.key,
-        pinned=card.pinned or old.card.pinned,
-        supersedes=tuple(dict.fromkeys([*card.supersedes, old.id])),
-    )
-
-
-def _with_labels_of(card: Card, old: Card) -> Card:
-    lists = {
-        name: tuple(dict.fromkeys(getattr(old, name) + getattr(card, name))) for name in LABELS
-    }
-    kind = old.type if card.type == "fact" else card.type
-    return replace(card, title=old.title, type=kind, **lists)
-
-
-def _covers(old: StoredCard, fields: Card) -> bool:
-    """Whether the old card lasts, and has all that the user set."""
-    plain = Card()
-    lists = (*LABELS, "supersedes")
-    return (
-        not old.ttl
-        and all(set(getattr(fields, name)) <= set(getattr(old.card, name)) for name in lists)
-        and all(
-            getattr(fields, name) in (getattr(plain, name), getattr(old.card, name))
-            for name in ("type", "importance", "pinned", "ttl")
-        )
-    )
-
-
-def write(workspace: Workspace, card: Card, store: Store, folder: str) -> str:
-    """Returns the new card's id."""
-    name, text = file_name(card, folder, os.urandom(8).hex()), markdown.render(card)
-    store.write(name, text)
-    workspace.usage.wrote(store.id_of(name), files.digest(text))
-    return store.id_of(name)

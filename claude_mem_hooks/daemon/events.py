@@ -13,9 +13,11 @@ from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.search import brief, drift, injection, query
 from claude_mem_hooks.search.ranking import Hit
 from claude_mem_hooks.search.retriever import is_news
-from claude_mem_hooks.text import printable, shorten
+from claude_mem_hooks.text import plural, printable, shorten
+from claude_mem_hooks.text.similarity import Statement
+from claude_mem_hooks.transcripts import privacy
 from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
-from claude_mem_hooks.transcripts.speech import is_machine_prompt
+from claude_mem_hooks.transcripts.speech import is_machine_prompt, own_words
 from claude_mem_hooks.views import Recollection
 
 # With no subject of its own, such a prompt is about what has just gone wrong.
@@ -69,15 +71,30 @@ class Event:
                 notes = [injection.note_block("where work stopped", stopped)] if stopped else []
             hits = self._new(brief.cards(retriever, self._folder()))
             recollection = self.memory.present(retriever, hits, notes)
-        return Answer(recollection, *health.line(self.workspace))
+            return Answer(recollection, *health.line(self.workspace, retriever.index.catalog))
 
     def prompt(self) -> Answer:
         prompt = self.payload.prompt
         if not prompt.strip() or is_machine_prompt(prompt):
             return Answer()
+        wish = privacy.wish_of(own_words(prompt))
+        if wish and wish.kind == "forget" and Statement(wish.subject).words:
+            return self._forget(wish.subject)
         asked = self._with_its_subject(prompt)
         recollection = self.memory.preview(asked, folder=self._folder(), given=self._given())
-        return self._announce(recollection, lambda: self._explain(recollection))
+        return self._announce(
+            recollection, lambda: self._explain(recollection, is_private=bool(wish))
+        )
+
+    def _forget(self, subject: str) -> Answer:
+        """The log takes too long to search, so the user is answered first."""
+        going = self.memory.retract(subject, dry_run=True)
+        done = [f"dropped {plural(len(going.cards), 'draft')}"] * bool(going.cards)
+        if going.for_review:
+            count = plural(len(going.for_review), "shared card")
+            done.append(f"muted {count} until you decide in `cmh review`")
+        told = " and ".join(done) or "no card on that; it is taken out of the log"
+        return Answer(message=f"Memory: {told}", delivered=lambda: self.memory.retract(subject))
 
     def file(self) -> Answer:
         named = self.payload.tool_input or ToolInput()
@@ -135,13 +152,19 @@ class Event:
         wanted = titles and self.workspace.settings.announce
         return Answer(recollection, f"Memory: {titles}" if wanted else "", delivered)
 
-    def _explain(self, recollection: Recollection) -> None:
+    def _explain(self, recollection: Recollection, *, is_private: bool) -> None:
         """Keep the verdicts for `cmh why`; the prompt's words only where sessions are logged."""
         project, loaded = self.workspace.project, self.workspace.load_settings()
         logged = project.capture and not project.paused and not loaded.unreadable
-        excerpt = shorten(self.workspace.redact(self.payload.prompt[:600]), 80) if logged else ""
+        db, session, prompt = self.workspace.db, self.payload.session_id, self.payload.prompt
+        excerpt = shorten(self.workspace.redact(prompt[:600]), 80) if logged else ""
+        # A wish may concern an earlier prompt or a later one, and any of them may echo it.
+        if is_private := is_private or "<private" in prompt.lower():
+            prompts.hide_session(db, session)
+        if is_private or prompts.is_hidden(db, session):
+            excerpt = prompts.HIDDEN
         verdicts = msgspec.json.encode(recollection.verdicts).decode()
-        prompts.record(self.workspace.db, project.id, self.payload.session_id, excerpt, verdicts)
+        prompts.record(db, project.id, session, excerpt, verdicts)
 
     def _working_memory(self) -> list[injection.Block]:
         from claude_mem_hooks.distill import ingest, progress

@@ -61,7 +61,11 @@ MIGRATIONS = [
     "CREATE INDEX sessions_handed_off ON sessions (project, branch, seen) WHERE handoff != ''",
     """
     ALTER TABLE marks ADD COLUMN told TEXT NOT NULL DEFAULT '';
+    ALTER TABLE marks ADD COLUMN review TEXT NOT NULL DEFAULT '';
+    CREATE INDEX marks_in_review ON marks (project, review) WHERE review != '';
     ALTER TABLE tombstones ADD COLUMN at REAL NOT NULL DEFAULT 0;
+    ALTER TABLE tombstones ADD COLUMN session TEXT NOT NULL DEFAULT '';
+    ALTER TABLE tombstones ADD COLUMN is_subject INTEGER NOT NULL DEFAULT 0;
     UPDATE tombstones SET at = strftime('%s', 'now');
     """,
 ]

@@ -8,6 +8,7 @@ from claude_mem_hooks import files
 from claude_mem_hooks.db.database import Database
 
 _KEPT_PROMPTS = 200
+HIDDEN = "[redacted:private]"
 
 Given = Mapping[str, str]  # the digest of each card's text, by id
 NOTHING: Given = MappingProxyType({})
@@ -31,6 +32,18 @@ def record(db: Database, project: str, session: str, excerpt: str, verdicts: str
     row = project, session, time.time(), excerpt, verdicts
     newest = db.run("INSERT INTO prompts VALUES (?, ?, ?, ?, ?)", *row).lastrowid or 0
     db.run("DELETE FROM prompts WHERE rowid <= ?", newest - _KEPT_PROMPTS)
+
+
+def hide_session(db: Database, session: str) -> None:
+    db.run("UPDATE prompts SET excerpt = ? WHERE session = ?", HIDDEN, session)
+    db.flush()
+
+
+def is_hidden(db: Database, session: str) -> bool:
+    """Once one prompt of a session has gone without its words, the later ones do too."""
+    return bool(
+        db.value("SELECT 1 FROM prompts WHERE session = ? AND excerpt = ?", session, HIDDEN)
+    )
 
 
 def latest(db: Database, project: str, count: int) -> list[tuple[str, float, str, str]]:

@@ -4,10 +4,13 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from claude_mem_hooks.db.database import Database
 
 PERSONAL_PREFIX = "personal:"
+# A draft that the user has not heard of, or keeps private; a card that they asked to forget.
+Review = Literal["", "new", "kept", "retracted"]
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,10 @@ class Usage:
     recalls: int = 0
     used: float = 0  # when it was last recalled or repeated
     repeats: int = 0
-    doubts: int = 0
     muted: bool = False
     written: str = ""  # the digest of the file as this user's copy of the product wrote it
+    told: str = ""  # the digest of the card's text as this user stated it
+    review: Review = ""
 
 
 UNUSED = Usage()
@@ -50,21 +54,19 @@ class UsageTable:
         sql = "SELECT card FROM marks INDEXED BY marks_muted WHERE muted AND project IN (?, '')"
         return self._db.column(sql, self._project)
 
+    def in_review(self, review: Review) -> list[str]:
+        sql = "SELECT card FROM marks WHERE project IN (?, '') AND review = ? AND review != ''"
+        return self._db.column(sql, self._project, review)
+
     def recalled(self, cards: Iterable[str]) -> None:
         for card in cards:
             self._update(card, "recalls = recalls + 1, used = ?", time.time())
 
     def repeated(self, card: str) -> None:
-        self._update(card, "repeats = repeats + 1, doubts = 0, used = ?", time.time())
+        self._update(card, "repeats = repeats + 1, used = ?", time.time())
 
-    def doubted(self, card: str) -> None:
-        self._update(card, "doubts = doubts + 1")
-
-    def wrote(self, card: str, digest: str) -> None:
-        self._update(card, "written = ?", digest)
-
-    def mute(self, card: str, muted: bool) -> None:
-        self._update(card, "muted = ?", muted)
+    def update(self, card: str, **values: object) -> None:
+        self._update(card, ", ".join(f"{name} = ?" for name in values), *values.values())
 
     def erase(self, card: str) -> None:
         self._db.run(f"DELETE FROM marks WHERE {_KEY}", *self._key(card))
@@ -76,5 +78,5 @@ class UsageTable:
             self._db.run(f"UPDATE marks SET {assignments} WHERE {_KEY}", *values, *key)
 
 
-_FIELDS = "recalls, used, repeats, doubts, muted, written"
+_FIELDS = "recalls, used, repeats, muted, written, told, review"
 _KEY = "project = ? AND card = ?"

@@ -1,161 +1,185 @@
-"""Facts and summaries as cards."""
+"""A conversation's notes as cards, and the plan that writes them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, git
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import markdown, writer
+from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import file_name
-from claude_mem_hooks.distill.local.language.titles import headline
-from claude_mem_hooks.distill.notes import Fact, Summary
-from claude_mem_hooks.distill.progress import changed_files
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.curation.editing import is_replaceable
+from claude_mem_hooks.curation.remember import new_writer
+from claude_mem_hooks.distill import progress
+from claude_mem_hooks.distill.notes import Fact, Notes, Summary
+from claude_mem_hooks.distill.plan import JobPlan, Outcome
+from claude_mem_hooks.distill.rules import Rules
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.text import shorten, tokens
-from claude_mem_hooks.text.similarity import Statement, compare
-from claude_mem_hooks.transcripts.log import Logged
+from claude_mem_hooks.text.similarity import statement
+from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
-SHORT_LIVED_TTL = 30
 _MANIFESTS = (
     *("package.json", "pyproject.toml", "go.mod", "Cargo.toml", "pom.xml", "build.gradle"),
     *("build.gradle.kts", "Gemfile", "composer.json", "Dockerfile"),
 )
 _HEADINGS = {
-    "conclusions": ("Conclusions", "结论"),
-    "constraints": ("Constraints", "约束"),
-    "changes": ("Changes", "改动"),
-    "todos": ("Todos", "待办"),
+    "goal": ("Goal", "目标"),
+    "outcome": ("Outcome", "结果"),
+    "decisions": ("Decisions", "决定"),
+    "files": ("Files", "文件"),
+    "next_steps": ("Next steps", "下一步"),
 }
-_SECTION_OF_TYPE = {"constraint": "constraints", "todo": "todos"}
-_MOST_LINES, _MOST_FILES, _FEWEST_TAGS, _MOST_TAGS = 12, 12, 3, 5
-_NAME_WIDTH, _LONGEST_TAG = 26, 30
+_MOST_FILES, _MOST_LINES = 12, 8
+_LONGEST_TITLE, _LONGEST_LINE = 120, 400
 
 
 class Drafter:
     """All text passes the redaction again here, since a model may write anything."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._settings = workspace, workspace.settings
+    def __init__(self, workspace: Workspace, index: Index, *, stands_in: bool) -> None:
+        self._workspace, self._index, self._settings = workspace, index, workspace.settings
         self._root = workspace.require_checkout().root
+        self._writer = new_writer(workspace, index)
+        self._writer.plan = self._plan = JobPlan(stands_in=stands_in)
+        self._rules = Rules(self._root)
         self._commits: dict[str, str] = {}
 
-    def fact(self, fact: Fact, logged: Logged) -> Card:
-        here = not fact.personal
-        title, body = (
-            self._line(fact.title, 100),
-            self._line(fact.text, self._settings.summary_max_length),
-        )
-        return Card(
-            title="" if title.rstrip("…").casefold() in body.casefold() else title,
+    def plan(self, notes: Notes, turns: Sequence[Logged]) -> JobPlan:
+        prompts = " ".join(logged.turn.text for logged in turns if logged.turn.kind == "user")
+        asked = set(tokens.topic_words(prompts))
+        for fact in sorted(notes.facts, key=lambda fact: fact.turn):
+            self._add(fact, turns[fact.turn], asked)
+        written = Counter(stored.card.source for stored in self._writer.planned)
+        summaries = {turns[s.turn].session: s for s in notes.summaries if 0 <= s.turn < len(turns)}
+        for session in dict.fromkeys(logged.session for logged in turns):
+            self._sum_up(session, summaries.get(session), written[session])
+        if self._plan.stands_in:  # the model's cards will count
+            self._plan.repeats.clear()
+        return self._plan
+
+    def _add(self, fact: Fact, logged: Logged, asked: set[str]) -> None:
+        named = self._named(fact)
+        personal = fact.personal or bool(named and named.store.is_personal and fact.told)
+        if named and named.store.is_personal != personal:
+            named = None  # neither a repo's rule nor one user's taste overrules the other
+        card = self._card(fact, logged, asked, personal=personal)
+        if named and fact.relation != "repeats":
+            card = replace(card, supersedes=(named.id,))
+        elif not named and self._rules.cover(card.body):
+            return
+        if fact.relation == "closes" and card.type == "todo":
+            if not named:
+                return
+            card = replace(card, status="archived")
+        repeats = named.id if named and fact.relation == "repeats" else ""
+        decision = self._writer.add(card, "distiller", personal=personal, repeats=repeats)
+        self._plan.clashes += decision.action == "hold" and bool(decision.replaced)
+
+    def _named(self, fact: Fact) -> StoredCard | None:
+        """The card that a fact speaks of. A model that names one with no word in common slipped."""
+        catalog, said = self._index.catalog, statement(" ".join([fact.text, *fact.cues]))
+        if fact.relation == "closes" and not fact.card:
+            todos = (s for s in nearest(self._index, fact.text) if s.card.type == "todo")
+            return next((s for s in todos if said.retells([statement(s.card.body)])), None)
+        named = catalog.get(fact.card) if fact.relation != "new" else None
+        if not named or catalog.status(named, time.time()) not in ("active", "pending"):
+            return None
+        old = statement(" ".join([named.card.text, *named.card.cues]))
+        return named if named.card.type != "session" and said.concepts & old.concepts else None
+
+    def _card(self, fact: Fact, logged: Logged, asked: set[str], *, personal: bool) -> Card:
+        title = self._line(fact.title, _LONGEST_TITLE)
+        body, most = self._workspace.redact(fact.text.strip()), self._settings.summary_max_length
+        if len(title) + len(body) > most:
+            title, body = "", shorten(body, most)
+        # A cue must not carry what else the user said into a card that may be shared.
+        foreign = asked - set(tokens.words(f"{title} {body}"))
+        card = Card(
+            title="" if statement(title).fingerprint == statement(body).fingerprint else title,
             body=body,
             type=fact.type,
-            key=self._line(fact.key, 60),
-            scope=_scope(self._root, logged.turn.cwd) if here else "",
-            tags=self._tags(fact.tags),
-            cues=self._lines(fact.cues, 6),
-            files=self._lines(fact.files, _MOST_FILES) if here else (),
-            entities=self._lines(fact.entities, 8),
-            importance=fact.importance,
+            cues=self._lines(c for c in fact.cues if foreign.isdisjoint(tokens.words(c))),
+            when=self._lines(fact.when),
             confidence=round(fact.confidence, 2),
             ttl=SHORT_LIVED_TTL if fact.type == "todo" else 0,
-            created=moment_of(logged),
+            created=dates.time_of(logged.turn.at),
             source=logged.session,
-            branch=logged.turn.branch if here else "",
-            commit=self._commit(logged.turn.branch) if here else "",
+            told=fact.told,
         )
+        names = tuple(tokens.identifiers(body)[:_MOST_LINES])
+        placed = replace(self._placed(card, logged), files=self._lines(fact.files), entities=names)
+        return card if personal else placed
 
-    def session(
-        self,
-        summary: Summary,
-        turns: Sequence[Logged],
-        facts: dict[str, Card],
-        may_tell: Callable[[str], bool],
-    ) -> Card:
-        """`facts` are the session's own cards by id, which this one links to."""
-        changed = changed_files([logged.turn for logged in turns])[:_MOST_FILES]
-        headlines = [card.headline for card in facts.values()]
-        topic = next(filter(None, [*filter(may_tell, [summary.topic]), *headlines, *changed]), "")
-        told = " ".join([topic, *(card.text for card in facts.values()), *changed])
-        tags = self._tags([*filter(may_tell, summary.tags), *tokens.keywords(told, _MOST_TAGS)])
-        if len(tags) < _FEWEST_TAGS:
-            kinds = [card.type for card in facts.values()]
-            tags = self._tags([*tags, *kinds, self._root.name, "session", "notes"])[:_FEWEST_TAGS]
-        last = turns[-1]
-        return Card(
-            title=self._line(topic, 100),
-            body=self._sections(summary, facts, may_tell, topic)
-            or "\n".join(f"- {path}" for path in changed),
-            type="session",
-            scope=_scope(self._root, last.turn.cwd),
-            tags=tags,
-            cues=self._lines(filter(may_tell, summary.cues), 4),
-            files=tuple(changed),
-            ttl=SHORT_LIVED_TTL,
-            created=moment_of(last),
-            source=last.session,
-            branch=last.turn.branch,
-            commit=self._commit(last.turn.branch),
-        )
+    def _placed(self, card: Card, logged: Logged) -> Card:
+        branch = logged.turn.branch
+        if branch not in self._commits:
+            self._commits[branch] = git.tip(self._root, branch) if branch else ""
+        scope = _scope(self._root, logged.turn.cwd)
+        return replace(card, scope=scope, branch=branch, commit=self._commits[branch])
 
-    def _sections(
-        self, summary: Summary, facts: dict[str, Card], may_tell: Callable[[str], bool], topic: str
-    ) -> str:
-        """A fact is linked and not retold, so that it is changed or forgotten in one place."""
-        stated = [Statement.of(card.text) for card in facts.values()]
-        sections = {
-            name: [
-                line
-                for line in self._lines(getattr(summary, name, ()), _MOST_LINES)
-                if may_tell(line) and all(compare(Statement.of(line), s) != "same" for s in stated)
-            ]
-            for name in _HEADINGS
+    def _sum_up(self, session: str, summary: Summary | None, cards: int) -> None:
+        logged = Log(self._workspace.db, self._workspace.project.id).of_session(session)
+        turns = [each for each in logged if not each.turn.rewound]
+        said = [each.turn for each in turns]
+        card = self._summary(summary, turns) if summary and turns else None
+        if card and card.title:
+            self._write_summary(card)
+        handoff = progress.handoff(said, card.title if card else "")
+        self._plan.outcomes[session] = Outcome(cards, said[-1].branch if said else "", handoff)
+
+    def _summary(self, summary: Summary, turns: list[Logged]) -> Card:
+        session = turns[-1].session
+        forgotten = self._writer.tombstones.since(dates.time_of(turns[0].turn.at))
+        changed = progress.changed_files([logged.turn for logged in turns])[:_MOST_FILES]
+        parts = {
+            "goal": [summary.goal],
+            "outcome": [summary.outcome],
+            "decisions": [f"- {line}" for line in summary.decisions],
+            "files": [", ".join(changed)],
+            "next_steps": [f"- {line}" for line in summary.next_steps],
         }
-        for card_id, card in facts.items():
-            sections[_SECTION_OF_TYPE.get(card.type, "conclusions")].append(f"[[{card_id}]]")
-        if [name for name, lines in sections.items() if lines] == ["conclusions"]:
-            return "\n".join(f"- {line}" for line in sections["conclusions"])
+        title = self._line(forgotten.removed_from(summary.title, session), _LONGEST_TITLE)
         language = self._settings.card_language
-        chinese = language == "zh" or (language == "auto" and bool(tokens.HAN_RUN.search(topic)))
-        return "\n\n".join(
-            "\n".join([f"## {_HEADINGS[name][chinese]}", *(f"- {line}" for line in lines)])
-            for name, lines in sections.items()
-            if lines
+        chinese = language == "zh" or (language == "auto" and statement(title).is_chinese)
+        body = "\n\n".join(
+            "\n".join([f"## {_HEADINGS[name][chinese]}", *lines])
+            for name, texts in parts.items()
+            if (lines := self._lines(forgotten.removed_from(text, session) for text in texts))
         )
+        card = Card(title=title, body=body, type="session", files=tuple(changed), source=session)
+        card = replace(card, ttl=SHORT_LIVED_TTL, created=dates.time_of(turns[-1].turn.at))
+        return self._placed(card, turns[-1])
+
+    def _write_summary(self, card: Card) -> None:
+        """A session that goes on has one summary, which is a draft whatever `share` says."""
+        if earlier := summary_of(self._index, card.source):
+            is_ours = is_replaceable(self._workspace, earlier.store, earlier.name)
+            if is_ours and not self._plan.stands_in:
+                self._plan.removals.append(writer.removal(earlier))
+                card = replace(card, supersedes=earlier.card.supersedes)
+            else:
+                card = replace(card, supersedes=(earlier.id,))
+        name = file_name(card, f"sessions/{dates.day(card.created)[:7]}")
+        self._plan.writes.append(writer.Write("private", name, markdown.render(card)))
 
     def _line(self, text: str, length: int) -> str:
         return shorten(self._workspace.redact(text), length)
 
-    def _lines(self, texts: Iterable[str], count: int) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, (self._line(text, 200) for text in texts))))[:count]
-
-    def _tags(self, tags: list[str]) -> tuple[str, ...]:
-        main_names = (self._settings.names_of(tag)[0] for tag in tags if len(tag) <= _LONGEST_TAG)
-        return self._lines(main_names, _MOST_TAGS) if self._settings.auto_tag else ()
-
-    def _commit(self, branch: str) -> str:
-        if branch not in self._commits:
-            self._commits[branch] = git.tip(self._root, branch) if branch else ""
-        return self._commits[branch]
+    def _lines(self, texts: Iterable[str]) -> tuple[str, ...]:
+        lines = filter(None, (self._line(text, _LONGEST_LINE) for text in texts))
+        return tuple(dict.fromkeys(lines))[:_MOST_LINES]
 
 
-def name_for(card: Card, unique: str, *, personal: bool) -> str:
-    """Short, since session cards and successors spell it out."""
-    folder = "profile" if personal and card.type == "preference" else f"{card.type}s"
-    if card.type == "session":
-        return file_name(card, f"{folder}/{dates.day(card.created)[:7]}", unique)
-    return file_name(
-        replace(card, title=headline(card.title or card.body, _NAME_WIDTH)), folder, unique
-    )
-
-
-def moment_of(logged: Logged) -> float:
-    try:
-        return min(dates.parse_date(logged.turn.at), time.time()) // 1
-    except CmhError:
-        return time.time() // 1
+def summary_of(index: Index, session: str) -> StoredCard | None:
+    own = (s for s in index.catalog if (s.card.source, s.card.type) == (session, "session"))
+    return next((s for s in own if not index.catalog.successor(s)), None)
 
 
 def _scope(root: Path, folder: str) -> str:

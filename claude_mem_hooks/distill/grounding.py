@@ -34,20 +34,20 @@ class Grounding:
     def checked(self, notes: Notes) -> Notes:
         """What a fact may not say, a summary may not either."""
         verdicts = [(fact, self._checked(fact)) for fact in notes.facts]
-        refused = [Statement.of(fact.text) for fact, kept in verdicts if not kept]
+        refused = [Statement(fact.text) for fact, kept in verdicts if not kept]
 
         def allowed(lines: Iterable[str]) -> list[str]:
             proven = filter(self._is_proven, lines)
-            return [line for line in proven if not Statement.of(line).retells(refused)]
+            return [line for line in proven if not Statement(line).retells(refused)]
 
         summaries = [
             replace(
                 summary,
-                topic="".join(allowed([summary.topic])),
-                conclusions=allowed(summary.conclusions),
-                changes=allowed(summary.changes),
-                todos=allowed(summary.todos),
-                cues=allowed(summary.cues),
+                title="".join(allowed([summary.title])),
+                goal="".join(allowed([summary.goal])),
+                outcome="".join(allowed([summary.outcome])),
+                decisions=allowed(summary.decisions),
+                next_steps=allowed(summary.next_steps),
             )
             for summary in notes.summaries
         ]
@@ -55,7 +55,8 @@ class Grounding:
 
     def _checked(self, fact: Fact) -> Fact | None:
         position = self._position(fact)
-        if position is None or (fact.importance < LEAST_IMPORTANCE and fact.relation == "new"):
+        is_trivial = fact.importance < LEAST_IMPORTANCE and fact.relation == "new"
+        if position is None or is_trivial or fact.relation == "doubts":
             return None
         is_own = _is_users_own(fact, self._turns[position])
         if not is_own and (fact.personal or fact.type == "preference"):
@@ -64,6 +65,7 @@ class Grounding:
         return replace(
             fact,
             turn=position,
+            told=is_own,
             type="fact" if fact.type == "constraint" and not is_own else fact.type,
             importance=min(max(fact.importance, 1), 5),
             confidence=max(min(fact.confidence, 1 if proven else _UNPROVEN_CONFIDENCE), 0),

@@ -8,14 +8,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import files
+from claude_mem_hooks import dates, files
 from claude_mem_hooks.checkout import Checkout
 from claude_mem_hooks.db import jobs, notices, sessions
 from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import redact_together
+from claude_mem_hooks.review import purge
+from claude_mem_hooks.review.forget import Forgetting
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.text import tokens
+from claude_mem_hooks.text.similarity import Statement
+from claude_mem_hooks.transcripts import privacy
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.places import locate
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
@@ -24,7 +31,15 @@ from claude_mem_hooks.workspace import Workspace
 
 JOB_CHARACTERS = 60_000
 # How much of a turn a model reads; the log keeps more, for searching.
-READ_CHARACTERS = {"user": 6000, "assistant": 3000, "command": 300, "edit": 300}
+READ_CHARACTERS = {
+    "plan": 6000,
+    "subagent": 2000,
+    "todos": 1000,
+    "user": 6000,
+    "assistant": 3000,
+    "command": 300,
+    "edit": 300,
+}
 _LOGGED_CHARACTERS = 20_000
 _SHARES_A_CALL_BELOW, _MOST_SESSIONS_IN_A_CALL = 6000, 4
 _RECORDS_THAT_MUST_YIELD = 20
@@ -43,11 +58,51 @@ def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool =
     if wanted:
         here = replace(transcript, cwd=places[0])
         cleaned = clean(workspace, here, Path(session.root), json.loads(session.patterns))
+        _honour_wishes(workspace, session.id, transcript.turns, cleaned, wanted)
     with db.transaction():
-        log.append(session.id, [turn for turn in cleaned if turn.id in wanted])
+        _append(workspace, session.id, [turn for turn in cleaned if turn.id in wanted])
         log.skip(session.id, transcript.turns)
         log.withdraw(turn for turn in transcript.turns if turn.rewound)
         sessions.update(db, session.project, session.id, read_size=transcript.size)
+
+
+def _append(workspace: Workspace, session: str, turns: list[Turn]) -> None:
+    """Without what has been forgotten since it was said."""
+    tombstones = Tombstones.load(workspace.db, workspace.project.id)
+    kept = (purge.scrubbed(t, session, tombstones.since(dates.time_of(t.at))) for t in turns)
+    Log(workspace.db, workspace.project.id).append(session, (t for t in kept if t.text.strip()))
+
+
+def _honour_wishes(
+    workspace: Workspace, session: str, said: list[Turn], cleaned: list[Turn], new: set[str]
+) -> None:
+    """A new message may take back what is logged already, and has become a card."""
+    prompts = [turn for turn in said if turn.kind == "user" and turn.id in new and not turn.rewound]
+    wishes = [(turn, wish) for turn in prompts if (wish := privacy.wish_of(turn.text))]
+    if not wishes:
+        return
+    index = Index(workspace.stores.values())
+    with workspace.lock():
+        index.refresh()
+        if taken_back := _taken_back(workspace, session, cleaned):
+            forgetting = Forgetting(workspace, index)
+            forgetting.select_turns(taken_back)
+            forgetting.carry_out()
+        for turn, wish in wishes:
+            if wish.kind == "forget" and Statement(wish.subject).words:
+                forgetting = Forgetting(workspace, index)
+                forgetting.select_subject(wish.subject, dates.time_of(turn.at), unattended=True)
+                forgetting.carry_out()
+
+
+def _taken_back(workspace: Workspace, session: str, cleaned: list[Turn]) -> list[Logged]:
+    """The logged turns that hold words which may no longer be kept."""
+    allowed = {turn.id: set(tokens.words(turn.text)) for turn in cleaned}
+    return [
+        logged
+        for logged in Log(workspace.db, workspace.project.id).of_session(session)
+        if not set(tokens.words(logged.turn.text)) <= allowed.get(logged.turn.id, set())
+    ]
 
 
 def _read(workspace: Workspace, session: Session) -> Transcript | None:
@@ -67,12 +122,13 @@ def _read(workspace: Workspace, session: Session) -> Transcript | None:
 def clean(
     workspace: Workspace, transcript: Transcript, root: Path, patterns: Sequence[str] = ()
 ) -> list[Turn]:
-    """Redacted, and with paths from the repo's root, which mean the same to a teammate."""
+    """Without what is private, redacted, and with paths from the repo's root."""
     checkout = workspace.require_checkout()
     # A transcript from elsewhere is distilled as if its folder were this project.
     foreign = transcript.cwd and Checkout(root).relative(transcript.cwd) is None
     base = Path(transcript.cwd) if foreign else root
-    turns = _portable(transcript.turns, Checkout(base, checkout.git_dir, checkout.common_dir))
+    kept = privacy.filter_turns(transcript.turns)
+    turns = _portable(kept, Checkout(base, checkout.git_dir, checkout.common_dir))
     every_pattern = list(dict.fromkeys([*patterns, *workspace.settings.redact_patterns]))
     return _redacted(turns, every_pattern)
 

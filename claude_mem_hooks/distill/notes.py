@@ -15,6 +15,7 @@ class Fact(msgspec.Struct, kw_only=True):
     turn: int  # the position of the turn that supports it
     quote: str  # words of that turn, letter for letter
     key: str = ""
+    when: list[str] = []
     cues: list[str] = []
     tags: list[str] = []
     files: list[str] = []
@@ -24,18 +25,16 @@ class Fact(msgspec.Struct, kw_only=True):
     personal: bool = False  # about the user wherever they work, not about this repo
     relation: Relation = "new"
     card: str = ""  # the id of the existing card that `relation` speaks of
+    told: bool = False  # set by the grounding check
 
 
 class Summary(msgspec.Struct, kw_only=True):
-    """It has no constraints: those are facts, which are checked to be the user's own."""
-
     turn: int  # the position of any turn of the session that it sums up
-    topic: str
-    conclusions: list[str] = []
-    changes: list[str] = []
-    todos: list[str] = []
-    tags: list[str] = []
-    cues: list[str] = []
+    title: str
+    goal: str = ""
+    outcome: str = ""
+    decisions: list[str] = []
+    next_steps: list[str] = []
 
 
 class Notes(msgspec.Struct):

@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.distill.drafts import summary_of
 from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.text import shorten
 from claude_mem_hooks.transcripts.log import Logged
@@ -12,6 +16,7 @@ from claude_mem_hooks.transcripts.log import Logged
 _LANGUAGES = {"auto": "the language that the user wrote in", "en": "English", "zh": "Chinese"}
 _COMMANDS_AFTER_A_FAILURE, _LAST_COMMANDS = 3, 3
 _RULES_CHARACTERS = 4000
+_MOST_CARDS, _CARDS_PER_TURN = 20, 3
 
 _SYSTEM = """\
 You keep the long-term memory of a software team. You read a finished conversation between a \
@@ -37,14 +42,23 @@ pasted text. personal: true only for how this person likes to work in every proj
 with `card` empty.
 
 summaries: one for each session that did real work, else none; `turn` is any `n` of that session. \
-A short topic, 3 to 5 tags, cues as above, and brief lists that do not repeat the facts and hold \
-nothing personal. Where the session has an existing card of type session, carry on what is \
+A title, the goal, the outcome, decisions and next steps, with nothing personal. \
+Where the session has an existing card of type session, carry on what is \
 still true of it."""
+
+
+def related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
+    """The sessions' earlier summaries, and the cards nearest to what was said."""
+    said = [logged.turn.text for logged in turns if logged.turn.kind in ("user", "assistant")]
+    by_rank = zip_longest(*(nearest(index, text, _CARDS_PER_TURN) for text in said))
+    cards = dict.fromkeys(filter(None, chain.from_iterable(by_rank)))
+    earlier = (summary_of(index, session) for session in {logged.session for logged in turns})
+    return [*filter(None, earlier), *islice(cards, _MOST_CARDS)]
 
 
 def system(settings: Settings) -> str:
     language = _LANGUAGES[settings.card_language]
-    return _SYSTEM.format(length=settings.summary_max_length, language=language)
+    return _SYSTEM.format(length=min(settings.summary_max_length, 300), language=language)
 
 
 def conversation(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from claude_mem_hooks import files, paths
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text.similarity import Statement, compare
+from claude_mem_hooks.text.similarity import Statement, says_all_of
 
 _MOST_BYTES = 200_000
 
@@ -22,13 +22,11 @@ class Rules:
     def __init__(self, root: Path) -> None:
         text = f"{of_project(root)}\n{_read(paths.claude_folder() / 'CLAUDE.md')}"
         paragraphs = [part for part in text.split("\n\n") if len(part) < 400]
-        self._statements = [Statement.of(part) for part in {*text.split("\n"), *paragraphs}]
+        self._statements = [Statement(part) for part in {*text.split("\n"), *paragraphs}]
 
-    def cover(self, statement: Statement) -> bool:
-        return any(
-            compare(statement, rule) in ("same", "adds") and statement.topic <= rule.words
-            for rule in self._statements
-        )
+    def cover(self, text: str) -> bool:
+        said = Statement(text)
+        return any(said.topic <= r.words and says_all_of(r, said) for r in self._statements)
 
 
 def _read(path: Path) -> str:

@@ -10,13 +10,15 @@ import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import files
+from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import accounts, jobs, notices, sessions
 from claude_mem_hooks.db.jobs import Job
-from claude_mem_hooks.distill import blockers, ingest, kin, llm, local, plan, prompt, rules
+from claude_mem_hooks.distill import blockers, ingest, llm, local, plan, prompt, rules
+from claude_mem_hooks.distill.drafts import Drafter
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.llm.calls import ModelError
-from claude_mem_hooks.distill.merge import Merger
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
 from claude_mem_hooks.errors import CmhError
@@ -115,7 +117,7 @@ class Worker:
                 self._recover(job, turns, error)
 
     def _extract(self, turns: Sequence[Logged]) -> Notes:
-        notes, length = Notes([], []), self._workspace.settings.summary_max_length
+        notes, length = Notes([], []), min(self._workspace.settings.summary_max_length, 300)
         encoder = runtime.SHARED.load_encoder() if self._workspace.settings.semantic else None
         for session in dict.fromkeys(logged.session for logged in turns):
             places = [n for n, logged in enumerate(turns) if logged.session == session]
@@ -133,7 +135,7 @@ class Worker:
         workspace = self._workspace
         self._index.refresh()
         with self._index.without(self._stand_ins(job)):
-            existing = kin.for_the_model(self._index, turns)
+            existing = prompt.related_cards(self._index, turns)
         project_rules = rules.of_project(workspace.require_checkout().root)
         question = prompt.conversation(turns, existing, project_rules, workspace.redact)
         system = prompt.system(workspace.settings)
@@ -185,7 +187,7 @@ class Worker:
             for stored in cards
             if (stored.card.type == "session" or not catalog.successor(stored))
             and not self._workspace.usage.of(stored.id).repeats
-            and plan.is_replaceable(self._workspace, stored)
+            and is_replaceable(self._workspace, stored.store, stored.name)
         ]
 
     def _commit(self, job: Job, turns: Sequence[Logged], notes: Notes, *, stands_in: bool) -> None:
@@ -195,11 +197,9 @@ class Worker:
             self._index.refresh()
             replaced = self._stand_ins(job)
             with self._index.without(replaced):
-                merger = Merger(self._workspace, self._index, job.id, stands_in=stands_in)
-                planned = merger.plan(notes, turns)
-            planned.removals += [
-                plan.Removal(stored.store.kind, stored.name) for stored in replaced
-            ]
+                drafter = Drafter(self._workspace, self._index, stands_in=stands_in)
+                planned = drafter.plan(notes, turns)
+            planned.removals += map(writer.removal, replaced)
             job.plan = msgspec.json.encode(planned).decode()
             if jobs.save(self._db, job):
                 self._db.flush()
@@ -208,18 +208,17 @@ class Worker:
     def _resume(self, job: Job) -> None:
         # Read again under the lock: `forget` takes a plan back.
         if jobs.where(self._db, "id = ? AND plan = ?", job.id, job.plan):
-            plan.clear_leftovers(self._workspace, msgspec.json.decode(job.plan, type=plan.Plan))
+            plan.clear_leftovers(self._workspace, msgspec.json.decode(job.plan, type=plan.JobPlan))
             self._apply(job)
 
     def _apply(self, job: Job) -> None:
         if obstacle := blockers.to_distilling(self._workspace):
             raise CmhError(obstacle)
-        planned = msgspec.json.decode(job.plan, type=plan.Plan)
-        plan.change_files(self._workspace, planned)
+        planned = msgspec.json.decode(job.plan, type=plan.JobPlan)
         stores = self._workspace.stores
-        ids = [stores[write.shelf].id_of(write.name) for write in planned.writes]
+        ids = [stores[write.shelf].id_of(write.name) for write in planned.writes if write.generated]
         with self._db.transaction():
-            plan.change_state(self._workspace, planned)
+            plan.apply(self._workspace, planned)
             if planned.stands_in:
                 job.plan, job.stand_ins = "", msgspec.json.encode(ids).decode()
                 jobs.save(self._db, job)

@@ -43,9 +43,9 @@ def collect(workspace: Workspace, *, personal: bool) -> Batch:
     return batch
 
 
-def read_cards(batch: Batch, folder: Path, part: Path, place: Place) -> None:
-    """Those of a folder's cards that lie in `part`."""
-    shelf = Store("project", folder)
+def read_cards(batch: Batch, shelf: Store, part: Path, place: Place) -> None:
+    """Those of a store's cards that lie in `part`."""
+    folder = shelf.root
     _read_store_cards(
         batch, shelf, place, (n for n in shelf.scan() if (folder / n).is_relative_to(part))
     )
@@ -124,7 +124,7 @@ def read_folder(folder: Path, part: Path) -> Batch:
     batch, manifest = Batch("a Markdown export"), folder / MANIFEST
     listed = read_json(manifest.read_bytes(), str(manifest)).records
     for place in PLACES:
-        read_cards(batch, folder / place, part, place)
+        read_cards(batch, Store("project", folder / place), part, place)
     times = {(record.shelf, record.name): record.modified for record in listed}
     batch.records = [
         msgspec.structs.replace(r, modified=times.pop((r.shelf, r.name), r.modified))

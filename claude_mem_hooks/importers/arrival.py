@@ -16,6 +16,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import links
 from claude_mem_hooks.importers.record import Record
 from claude_mem_hooks.redaction import MARKER, redact_together
+from claude_mem_hooks.text.similarity import fingerprint
 from claude_mem_hooks.workspace import Workspace
 
 _LONGEST_PART, _LONGEST_NAME = 255, 800  # bytes
@@ -44,6 +45,11 @@ class Arrival:
 
 def gist(card: Card) -> str:
     """Equal for cards that say the same, however they have been tagged, archived or relinked."""
+    return files.digest(f"{card.scope}\0{fingerprint(links.without_targets(card.text))}")
+
+
+def content_hash(card: Card) -> str:
+    """Changes with any edit of the text. The import history stores it."""
     return files.digest(f"{card.scope}\0{links.without_targets(card.text)}")
 
 
@@ -51,7 +57,7 @@ def parse(text: str) -> tuple[Card, str]:
     """The card, and the first thing that is wrong with its front matter."""
     card, problems = markdown.parse(_NEWLINE.sub("\n", text))
     problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
-    if card is None:
+    if card is None or card.body == markdown.WITHHELD:
         raise CmhError(problem or "has no text")
     return card, problem
 
@@ -60,13 +66,14 @@ class Admission:
     def __init__(self, workspace: Workspace, *, personal: bool) -> None:
         self._workspace, self._personal = workspace, personal
         self._patterns = workspace.settings.redact_patterns
-        self._shared = workspace.new_cards_go_to
         self._check_folder = functools.cache(_check_folder)
 
     def admit(self, record: Record) -> Arrival:
         _check_record(record)
         original, problem = parse(record.text)
-        text, stem = redact_together([record.text, record.name.removesuffix(".md")], self._patterns)
+        text, stem = redact_together(
+            [record.text, record.name.removesuffix(".md")], self._patterns, deliberate=True
+        )
         card = original
         if text != record.text:
             card = parse(text := editing.redacted(self._workspace, record.text))[0]
@@ -78,7 +85,7 @@ class Admission:
         stores = self._workspace.stores
         if self._personal:
             return stores["personal-pending" if record.shelf.endswith("pending") else "personal"]
-        return stores[self._shared if record.shelf == "project" else record.shelf]
+        return stores[record.shelf]
 
 
 def _check_record(record: Record) -> None:

@@ -1,7 +1,6 @@
 """Adding a batch of records to the cards. No existing file is changed."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
@@ -9,12 +8,15 @@ import msgspec
 
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES
+from claude_mem_hooks.cards.writer import Plan, Write
 from claude_mem_hooks.curation import editing
+from claude_mem_hooks.curation.remember import new_writer
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers.arrival import Admission, Arrival
 from claude_mem_hooks.importers.ledger import Ledger
 from claude_mem_hooks.importers.matching import Existing, Matching
 from claude_mem_hooks.importers.record import Batch, Skipped
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.workspace import Workspace
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through a step's items
@@ -23,7 +25,7 @@ Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through 
 class Imported(msgspec.Struct):
     id: str
     shelf: str
-    # `renamed`: a different card has its name. `revised`: it supersedes its earlier version.
+    # `renamed`: a different card has its name. `revised`: it supersedes an older card.
     outcome: Literal["new", "renamed", "revised"]
     redacted: bool
 
@@ -75,20 +77,40 @@ class _Importer:
         self._unclaimed = {
             self._renames.id(old) for known in self.matching.known for old in known.card.supersedes
         } - store.superseded
+        self._replaced: dict[Arrival, list[str]] = {}
+        if store.cards:
+            self._consult_writer()
+
+    def _consult_writer(self) -> None:
+        """What each note does to the cards there are. An export is a copy, and is taken whole."""
+        notes = [a for a in self.matching.names if a.record.origin and a.card.type != "session"]
+        if not notes:
+            return
+        index = Index(self._workspace.stores.values())
+        index.refresh()
+        writer = new_writer(self._workspace, index)
+        for note in notes:
+            replaced = writer.decide(note.card, "user", note.shelf).replaced
+            written = note.card.created or note.record.modified
+            self._replaced[note] = [
+                old.id
+                for old in replaced
+                if note.card.status == "active" and old.date < written and not old.store.is_draft
+            ]
 
     def write(self, track: Track, *, dry_run: bool) -> list[Imported]:
         names, written = self.matching.names, {}
         for arrival in track(list(names), "Writing"):
             with self._batch.skipping(arrival.record.label):
-                data = self._file_of(arrival)
+                write = self._file_of(arrival)
                 if not dry_run:
-                    self._write(arrival, data)
+                    self._workspace.apply(Plan([write]))
                 written[arrival] = self.matching.id_of(arrival)
         if not dry_run:
             self._ledger.save(self.matching.known | written, written)
         return list(map(self._describe, written))
 
-    def _file_of(self, arrival: Arrival) -> bytes:
+    def _file_of(self, arrival: Arrival) -> Write:
         record = arrival.record
         text = self._renames.relinked(record.text, record.former_id)
         for name, value in self._changed_fields(arrival).items():
@@ -99,34 +121,29 @@ class _Importer:
         if arrival.problem:
             self._batch.remarks.append(f"{record.label} is kept as it is; {arrival.problem}")
         text = arrival.text if text == record.text else editing.redacted(self._workspace, text)
-        data = text.encode(record.encoding if text == record.text else "utf_8")
-        if len(data) > MAX_CARD_BYTES:
+        encoding = record.encoding if text == record.text else "utf_8"
+        if len(text.encode(encoding)) > MAX_CARD_BYTES:
             raise CmhError("is larger than 1 MB")
-        return data
+        name, modified = self.matching.names[arrival], record.modified
+        return Write(arrival.shelf.kind, name, text, encoding, modified=modified, generated=False)
 
     def _changed_fields(self, arrival: Arrival) -> dict[str, object]:
         fields: dict[str, object] = {}
         supersedes = list(map(self._renames.id, arrival.original.supersedes))
         supersedes += filter(None, [self.matching.revised.get(arrival)])
+        supersedes += (old for old in self._replaced.get(arrival, ()) if old not in supersedes)
         if tuple(supersedes) != arrival.original.supersedes:
             fields["supersedes"] = supersedes
         if self.matching.id_of(arrival) in self._unclaimed:
             fields["status"] = "archived"
         return fields
 
-    def _write(self, arrival: Arrival, data: bytes) -> None:
-        name = self.matching.names[arrival]
-        if os.path.lexists(arrival.shelf.root / name):  # where upper and lower case are one
-            raise CmhError(f"{name} has just been taken; import again to give it another name")
-        path = arrival.shelf.write(name, data)
-        if modified := arrival.record.modified:  # the date of a card that has no `created`
-            os.utime(path, (modified, modified))
-
     def _describe(self, arrival: Arrival) -> Imported:
         renamed = self.matching.names[arrival] != arrival.name
+        revised = arrival in self.matching.revised or self._replaced.get(arrival)
         return Imported(
             self.matching.id_of(arrival),
             arrival.shelf.kind,
-            "revised" if arrival in self.matching.revised else "renamed" if renamed else "new",
+            "revised" if revised else "renamed" if renamed else "new",
             arrival.text != arrival.record.text,
         )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import msgspec
 
 from claude_mem_hooks import files
-from claude_mem_hooks.importers.arrival import Arrival
+from claude_mem_hooks.importers.arrival import Arrival, content_hash
 from claude_mem_hooks.workspace import Workspace
 
 
 class Earlier(NamedTuple):
     id: str
-    gist: str
+    content_hash: str
     said: str  # the digest of the record's text, redacted
 
 
@@ -40,7 +40,7 @@ class Ledger:
         reused = {files.digest(ids[arrival]) for arrival in written}
         lines = {origin: line for origin, line in self._lines.items() if line.id not in reused}
         lines |= {
-            _origin(a): Earlier(files.digest(card_id), a.gists[0], files.digest(a.text))
+            _origin(a): Earlier(files.digest(card_id), content_hash(a.card), files.digest(a.text))
             for a, card_id in ids.items()
             if a.record.origin
         }

@@ -10,7 +10,7 @@ from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, limit_passed
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers.arrival import Arrival, gist, parse
+from claude_mem_hooks.importers.arrival import Arrival, content_hash, gist, parse
 from claude_mem_hooks.importers.ledger import Earlier
 from claude_mem_hooks.importers.links import Renames
 
@@ -84,7 +84,9 @@ class Matching:
             if then.said == files.digest(arrival.text):
                 self.known[arrival] = then.id
                 self._free.pop(then.id, None)
-            elif self._store.gists.get(then.id) == then.gist:
+            elif (card := self._store.cards.get(then.id)) and content_hash(
+                card
+            ) == then.content_hash:
                 self.revised[arrival] = then.id
 
     def _by_name(self) -> None:

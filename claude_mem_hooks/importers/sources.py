@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from claude_mem_hooks import checkout
+from claude_mem_hooks.cards.store import DRAFTS, Store
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.hook import NAME
 from claude_mem_hooks.importers import archive, claude_mem, notes
@@ -88,5 +90,14 @@ def _is_in_export(path: Path, folder: Path) -> bool:
 
 def _read_store(folder: Path, part: Path, place: Place) -> Batch:
     batch = Batch("a folder of cards")
-    archive.read_cards(batch, folder, part, place)
+    stores = {place: Store("project", folder)}
+    if folder.name == MEMORY_FOLDER:  # its owner's drafts stay drafts
+        found = checkout.find(folder)
+        owner = found if found and found.root == folder.parent else checkout.Checkout(folder.parent)
+        stores = {
+            "project": Store("project", folder, owner),
+            "private": Store("private", folder / DRAFTS, owner),
+        }
+    for kind, store in stores.items():
+        archive.read_cards(batch, store, part, kind)
     return batch

@@ -106,6 +106,7 @@ def turn_on(workspace: Workspace) -> None:
     if not os.path.lexists(checkout.main / paths.MEMORY_FOLDER):  # where background jobs write
         (checkout.main / paths.MEMORY_FOLDER).mkdir()
     workspace.register()
+    workspace.stores["private"].prepare()
     projects.set_capture(workspace.db, workspace.project.id, True)
 
 

@@ -16,7 +16,11 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import launcher
 
 _REMEMBER_OPTIONS = re.compile(r"(?:--(?:personal|pinned)\s+)*")
-_USAGE = {"remember": "[--personal] [--pinned] TEXT", "search": "QUERY", "forget": "ID... [--yes]"}
+_USAGE = {
+    "remember": "[--personal] [--pinned] TEXT",
+    "search": "QUERY",
+    "forget": "ID... or a description [--yes]",
+}
 
 
 class Invocation(msgspec.Struct):
@@ -46,10 +50,25 @@ def _run(name: str, text: str) -> str:
         case "search":
             return _cmh("search", "--", text)
         case "forget":
-            return _cmh("forget", *text.split())
+            return _forget(text.split())
+        case "share":
+            return _cmh("share", *text.split())
         case "why":
             return _cmh("why")
     raise CmhError(f"/mem-hooks:{name} is newer than the installed program; try again in a minute")
+
+
+def _forget(words: list[str]) -> str:
+    from claude_mem_hooks.memory import Memory
+
+    names = [word for word in words if word not in ("--yes", "-y")]
+    options = ["--yes"] * (len(names) < len(words))
+    memory = Memory(os.environ.get("CLAUDE_PROJECT_DIR"))
+    with memory.browser() as browser:
+        are_ids = all(browser.matching(name) for name in names)
+    if are_ids or names[0].startswith("--"):
+        return _cmh("forget", *names, *options)
+    return _cmh("forget", f"--about={' '.join(names)}", *options)
 
 
 def _set_up(distiller: str) -> str:

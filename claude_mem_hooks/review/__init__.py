@@ -1,15 +1,16 @@
 """Finding what is wrong with a store, and the changes that would mend it."""
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from claude_mem_hooks import views
+from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import notices
 from claude_mem_hooks.review import overlaps, singles
-from claude_mem_hooks.review.arbiter import Arbiter
+from claude_mem_hooks.review.arbiter import Arbiter, Ask
 from claude_mem_hooks.review.proposal import Change, Proposal
 from claude_mem_hooks.search import cache
 from claude_mem_hooks.search.index import Index
@@ -22,12 +23,11 @@ def run(
     workspace: Workspace,
     fresh_index: Callable[[], Index],
     agreed: Callable[[views.Finding], bool],
-    *,
-    use_model: bool,
+    ask: Ask | None = None,
 ) -> list[views.Finding]:
     """Those that were applied, then those that are left. Each is offered once."""
     notices.withdraw(workspace.db, workspace.project.id, NOTICE)
-    arbiter = Arbiter(workspace) if use_model else None
+    arbiter = Arbiter(workspace, ask) if ask else None
     applied: list[views.Finding] = []
     offered: set[tuple[str, ...]] = set()
     while True:  # a change can settle other findings, or let those that waited have their turn
@@ -41,7 +41,7 @@ def run(
                 finding.applied = agreed(finding)
             if finding.applied:
                 with workspace.lock():
-                    _apply(proposal.changes)
+                    _apply(workspace, proposal.changes)
             (applied if finding.applied else left).append(finding)
         if len(applied) == count:
             break
@@ -59,6 +59,7 @@ def _findings(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> It
     yield from singles.expired(index)
     yield from singles.unused(workspace, index)
     yield from singles.pending(index)
+    yield from singles.retracted(workspace, index)
 
 
 def _propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list[Proposal]:
@@ -95,13 +96,7 @@ def _diff(change: Change, *, secret: bool) -> list[str]:
     return lines[:2] + ["-(not shown)" if secret and x[0] == "-" else x for x in lines[2:]]
 
 
-def _apply(changes: Iterable[Change]) -> None:
-    """Writes come before deletions, so stopping halfway loses nothing."""
-    ordered = sorted(changes, key=lambda change: change.after is None)
-    for change in ordered:
-        editing.current_bytes(change.stored)
-    for change in ordered:
-        if change.after is None:
-            change.stored.path.unlink()
-        else:
-            editing.save(change.stored, change.after)
+def _apply(workspace: Workspace, changes: list[Change]) -> None:
+    writes = [writer.edit(c.stored, c.after) for c in changes if c.after is not None]
+    removals = [writer.removal(c.stored) for c in changes if c.after is None]
+    workspace.apply(writer.Plan(writes, removals))

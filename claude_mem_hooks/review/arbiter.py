@@ -1,13 +1,12 @@
 """Asking the user's model about cards that words alone cannot tell apart."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks.distill import llm
-from claude_mem_hooks.distill.llm.calls import ModelError
+from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.review.pairs import Pair
 from claude_mem_hooks.workspace import Workspace
 
@@ -31,18 +30,19 @@ class Rulings(msgspec.Struct):
     rulings: list[Ruling]
 
 
+Ask = Callable[[str, str, type[Rulings], float], Rulings]  # system, prompt, shape, seconds
+
+
 class Arbiter:
     """For one review, in which no pair is paid for twice."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, ask: Ask) -> None:
+        self._workspace, self._ask_model = workspace, ask
         self._rulings: dict[Pair, Ruling | None] = {}
         self.trouble = ""
 
     def rule_on(self, pairs: Sequence[Pair]) -> dict[Pair, Ruling | None]:
         """The first pairs are asked first. Those without a ruling are left to the user."""
-        if self._workspace.settings.distiller in (None, "local"):
-            return {}
         short = (p for p in pairs if all(len(stored.card.text) <= _LONGEST_CARD for stored in p))
         new = [p for p in short if p not in self._rulings][: _MOST_PAIRS - len(self._rulings)]
         self._rulings |= dict.fromkeys(new)
@@ -59,8 +59,8 @@ class Arbiter:
         )
         prompt = "\n".join(json.dumps(line, ensure_ascii=False) for line in asked)
         try:
-            answer = llm.ask(self._workspace, _SYSTEM, prompt, Rulings, _SECONDS)
-        except ModelError as error:
+            answer = self._ask_model(_SYSTEM, prompt, Rulings, _SECONDS)
+        except CmhError as error:
             self.trouble = str(error)
             return
         for ruling in answer.rulings:

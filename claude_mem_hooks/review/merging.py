@@ -14,11 +14,7 @@ _LASTING_TYPES = ("decision", "constraint")
 
 
 def of_equals(index: Index, older: StoredCard, newer: StoredCard) -> Proposal:
-    return into(index, *_stronger_first(older, newer))
-
-
-def into(index: Index, kept: StoredCard, dropped: StoredCard) -> Proposal:
-    """`kept` says all that `dropped` does."""
+    kept, dropped = _stronger_first(older, newer)
     remedy = partial(_changes, index, kept, dropped, "")
     return Proposal("duplicate", [kept, dropped], "they say the same", remedy)
 
@@ -30,14 +26,17 @@ def by_topic(index: Index, older: StoredCard, newer: StoredCard, wording: str = 
 
 
 def _joined(kept: Card, dropped: Card, wording: str) -> str:
-    """A model's `wording` is used if it keeps every name and number; else both texts stay."""
+    """A model's `wording` must keep every name, number and operator; else both texts stay."""
     same_title = dropped.title.casefold() == kept.title.casefold()
     both = f"{kept.body}\n\n{dropped.body if same_title else dropped.text}".strip()
     return wording if wording and _values(both) <= _values(f"{kept.title} {wording}") else both
 
 
 def _values(text: str) -> set[str]:
-    return {value.casefold() for value in (*re.findall(r"\d+", text), *tokens.identifiers(text))}
+    return {
+        value.casefold()
+        for value in (*re.findall(r"[-+]?\d+|[<>!]=?|[+#]+", text), *tokens.identifiers(text))
+    }
 
 
 def _stronger_first(older: StoredCard, newer: StoredCard) -> list[StoredCard]:

@@ -1,14 +1,13 @@
 """Cards on one topic: doubles and contradictions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.writer import relate
 from claude_mem_hooks.review import merging
 from claude_mem_hooks.review.arbiter import Arbiter, Ruling
 from claude_mem_hooks.review.pairs import (
-    LONGEST_COMPARED,
-    RELATED,
-    Neighbours,
     Pair,
     have_one_title,
     neighbours,
@@ -16,15 +15,13 @@ from claude_mem_hooks.review.pairs import (
 )
 from claude_mem_hooks.review.proposal import Proposal, archiving
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text.similarity import Statement, compare
-
-_SIMILAR = 0.5  # the share of two cards' words that is enough to tell the user
+from claude_mem_hooks.text.similarity import SIMILAR, disagree, statement
 
 
 def find(index: Index, arbiter: Arbiter | None) -> Iterator[Proposal]:
     rivals = dict.fromkeys(rival_claims(index))
     for older, newer in rivals:
-        if older.card.body == newer.card.body:
+        if relate(newer.card, older.card) == "equal":
             yield merging.of_equals(index, older, newer)
         else:
             yield _contradiction(older, newer, "both claim one subject")
@@ -32,7 +29,7 @@ def find(index: Index, arbiter: Arbiter | None) -> Iterator[Proposal]:
     for near in neighbours(index):
         if near.pair in rivals:
             continue
-        if proposal := _judge(index, near):
+        if proposal := _judge(index, *near.pair):
             yield proposal
         else:
             undecided[near.pair] = near.shared
@@ -47,7 +44,7 @@ def _doubtful(
     for pair, shared in pairs.items():
         if ruling := rulings.get(pair):
             yield from _as_ruled(index, *pair, ruling)
-        elif shared >= _SIMILAR:
+        elif shared >= SIMILAR:
             yield Proposal("similar", list(pair), f"they may say the same, or disagree{trouble}")
         elif have_one_title(*pair):
             yield merging.by_topic(index, *pair)
@@ -58,32 +55,23 @@ def _as_ruled(
 ) -> Iterator[Proposal]:
     if ruling.verdict == "contradiction":
         yield _contradiction(older, newer, "the model finds that they disagree")
+    elif ruling.verdict == "same topic" and disagree(
+        *map(statement, (older.card.body, newer.card.body))
+    ):
+        yield Proposal("similar", [older, newer], "they give one subject two values")
     elif ruling.verdict == "same topic":
         yield merging.by_topic(index, older, newer, ruling.text)
 
 
-def _judge(index: Index, near: Neighbours) -> Proposal | None:
-    (older, newer), old, new = near.pair, near.old, near.new
-    if older.card.text == newer.card.text:
+def _judge(index: Index, older: StoredCard, newer: StoredCard) -> Proposal | None:
+    relation = relate(newer.card, older.card)
+    if relation == "equal":
         return merging.of_equals(index, older, newer)
-    if max(len(older.card.body), len(newer.card.body)) > LONGEST_COMPARED or near.shared < RELATED:
-        return None
-    ways = compare(new, old), compare(old, new)
-    alike = "same" in ways and near.shared >= _SIMILAR
-    if not (alike or "differs" in ways) or _titles_part_them(older, newer, old, new):
-        return None
-    if "differs" in ways:
+    if relation == "replaces":
         return _contradiction(older, newer, "they differ in one value or a negation")
-    if ways == ("same", "same"):
-        return merging.of_equals(index, older, newer)
-    kept, dropped = (older, newer) if ways[0] == "same" else (newer, older)
-    return merging.into(index, kept, dropped)
-
-
-def _titles_part_them(older: StoredCard, newer: StoredCard, old: Statement, new: Statement) -> bool:
-    """Whether each title names a subject that the other card lacks."""
-    one, other = Statement.of(older.card.title), Statement.of(newer.card.title)
-    return bool(one.topic - new.words - other.words and other.topic - old.words - one.words)
+    if relation == "conflicts" or relate(older.card, newer.card) in ("replaces", "conflicts"):
+        return replace(_contradiction(older, newer, "they disagree"), remedy=list)
+    return None
 
 
 def _contradiction(older: StoredCard, newer: StoredCard, reason: str) -> Proposal:

@@ -9,18 +9,15 @@ from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.review.singles import active
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text.similarity import Statement
+from claude_mem_hooks.text.similarity import Statement, closeness
 
 Pair = tuple[StoredCard, StoredCard]  # the older, then the newer
-LONGEST_COMPARED = 1500
 RELATED = 0.25  # the share of two cards' words that is enough to ask a model
 _RARE_WORDS, _MOST_MET_PER_CLUE = 4, 6
 
 
 class Neighbours(NamedTuple):
     pair: Pair
-    old: Statement
-    new: Statement
     shared: float
 
 
@@ -48,16 +45,16 @@ def _subjects(card: Card) -> list[tuple[str, str]]:
 def neighbours(index: Index) -> Iterator[Neighbours]:
     """Cards with one title or text, or with many words in common."""
     statements = {
-        stored: Statement.of(stored.card.body[:LONGEST_COMPARED] or stored.card.title)
+        stored: Statement(stored.card.body or stored.card.title)
         for stored in sorted(active(index), key=_age)
         if stored.card.type != "session"
     }
     for newer, met in _meetings(statements):
         new = statements[newer]
         for older in met:
-            shared = _jaccard(statements[older], new)
+            shared = closeness(statements[older], new)
             if shared >= RELATED or _are_namesakes(older, newer):
-                yield Neighbours((older, newer), statements[older], new, shared)
+                yield Neighbours((older, newer), shared)
 
 
 def have_one_title(one: StoredCard, other: StoredCard) -> bool:
@@ -80,7 +77,7 @@ def _meetings(
     statements: dict[StoredCard, Statement],
 ) -> Iterator[tuple[StoredCard, list[StoredCard]]]:
     """Each card, with the last few of its scope and bucket that share a clue with it."""
-    frequency = Counter(word for statement in statements.values() for word in statement.topic)
+    frequency = Counter(word for statement in statements.values() for word in statement.concepts)
     places: dict[object, dict[str, list[StoredCard]]] = defaultdict(lambda: defaultdict(list))
     for stored, statement in statements.items():
         holders = places[stored.card.scope, stored.store.is_personal, stored.bucket]
@@ -93,14 +90,9 @@ def _meetings(
 
 def _clues(card: Card, statement: Statement, frequency: Counter[str]) -> list[str]:
     """Its title, its text, and the rarest words that another card has too."""
-    shared = sorted((frequency[word], word) for word in statement.topic if frequency[word] > 1)
+    shared = sorted((frequency[word], word) for word in statement.concepts if frequency[word] > 1)
     clues = [card.title.casefold(), card.body, *(word for _, word in shared[:_RARE_WORDS])]
     return list(dict.fromkeys(filter(None, clues)))
-
-
-def _jaccard(one: Statement, other: Statement) -> float:
-    shared = len(one.words & other.words)
-    return shared / (len(one.words) + len(other.words) - shared) if shared else 0
 
 
 def _age(stored: StoredCard) -> tuple[float, str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.errors import CmhError
@@ -45,7 +46,7 @@ class Proposal:
 def text_as_indexed(stored: StoredCard) -> str:
     """Empty once the file has changed or gone, which a job or an editor may do at any time."""
     try:
-        return editing.text_of(stored)
+        return writer.text_of(stored)
     except (CmhError, FileNotFoundError):
         return ""
 

@@ -41,7 +41,7 @@ def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
     patterns = workspace.settings.redact_patterns
     for stored in index.catalog:
         text = text_as_indexed(stored)
-        if found := find_secrets(text, patterns):
+        if found := find_secrets(text, patterns, deliberate=True):
             places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
             advice = "If it was ever committed, replace the secret too."
             remedy = partial(_redaction, workspace, stored, text)
@@ -95,6 +95,14 @@ def unused(workspace: Workspace, index: Index) -> Iterator[Proposal]:
 
 def _may_be_archived(stored: StoredCard) -> bool:
     return not stored.card.is_protected and stored.card.type in ("fact", "goal", "gotcha")
+
+
+def retracted(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+    for stored in filter(None, map(index.catalog.get, workspace.usage.in_review("retracted"))):
+        if stored.card.status == "active":
+            advice = f"`cmh forget {stored.id}` deletes it, and `cmh mute --undo` keeps it"
+            text = f"you asked to forget this, so it is muted for you; {advice}"
+            yield Proposal("retracted", [stored], text, archiving(stored))
 
 
 def pending(index: Index) -> Iterator[Proposal]:

@@ -5,12 +5,14 @@ A survey asks Git in the background and is stored. A prompt only reads it and lo
 
 import os
 import re
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from claude_mem_hooks import dates
 from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.workspace import Workspace
@@ -60,6 +62,8 @@ class Drift:
         if lost := self.losses(stored):
             gone = ", ".join(lost[:5])
             notes.append(f"Note: this may be out of date. No longer in this checkout: {gone}.")
+        if stored.expires <= time.time():
+            notes.append(f"Note: past its time; it was to hold until {dates.day(stored.expires)}.")
         if self._is_elsewhere(stored.card):
             notes.append(f"Note: learned on branch {stored.card.branch}, which is not merged here.")
         return notes

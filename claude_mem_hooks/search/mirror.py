@@ -20,6 +20,7 @@ class Mirror:
         self._unsettled: set[str] = set()  # may change again without a new signature
         self._watch: Watch | None = None
         self._is_new = True
+        self._tracked_drafts: frozenset[str] = frozenset()
         self._refusal = ""  # why the last sweep failed
 
     def refresh(self, twins: Mapping[str, Entry]) -> list[str]:
@@ -67,6 +68,8 @@ class Mirror:
         if not self._watch and (len(self.entries) > _SWEPT_UP_TO or self._refusal):
             self._watch = Watch(self.store)
         suspects: Collection[str] | None = self._watch.changes() if self._watch else None
+        if (tracked := self.store.tracked_drafts()) != self._tracked_drafts:
+            suspects, self._tracked_drafts = None, tracked  # files change stores, and stay put
         if suspects is None or (suspects and self._refusal):
             found, suspects = self._sweep(), self.entries
         elif self._refusal:

@@ -17,6 +17,7 @@ from claude_mem_hooks.search import ranking, summaries
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.ranking import Hit
 from claude_mem_hooks.settings import Settings
+from claude_mem_hooks.text.similarity import disagree, statement
 from claude_mem_hooks.views import Verdict
 from claude_mem_hooks.workspace import Workspace
 
@@ -29,6 +30,7 @@ _RUNNERS_UP, _MOST_LOOKED_AT = 3, 60
 # In log-odds: a card this far behind the best is a near miss, unless it is sure by itself.
 _MARGIN, _SURE = 1.0, 2.5
 _LEAST_MEANING_TO_LIST = 0.25
+_LONGEST_RIVAL = 600
 
 
 class Retriever:
@@ -81,6 +83,12 @@ class Retriever:
                 outcomes[hit.stored.id] = "past recall_count"
             else:
                 chosen.append(hit)
+        others = [
+            h for h in candidates if h.stored.id not in objections and is_news(h.stored, given)
+        ]
+        outcomes |= {hit.stored.id: "past recall_count" for hit in chosen}
+        chosen = _with_rivals(chosen, others)[: self.settings.recall_count]
+        outcomes |= {hit.stored.id: GIVEN for hit in chosen}
         return chosen, [
             Verdict(hit.stored.id, round(hit.score, 3), outcomes.get(hit.stored.id, GIVEN))
             for hit in candidates
@@ -154,6 +162,23 @@ class Retriever:
 def is_news(stored: StoredCard, given: Given) -> bool:
     """A card whose text has changed since it was given is news again."""
     return stored.id not in given or given[stored.id] != files.digest(stored.card.text)
+
+
+def _with_rivals(chosen: list[Hit], others: list[Hit]) -> list[Hit]:
+    """A card comes with those that disagree with it, the newer first, whatever their scores."""
+    found: dict[str, Hit] = {}
+    for hit in chosen:
+        group = [hit, *(other for other in others if _disagree(hit.stored, other.stored))]
+        for member in sorted(group, key=lambda each: -each.stored.date):
+            found.setdefault(member.stored.id, member)
+    return list(found.values())
+
+
+def _disagree(one: StoredCard, other: StoredCard) -> bool:
+    cards = one.card, other.card
+    if one is other or any(c.type == "session" or len(c.body) > _LONGEST_RIVAL for c in cards):
+        return False
+    return disagree(*(statement(card.body or card.title) for card in cards))
 
 
 def _is_worth_listing(hit: Hit) -> bool:

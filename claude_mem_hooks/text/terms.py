@@ -55,6 +55,11 @@ def exact_names(identifier: str) -> list[str]:
     return list(dict.fromkeys(tokens.stem("".join(parts)) for parts in split if len(parts) > 1))
 
 
+def concept(word: str) -> str:
+    """One name for a word, its synonyms and its translations."""
+    return _glossary().get(word, word)
+
+
 @lru_cache(maxsize=5000)
 def _latin_terms(chunk: str) -> tuple[list[str], list[Weighted]]:
     parts = tokens.parts(chunk)
@@ -84,8 +89,8 @@ def _chinese_terms(word: str) -> list[Weighted]:
 
 def _word(word: str) -> list[Weighted]:
     weight = _weight(word)
-    if concept := _glossary().get(word):
-        return [(word, weight * (1 - CONCEPT_SHARE)), (concept, weight * CONCEPT_SHARE)]
+    if name := _glossary().get(word):
+        return [(word, weight * (1 - CONCEPT_SHARE)), (name, weight * CONCEPT_SHARE)]
     return [(word, weight)]
 
 
@@ -109,8 +114,8 @@ def _phrase_concepts(sequence: list[str]) -> Iterator[Weighted]:
         chinese = word >= "\u3400"
         for following in sequence[start + 1 : start + (_LONGEST_NAME if chinese else 2)]:
             word += following if chinese else f" {following}"
-            if concept := glossary.get(word):
-                yield concept, CONCEPT_SHARE
+            if name := glossary.get(word):
+                yield name, CONCEPT_SHARE
 
 
 @cache

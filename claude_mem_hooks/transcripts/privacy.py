@@ -20,7 +20,7 @@ _WORK = frozenset({"command", "edit"})
 _PRIVATE_BLOCK = re.compile(r"(?<!\w)<private ?>(.*?)(?:</private ?>|\Z)", re.I | re.S | re.A)
 # The parts of `umbrella_export` and `UmbrellaExport` are words too. Markers are passed over.
 _WORD = re.compile(
-    rf"\[redacted:[a-z-]+\]|</?(?i:private) ?>|[{tokens.HAN}]+|\d+(?:[.,]\d+)*"
+    rf"\[redacted:[a-z-]+\]|</?(?i:private) ?>|[A-Za-z]+n['’]t\b|[{tokens.HAN}]+|\d+(?:[.,]\d+)*"
     rf"|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{tokens.HAN}]+"
 )
 _LONGEST_CHINESE_WORD = 6
@@ -174,7 +174,11 @@ def _words(text: str) -> Iterator[str]:
     for word in _WORD.findall(text):
         if tokens.is_chinese(word):
             yield from _chinese_words(tokens.simplified(word))
-        elif len(word) > 2 and word[0] not in "[<" and word.lower() not in tokens.stop_words():
+        elif (
+            len(word) > 2
+            and word[0] not in "[<"
+            and re.sub("['’]", "", word.lower()) not in tokens.stop_words()
+        ):
             yield word
 
 

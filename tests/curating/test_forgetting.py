@@ -17,7 +17,7 @@ def traces(sandbox, word="zanzibar"):
 
 @pytest.mark.parametrize("share", ["auto", "manual"])
 def test_all_leaves_no_trace_with_a_live_daemon_and_an_open_session(sandbox, project, share):
-    project.configure(share=share)
+    sandbox.configure(share=share)
     finish(Session(project), SAID, "I prefer zanzibar spelling in all my projects, remember that.")
     project.write_card("withheld.md", "<<<<<<< a\nzanzibar\n>>>>>>> b\n")
     project.write_card(".cmh-0123", "zanzibar, half written")
@@ -60,8 +60,8 @@ def test_a_card_goes_with_its_summary_and_hand_off_and_stays_away(project):
     [fact] = [each for each in Memory(project.path).cards() if each.type != "session"]
     assert f"cmh forget --session {first.id}" in project.cmh("forget", fact.id, "--yes")
     assert "quokka" not in Session(project).start().context
-    finish(Session(project), SAID)
-    assert project.cards() == {}
+    project.cmh("process", "--history", "--force", "--yes")
+    assert not traces(project.sandbox)
 
 
 def test_an_unrelated_hand_off_stays(project):

@@ -124,7 +124,7 @@ def test_only_an_unused_automatic_fact_is_offered_for_archiving(repo, memory):
     memory.workspace.register()
     for kind, words in ("fact", "Builds use Java."), ("decision", "Ship on Mondays."):
         repo.write_card(f"{kind}.md", card(words, type=kind, source="s", days_old=200))
-        memory.workspace.usage.wrote(kind, "digest")
+        memory.workspace.usage.update(kind, written="digest")
     assert summary(memory.review()) == [("unused", ["fact"], True)]
 
 
@@ -249,7 +249,7 @@ def test_an_approval_that_fails_archives_nothing(sandbox, repo, memory):
     memory.workspace.register()
     clash = card(RULE.replace("5", "8"), source="s", supersedes="rule")
     memory.workspace.stores["pending"].write("new/clash.md", clash)
-    (repo.memory / "new").symlink_to(sandbox.root)
+    (repo.memory / "drafts").symlink_to(sandbox.root)
     with pytest.raises(CmhError, match="leads out"):
         memory.approve("clash")
     assert ids(memory.cards()) == ["rule"]
@@ -260,5 +260,5 @@ def test_a_card_that_changes_during_a_review_does_not_end_it(repo, memory):
     seen = memory.index()
     paths[0].unlink()
     paths[1].write_text("Mended meanwhile.")
-    findings = review.run(memory.workspace, lambda: seen, lambda finding: False, use_model=False)
+    findings = review.run(memory.workspace, lambda: seen, lambda finding: False)
     assert [f.cards for f in findings if f.kind == "secret"] == [["c"]]

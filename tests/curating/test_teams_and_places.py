@@ -14,7 +14,7 @@ OTHER = "Remember: the wombat importer must never run during the nightly backup.
 
 def test_the_three_questions_and_a_clean_git_status(project):
     commit(project)
-    finish(Session(project), "I prefer pnpm for installing packages. Always use pnpm, never npm.")
+    finish(Session(project), "From now on always use pnpm for packages.")
     commit(project)
     question = "Install the packages with pnpm or whatever I prefer"
 
@@ -27,7 +27,7 @@ def test_the_three_questions_and_a_clean_git_status(project):
     finish(Session(project), "I changed my mind: from now on use bun instead of pnpm for packages.")
     now = known()
     assert "bun" in now
-    assert "Always use pnpm" not in now
+    assert "always use pnpm" not in now
     assert Session(project).prompt("Write a haiku about autumn rain").context == ""
     assert project.git("status", "--porcelain", "--untracked-files=no") == ""
 
@@ -67,12 +67,13 @@ def test_from_worktree_to_squash_merge_to_pull(sandbox, share):
     origin = sandbox.repo("origin")
     main = clone(origin, "main")
     main.cmh("install", "--project", main.path, "--distiller", "local")
-    main.configure(share=share)  # none of this is committed
+    sandbox.configure(share=share)  # the install is not committed
     tree = worktree(main, "fix")
     shutil.copytree(main.path / ".claude", tree.path / ".claude")
     finish(Session(tree), RULE)
     shutil.rmtree(tree.path / ".claude")
-    assert (bool(main.cards()), tree.cards()) == (share == "auto", {})
+    assert tree.cards() == {}
+    assert (Memory(main.path).drafts() == []) == (share == "auto")
     [learned] = given(Memory(tree.path), PROMPT)
     tree.cmh("remember", OTHER)
     tree.cmh("share", *[learned] * (share == "auto"), "--yes")
@@ -92,8 +93,7 @@ def test_from_worktree_to_squash_merge_to_pull(sandbox, share):
 
 def test_share_moves_nothing_if_one_card_cannot_go(repo, memory):
     repo.write_card("public.md", OTHER)
-    repo.configure(share="manual")
-    private = memory.remember(RULE).card.id
+    private = memory.suggest(RULE).card.id
     with pytest.raises(CmhError, match="not one of"):
         memory.share(private, "public")
     assert ids(memory.private_cards()) == given(memory, PROMPT) == [private]
@@ -119,30 +119,31 @@ def test_a_worktrees_own_copy_wins(repo):
 
 
 def test_a_moved_repo_keeps_its_state_and_a_copy_starts_anew(sandbox, project):
-    project.configure(share="manual")
-    private = Memory(project.path).remember(OTHER).card.id
+    project.write_card("rule.md", card(OTHER))
+    private = Memory(project.path).suggest("The importer is gone.", supersedes="rule").card.id
     copy = shutil.copytree(project.path, sandbox.root / "copy")
-    assert (Memory(copy).cards(), Memory(copy).workspace.project.capture) == ([], False)
+    pending = Filter(status="pending")
+    assert (Memory(copy).cards(pending), Memory(copy).workspace.project.capture) == ([], False)
     Memory(copy).remember("Only the copy knows this.")
     moved = Project(sandbox, project.path.rename(sandbox.root / "新 名字"))
-    assert ids(Memory(moved.path).cards()) == [private]
+    assert ids(Memory(moved.path).cards(pending)) == [private]
     finish(Session(moved), RULE)
     assert given(Memory(moved.path), PROMPT)
     assert not project.path.exists()
 
 
 def test_in_an_old_place_a_clone_inherits_and_a_stranger_does_not(sandbox):
-    sandbox.configure(share="manual")
     write(origin := sandbox.repo("origin"), "a.txt", "a")
     origin.git("add", ".")
     origin.git("commit", "--amend", "-m", "First")
     path = clone(origin, "place").path
-    Memory(path).remember(RULE)
+    first = Memory(path)
+    first.suggest("There is no exporter.", supersedes=first.remember(RULE).card.id)
     for arrive, count in (lambda: sandbox.repo("place"), 1), (lambda: clone(origin, "place"), 2):
         shutil.rmtree(path)
         memory = Memory(arrive().path)
         memory.remember(OTHER)
-        assert len(memory.cards()) == count
+        assert len(memory.cards(Filter(status="all"))) == count
 
 
 def test_scope_keeps_one_services_cards_from_anothers(repo):

@@ -17,6 +17,7 @@ from claude_mem_hooks.search.index import Index
 
 PORT = "The staging database is on port 6543"
 INVOICES = "Invoices are numbered per tenant"
+BY_MODEL = "By the model"
 EXPORT = "The nightly export runs in UTC"
 
 
@@ -88,12 +89,15 @@ class Desk:
         return sorted(stored.card.body.rstrip(".。") for stored in self.cards(standing))
 
     def in_repo(self):
-        """All that a commit would publish, file names too."""
+        """All that `.memory/` holds, drafts and file names too."""
         return "\n".join(f"{path.name}\n{card}" for path, card in self.project.cards().items())
 
     def commit(self):
+        """Share every draft, and commit it."""
+        memory = Memory(self.project.path)
+        memory.share(*(card.id for card in memory.private_cards()))
         self.project.git("add", "-A")
-        self.project.git("commit", "-m", "Add cards")
+        self.project.git("commit", "--allow-empty", "-m", "Add cards")
 
     def changed_tracked_files(self):
         return self.project.git("status", "--porcelain", "--untracked-files=no")
@@ -104,7 +108,7 @@ def fact(said, **fields):
 
 
 def reply(*facts, **summary):
-    summaries = [{"turn": 0, "topic": "Setup", **summary}]
+    summaries = [{"turn": 0, "title": "Setup", **summary}]
     return text(json.dumps({"summaries": summaries, "facts": facts}))
 
 
@@ -117,8 +121,8 @@ def user_turns(request):
 def echoed_notes(request):
     said = user_turns(request)
     notes = {
-        "summaries": [{"turn": line["n"], "topic": "Setup"} for line in said],
-        "facts": [fact(line["user"][:200], turn=line["n"], tags=["by-model"]) for line in said],
+        "summaries": [{"turn": line["n"], "title": "Setup"} for line in said],
+        "facts": [fact(line["user"][:200], turn=line["n"], title=BY_MODEL) for line in said],
     }
     return msgspec.to_builtins(
         msgspec.convert(notes, Notes)
@@ -131,4 +135,4 @@ def echo(request):
 
 
 def by_model(desk):
-    return sorted(stored.card.body for stored in desk.cards() if "by-model" in stored.card.tags)
+    return sorted(stored.card.body for stored in desk.cards() if stored.card.title == BY_MODEL)

@@ -109,7 +109,7 @@ def test_a_death_at_any_write_loses_and_doubles_nothing(desk, repo, sandbox):
         died = dies_at_write(number, desk, talk)
         desk.distil(talk)
         own = [card for card in repo.cards().values() if talk.id in card]
-        assert sorted(card.count("[[") for card in own) == [0, 0, 2], number
+        assert sorted("type: session" in card for card in own) == [False, False, True], number
         assert not desk.jobs
         assert not list(repo.memory.rglob(".cmh-*"))
         if not died:

@@ -10,6 +10,7 @@ import pytest
 from rig.sandbox import wait_until
 from rig.stub_api import Reply, error, text
 
+from claude_mem_hooks import Memory
 from claude_mem_hooks.db import spending
 from claude_mem_hooks.distill import local, runs, worker
 from distilling.kit import (
@@ -91,9 +92,10 @@ def test_a_stand_in_that_was_committed_or_edited_is_left_alone(desk, api):
     api.load([BUSY])
     desk.tell(PORT, INVOICES)
     committed, edited = desk.cards()
-    desk.project.git("add", committed.path)
+    Memory(desk.project.path).share(committed.id)
+    desk.project.git("add", "-A")
     desk.project.git("commit", "-m", "Add a card")
-    edited.path.write_text(edited.path.read_text() + "\nChecked.\n")
+    edited.path.write_text(edited.path.read_text().replace("---", "---\nimportance: 5", 1))
     api.load(echo)
     desk.work_later()
     assert {stored.id for stored in desk.cards()} == {committed.id, edited.id}
@@ -108,8 +110,7 @@ def test_stand_ins_of_a_session_that_ended_twice_are_all_replaced(desk, api):
     api.load(echo)
     desk.work_later()
     assert desk.facts() == by_model(desk) == [INVOICES, PORT]
-    [session] = desk.cards(sessions=True)
-    assert set(session.card.links) == {stored.id for stored in desk.cards()}
+    assert len(desk.cards(sessions=True)) == 1
     assert len(desk.project.cards()) == 3
 
 

@@ -62,7 +62,7 @@ def test_an_old_session_does_not_overturn_a_newer_card(desk):
     desk.tell(PORT)
     desk.distil(dated(Talk(desk.project, "The staging database is on port 1111"), "2020-01-01"))
     assert desk.facts() == [PORT]
-    assert "port 1111" not in desk.in_repo()
+    assert desk.facts("superseded") == desk.facts("pending") == []
 
 
 def test_files_that_are_no_transcripts_are_refused(desk, sandbox):

@@ -234,9 +234,8 @@ def test_json_as_users_save_it(sandbox, repo, form):
     assert repo.cards() == {repo.memory / "订单.md": text}
 
 
-def test_share_manual_keeps_imports_out_of_git(sandbox, repo):
-    repo.configure(share="manual")
-    take_twice(repo, as_export(sandbox, card("a.md")))
+def test_an_exported_draft_stays_a_draft(sandbox, repo):
+    take_twice(repo, as_export(sandbox, card("a.md", shelf="private")))
     assert list(stored(repo)) == [("private", "a.md")]
     Memory(repo.path).share("a")
     assert take(repo, sandbox.root / "in.json").known == 1

@@ -216,7 +216,7 @@ def change(path, old, new):
 
 def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
     assert serves(session)
-    change(own_copy / "recall/injection.py", "Background from", "Upgraded from")
+    change(own_copy / "search/injection.py", "Background from", "Upgraded from")
     (own_copy / "hook.py").touch()
     assert wait_until(lambda: "Upgraded from" in ask(session, ASKED).context, 30)
 

@@ -27,7 +27,7 @@ LONG_CARD = " ".join(f"Step {n}: 重启 worker-{n} and check its queue." for n i
 INSTALL = """
 import pathlib, sys
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.recall.embedding.fetch import install_model
+from claude_mem_hooks.search.embedding.fetch import install_model
 try:
     install_model(pathlib.Path(sys.argv[1]))
 except CmhError as error:
@@ -138,7 +138,7 @@ def test_slimming_keeps_only_the_merges_that_happen():
 def test_using_the_model_leaves_nothing_in_the_home(models, home):
     code = """
 import pathlib, sys
-from claude_mem_hooks.recall.embedding.encoder import Encoder
+from claude_mem_hooks.search.embedding.encoder import Encoder
 Encoder(pathlib.Path(sys.argv[1])).encode("hello")
 """
     run_python(home, code, models)
@@ -146,7 +146,7 @@ Encoder(pathlib.Path(sys.argv[1])).encode("hello")
 
 
 def test_asking_about_the_model_loads_no_library(home):
-    code = "import sys, claude_mem_hooks.recall.embedding.model; print(*sys.modules)"
+    code = "import sys, claude_mem_hooks.search.embedding.model; print(*sys.modules)"
     assert not {"numpy", "onnxruntime", "huggingface_hub"} & set(run_python(home, code).split())
 
 

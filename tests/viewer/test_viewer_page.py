@@ -161,7 +161,7 @@ def test_pending_cards_are_approved_or_forgotten_in_turn(page, memory):
     expect(page.locator(".notice")).to_contain_text("replaces “Money is stored in whole cents”")
     page.keyboard.press("a")
     expect(page.locator("#detail > h2")).to_have_text("Prefers table-driven tests")
-    assert (memory.card("decimal").status, memory.card("decimal").shelf) == ("active", "project")
+    assert (memory.card("decimal").status, memory.card("decimal").shelf) == ("active", "private")
     click(page, "Forget")
     click(page, "Cancel")
     assert memory.card("personal:tables").status == "pending"

@@ -79,8 +79,7 @@ def test_a_cause_is_kept_with_its_cue_and_file_and_without_the_guess():
     assert fact.cues == ["the nightly export hangs", "jobs/export.py"]
     assert (fact.files, fact.entities) == (["jobs/export.py"], ["flush_rows"])
     [summary] = notes.summaries
-    assert summary.topic == "the nightly export hangs"
-    assert 3 <= len(summary.tags) <= 5
+    assert summary.title == fact.title
 
 
 def test_a_remark_on_work_is_cued_by_the_file_that_it_is_about():

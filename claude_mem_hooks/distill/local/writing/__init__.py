@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from claude_mem_hooks.distill.local.choosing.passages import Passage
 from claude_mem_hooks.distill.local.language.markers import Mark
-from claude_mem_hooks.distill.local.language.titles import headline
 from claude_mem_hooks.distill.local.reading.exchanges import Exchange
 from claude_mem_hooks.distill.local.remedies import Remedy
 from claude_mem_hooks.distill.local.writing.cues import ways_to_ask
 from claude_mem_hooks.distill.local.writing.facts import fact_from, fact_from_remedy
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
-from claude_mem_hooks.text.tokens import keywords
 
 MOST_FACTS = 8
 _MOST_REMEDIES = 2
@@ -26,8 +24,7 @@ def notes_from(
     told = [fact_from(passage, asked[passage.exchange], length) for passage in passages[:most]]
     mended = [fact_from_remedy(r, asked_at[r.turn][-1:], length) for r in _untold(remedies, told)]
     facts = told[: most - len(mended)] + mended
-    opening = next(filter(None, asked.values()), [])
-    return Notes([_summary(facts, opening)] if facts else [], facts)
+    return Notes([_summary(facts)] if facts else [], facts)
 
 
 def _untold(remedies: list[Remedy], facts: list[Fact]) -> list[Remedy]:
@@ -36,11 +33,5 @@ def _untold(remedies: list[Remedy], facts: list[Fact]) -> list[Remedy]:
     return untold[-_MOST_REMEDIES:]
 
 
-def _summary(facts: list[Fact], opening: list[str]) -> Summary:
-    subject = " ".join([*opening, *(fact.text for fact in facts)])
-    return Summary(
-        turn=facts[0].turn,
-        topic=headline(opening[0]) if opening else facts[0].title,
-        tags=keywords(subject, 5),
-        cues=opening,
-    )
+def _summary(facts: list[Fact]) -> Summary:
+    return Summary(turn=facts[0].turn, title=facts[0].title)
