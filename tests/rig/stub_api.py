@@ -9,10 +9,14 @@ Pass a function instead of a list to choose each reply from the request.
 
 from __future__ import annotations
 
+import base64
 import json
+import re
+import struct
 import threading
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+_MESSAGES = re.compile(r".*(/v1/messages|/invoke(-with-response-stream)?|:(streamR|r)awPredict)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Request:
     path: str
     body: Json
     at: float
+    headers: dict[str, str] = field(default_factory=dict)  # with names in lower case
 
     def contains(self, needle: str) -> bool:
         return needle in json.dumps(self.body, ensure_ascii=False)
@@ -124,8 +130,21 @@ def _events(message: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
+def _aws_event(event: Json) -> bytes:
+    """One frame of Bedrock's binary event stream."""
+    fields = {":message-type": "event", ":event-type": "chunk", ":content-type": "application/json"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in fields.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
 class StubApi:
-    """Serves ``POST /v1/messages``.
+    """Serves ``POST /v1/messages``, also at the paths of gateways, Bedrock, Vertex and Foundry.
 
     A list script is consumed in order and then answers "OK.". Session-title requests
     are answered on the side and do not consume it.
@@ -180,15 +199,19 @@ def _handler_for(api: StubApi) -> type[BaseHTTPRequestHandler]:
             route = self.path.partition("?")[0]
             if route == "/v1/messages/count_tokens":
                 return self._send(200, json.dumps({"input_tokens": len(raw) // 4}))
-            if route != "/v1/messages":
+            if not _MESSAGES.fullmatch(route):
                 return self._send(404, "{}")
             body = json.loads(raw)
-            reply = api.answer(Request(self.path, body, time.time()))
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            reply = api.answer(Request(self.path, body, time.time(), headers))
             time.sleep(reply.delay)
             if reply.status != 200:
                 payload = json.dumps({"type": "error", "error": reply.error})
                 return self._send(reply.status, payload, reply.headers)
             message = _message(reply, body.get("model", "stub"))
+            if route.endswith("response-stream"):
+                frames = b"".join(map(_aws_event, _events(message)))
+                return self._send(200, frames, {"content-type": "application/vnd.amazon.eventstream"})
             if not body.get("stream"):
                 return self._send(200, json.dumps(message), reply.headers)
             stream = "".join(
@@ -197,8 +220,8 @@ def _handler_for(api: StubApi) -> type[BaseHTTPRequestHandler]:
             )
             return self._send(200, stream, {**reply.headers, "content-type": "text/event-stream"})
 
-        def _send(self, status: int, payload: str, headers: dict[str, str] | None = None) -> None:
-            data = payload.encode()
+        def _send(self, status: int, payload: str | bytes, headers: dict[str, str] | None = None) -> None:
+            data = payload.encode() if isinstance(payload, str) else payload
             try:
                 self.send_response(status)
                 for name, value in {"content-type": "application/json", **(headers or {})}.items():
