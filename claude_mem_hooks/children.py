@@ -5,6 +5,7 @@ import sys
 
 _INHERITED = (
     "HOME",
+    "USER",  # on macOS, Claude Code finds its login in the keychain by this
     "TMPDIR",
     "TZ",
     *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")),

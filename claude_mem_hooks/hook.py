@@ -14,7 +14,11 @@ SOCKET = "daemon.sock"
 # A little under the promised 1 s and 3 s, which include the interpreter's start.
 SECONDS, SECONDS_AT_START = 0.9, 2.8
 MAX_REQUEST_BYTES = 64 << 20
-_FORWARDED = (b"ANTHROPIC_", b"CLAUDE_", b"SSL_CERT_", b"NODE_EXTRA_CA_CERTS", b"PATH")
+# Whatever may be part of the session's account; distill/accounts.py picks from these.
+_FORWARDED = tuple(
+    b"""ANTHROPIC_ CLAUDE_ PATH USER LOGNAME SSL_CERT_ NODE_EXTRA_CA_CERTS NODE_TLS_ DISABLE_PROMPT_
+    AWS_ GOOGLE_ GCLOUD_ GCE_ CLOUDSDK_ CLOUD_ML_ VERTEX_ METADATA_ AZURE_ IDENTITY_ MSI_""".split()
+)
 
 
 def xdg_folder(variable: str, default: str) -> str:

@@ -15,12 +15,12 @@ from msgspec import Meta
 from claude_mem_hooks import files, paths, yaml_text
 from claude_mem_hooks.errors import CmhError
 
-Distiller = Literal["api", "claude-cli", "local"]
+Distiller = Literal["auto", "api", "claude-cli", "local"]
 DISTILLERS = """\
-Who should turn your sessions into cards?
-  claude-cli  Claude Haiku through your own `claude`; your plan pays. Recommended with a plan.
-  api         Claude Haiku through ANTHROPIC_API_KEY; that key pays. Recommended with a key.
-  local       picks sentences on this machine; nobody pays, and nothing leaves it."""
+A model makes far better cards of your sessions (`auto`) than rules do (`local`, which is free).
+  Who pays: the account that each session itself used: your plan, key, cloud or gateway.
+  How much: a few thousand tokens of a small model for a session; under a cent with Haiku.
+  On a plan it runs your own `claude -p`, so the plan's limits and terms apply."""
 USER_ONLY = frozenset(
     ["distiller", "model", "daily_token_limit", "log_retention_days", "storage_root"]
 )
@@ -56,9 +56,8 @@ class Settings(msgspec.Struct, frozen=True):
     log_retention_days: Annotated[int, Meta(ge=0)] = 30
     storage_root: str = ""
 
-    @property
-    def token_limit(self) -> int:
-        default = 200_000 if self.distiller == "claude-cli" else 1_000_000
+    def token_limit(self, *, on_a_plan: bool) -> int:
+        default = 200_000 if on_a_plan else 1_000_000
         return default if self.daily_token_limit is None else self.daily_token_limit
 
     def names_of(self, name: str) -> list[str]:

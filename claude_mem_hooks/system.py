@@ -28,13 +28,6 @@ def process_start(pid: int) -> str:
     return f"{boot}:{ticks.decode()}"
 
 
-def executable(pid: int) -> str:
-    try:
-        return psutil.Process(pid).exe()
-    except (psutil.Error, ValueError):
-        return ""
-
-
 def has_ordered_events(folder: Path) -> bool:
     """Whether a marker file's event proves that all earlier changes have been reported."""
     if sys.platform != "linux":

@@ -26,7 +26,7 @@ def get(key: Annotated[str, typer.Argument(metavar="KEY")] = "", as_json: AsJson
     values = msgspec.to_builtins(loaded.settings)
     values |= {
         "distiller": values["distiller"] or "local",
-        "daily_token_limit": loaded.settings.token_limit,
+        "daily_token_limit": loaded.settings.token_limit(on_a_plan=False),
     }
     if key:
         settings.check_key(key)

@@ -37,7 +37,7 @@ def process(
     ] = False,
     this_key: Annotated[
         bool,
-        typer.Option("--this-key", help="Finish queued jobs with this shell's key and endpoint."),
+        typer.Option("--this-key", help="Finish queued jobs on this shell's account."),
     ] = False,
     force: Force = False,
     yes: Yes = False,
@@ -57,19 +57,32 @@ def process(
 
 def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[Path]:
     from claude_mem_hooks.distill import runs
-    from claude_mem_hooks.settings import Settings
 
-    past, settings = runs.history(workspace, force=force), workspace.settings
-    tokens = sum(session.tokens for session in past)
-    dollars = (tokens * _INPUT_PRICE + len(past) * _OUTPUT_TOKENS * _OUTPUT_PRICE) / 1e6
-    cost = {
-        "api": f"about {tokens:,} input tokens on your key, ${dollars:.3f} with {Settings().model}",
-        "claude-cli": f"about {tokens:,} input tokens on your plan",
-    }.get(settings.distiller or "local", "no model call, so no cost")
-    say(f"{plural(len(past), 'past session')} to distil" + (f": {cost}." if past else "."))
+    past = runs.history(workspace, force=force)
+    cost = f": {cost_line(workspace, sum(each.tokens for each in past), len(past))}" if past else ""
+    say(f"{plural(len(past), 'past session')} to distil{cost}.")
     question = "Go on? Ctrl-C stops it, and the same command resumes"
     console.confirm_or_abort(question, yes=yes or not past)
     return [session.path for session in past]
+
+
+def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:
+    """It names who gets them, which is this shell's account whichever one they ran on."""
+    from claude_mem_hooks.distill import llm
+    from claude_mem_hooks.distill.llm.calls import ModelError
+    from claude_mem_hooks.settings import Settings
+
+    if workspace.settings.distiller in (None, "local"):
+        return "no model call, so no cost"
+    try:
+        route = llm.route(workspace)
+    except ModelError as error:
+        return f"no cost, since `local` stands in ({error})"
+    line = f"about {tokens:,} input tokens on {route.payer}"
+    if route.account.is_login or route.models[0] != Settings().model:
+        return line
+    dollars = (tokens * _INPUT_PRICE + sessions * _OUTPUT_TOKENS * _OUTPUT_PRICE) / 1e6
+    return f"{line}, ${dollars:.3f} with {Settings().model} at Anthropic's price"
 
 
 def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:

@@ -40,7 +40,7 @@ def install(
     project: Project = None,
     user: User = False,
     distiller: Annotated[
-        str, typer.Option(metavar="NAME", help="Who makes the cards: api, claude-cli or local.")
+        str, typer.Option(metavar="NAME", help="Who makes cards: auto, api, claude-cli or local.")
     ] = "",
     no_semantic: Annotated[
         bool, typer.Option("--no-semantic", help="Keywords only; no model is fetched.")
@@ -70,7 +70,7 @@ def install(
     chosen = settings.load().settings
     if chosen.semantic:
         fetch_model()
-    unchosen = "local, until you choose with `cmh config set distiller NAME`"
+    unchosen = "local, until you choose a model with `cmh config set distiller auto`"
     say(f"Distiller: {chosen.distiller or unchosen}.\n{next_step}")
 
 
@@ -92,9 +92,11 @@ def _ask_for_distiller() -> str:
     if settings.load().settings.distiller or not sys.stdin.isatty():
         return ""
     say(settings.DISTILLERS)
-    while (name := typer.prompt("Distiller", "local").strip()) not in get_args(settings.Distiller):
-        say("Type one of the three names.")
-    return str(name)
+    answers = {name: name for name in get_args(settings.Distiller)}
+    answers |= {"y": "auto", "yes": "auto", "n": "local", "no": "local"}
+    while (typed := typer.prompt("Distiller", "auto").strip().lower()) not in answers:
+        say("Type auto or local.")
+    return str(answers[typed])
 
 
 def fetch_model() -> None:
@@ -150,11 +152,16 @@ def init() -> None:
 
 
 @app.command()
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    model: Annotated[
+        bool, typer.Option("--model", help="Also make one tiny call to the distiller's model.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Check everything, and say how to mend it. Exits 1 on a problem."""
     from claude_mem_hooks.install.doctor import examine
 
-    checks = list(examine(open_memory()))
+    checks = list(examine(open_memory(), call_model=model))
     if as_json:
         print_json(checks)
     else:

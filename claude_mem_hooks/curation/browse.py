@@ -173,7 +173,7 @@ class Browser:
             failed_jobs=states["failed"],
             distiller=self._settings.distiller or "local",
             tokens_today=sum(spending.since(db, self._now)),
-            daily_token_limit=self._settings.token_limit,
+            daily_token_limit=self._settings.token_limit(on_a_plan=spending.was_on_a_plan(db)),
             input_tokens_30_days=read,
             output_tokens_30_days=written,
         )

@@ -1,12 +1,11 @@
 """The Claude Code processes whose hooks have called."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from claude_mem_hooks import system
+from claude_mem_hooks.distill import accounts
 
-_CLAUDE = re.compile(r"/claude(?:\.exe|/versions/[^/]+)?$")
 _GONE = "gone"
 
 
@@ -14,7 +13,7 @@ _GONE = "gone"
 class Client:
     pid: int = 0  # 0 when the hook did not say
     start: str = _GONE  # tells it from a later process with the same id
-    variables: dict[str, str] = field(default_factory=dict)  # what a job needs to run it again
+    launch: accounts.Launch = field(default_factory=accounts.Launch)
 
 
 class Clients:
@@ -26,13 +25,11 @@ class Clients:
 
     def meet(self, environment: Mapping[str, str], *, anew: bool) -> Client:
         """The client that ran a hook with this environment."""
-        named = environment.get("CLAUDE_PID", "")
-        if not (named.isdecimal() and len(named) < 10 and (pid := int(named))):
+        if not (pid := accounts.client_pid(environment)):
             return Client()
         if anew or not (client := self._known.get(pid)):
-            program = system.executable(pid)
-            variables = {"CMH_CLIENT": program} if _CLAUDE.search(program) else {}
-            client = self._known[pid] = Client(pid, system.process_start(pid) or _GONE, variables)
+            start = system.process_start(pid) or _GONE
+            client = self._known[pid] = Client(pid, start, accounts.launch_of(environment))
         return client
 
     def poll(self, also: Iterable[int]) -> dict[int, str]:

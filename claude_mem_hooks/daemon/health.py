@@ -10,10 +10,10 @@ from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.workspace import Workspace
 
 _CHOOSE = (
-    "cards are made locally, with no model. For better ones: "
-    "`cmh config set distiller claude-cli` (your plan pays) or `api` (your key pays)"
+    "cards are made without a model, so few facts are kept. `cmh config set distiller auto` "
+    "turns one on; the account that a session used pays for it"
 )
-_TOLD_TO_CHOOSE = "told to choose a distiller"
+_TOLD_TO_CHOOSE = "told of the auto distiller"
 
 
 def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None]]:

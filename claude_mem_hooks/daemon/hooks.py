@@ -11,14 +11,16 @@ import msgspec
 from claude_mem_hooks import checkout
 from claude_mem_hooks.daemon import errors, upkeep
 from claude_mem_hooks.daemon.background import Chores
+from claude_mem_hooks.daemon.clients import Client
 from claude_mem_hooks.daemon.events import Answer, Event, Payload
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.db import notices, sessions
-from claude_mem_hooks.distill import consent
+from claude_mem_hooks.distill import accounts, consent
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.paths import is_possible
 from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.workspace import Workspace
 
 # Our name for each event, the client's, and what answers it.
 EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
@@ -103,7 +105,7 @@ class Hooks:
             id=payload.session_id,
             transcript=payload.transcript_path or "",
             root=str(workspace.checkout.root),
-            account=self._supervisor.hold_key(environment | client.variables),
+            account=self._account(request, workspace, payload, client),
             patterns=json.dumps(workspace.settings.redact_patterns),
             pid=client.pid,
             pid_start=client.start,
@@ -114,6 +116,15 @@ class Hooks:
             sessions.record(self._db, session)
             if request.operation in ("compact", "end"):
                 sessions.queue(self._db, session, ended=request.operation == "end")
+
+    def _account(
+        self, request: Request, workspace: Workspace, payload: Payload, client: Client
+    ) -> str:
+        """Settings can change under a session. Only a prompt gives it to the new provider."""
+        account = accounts.of_session(workspace, request.environment, client.launch)
+        fingerprint = self._supervisor.hold(account)
+        known = sessions.get(self._db, workspace.project.id, payload.session_id)
+        return known.account if known and request.operation != "prompt" else fingerprint
 
 
 def _switch_on(request: Request, payload: Payload, memory: Memory) -> bool:

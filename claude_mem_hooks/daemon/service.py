@@ -12,6 +12,7 @@ from claude_mem_hooks.daemon.hooks import EVENTS, Hooks
 from claude_mem_hooks.daemon.protocol import Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.db import projects
+from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.search import cache
@@ -51,7 +52,8 @@ class Service:
             return memory.cards(views.Filter(**filter), limit=limit)
 
         def drain() -> None:
-            self.supervisor.hold_key(request.environment)
+            account = accounts.of_shell(memory.workspace, request.environment)
+            self.supervisor.hold(account, of_shell=True)
             self.supervisor.drain(memory.workspace.project.id)
 
         def reset() -> None:

@@ -6,16 +6,17 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from claude_mem_hooks.checkout import find
 from claude_mem_hooks.children import plain_environment, python_command
 from claude_mem_hooks.daemon.clients import Clients
-from claude_mem_hooks.db import accounts, notices, sessions
+from claude_mem_hooks.db import notices, sessions
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import blockers
+from claude_mem_hooks.distill import accounts, blockers
 from claude_mem_hooks.transcripts.reader import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
 
@@ -46,17 +47,20 @@ class Supervisor:
         self._home, self._db = home, home.db
         self.clients = Clients()
         self._lock = threading.RLock()
-        self._keys: dict[str, dict[str, str]] = {}  # by account; never on disk
+        self._accounts: dict[str, accounts.Account] = {}  # by fingerprint; never on disk
         self._contexts: dict[str, _Context] = {}  # by session
         self._workers: dict[Queue, subprocess.Popen[bytes]] = {}
         self._crashes: dict[Queue, _Crashes] = {}
         self._crowded_out: list[Queue] = []  # due, and waiting for a free worker
         self._stopped = False
 
-    def hold_key(self, environment: Mapping[str, str]) -> str:
-        account = accounts.fingerprint(self._db, environment)
-        self._keys[account] = self._keys.get(account, {}) | accounts.needed_from(environment)
-        return account
+    def hold(self, account: accounts.Account, *, of_shell: bool = False) -> str:
+        """Returns its fingerprint. A shell may lack a session's proxy, certificates or client."""
+        name = accounts.fingerprint(self._db, account)
+        if of_shell and (held := self._accounts.get(name)):
+            account = replace(held, variables=held.variables | account.variables)
+        self._accounts[name] = account
+        return name
 
     def note_window(self, session: str, tokens: int) -> None:
         self._contexts.setdefault(session, _Context()).window = tokens
@@ -144,7 +148,7 @@ class Supervisor:
             GROUP BY 1, 2, 3"""
         )
         for project, account, kind, due_at in rows:
-            if kind == "waiting" and account not in self._keys:
+            if kind == "waiting" and account not in self._accounts:
                 continue
             workspace = blockers.main_workspace(self._home, project)
             obstacle = blockers.to_logging if kind == "session" else blockers.to_distilling
@@ -159,7 +163,7 @@ class Supervisor:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=plain_environment() | self._keys.get(queue[1], {}),
+            env=plain_environment() | accounts.hand_over(self._accounts.get(queue[1])),
             start_new_session=True,
         )
         threading.Thread(target=_see_off, args=(worker,), daemon=True).start()

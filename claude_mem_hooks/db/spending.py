@@ -18,6 +18,15 @@ def reserve(
         return db.run("INSERT INTO spending VALUES (?, ?, ?, ?)", *row).lastrowid or 0, allowed
 
 
+def note_payer(db: Database, *, on_a_plan: bool) -> None:
+    db.put("on a plan", on_a_plan)
+
+
+def was_on_a_plan(db: Database) -> bool:
+    """The latest call."""
+    return bool(db.get("on a plan"))
+
+
 def settle(db: Database, reservation: int, read: int, written: int) -> None:
     db.run("UPDATE spending SET input = ?, output = ? WHERE rowid = ?", read, written, reservation)
 

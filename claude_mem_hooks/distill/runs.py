@@ -1,6 +1,5 @@
 """Distilling on the user's command, in this process and with its key."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +7,9 @@ from pathlib import Path
 
 from claude_mem_hooks import git, paths
 from claude_mem_hooks.checkout import Checkout, find
-from claude_mem_hooks.db import accounts, jobs, projects, sessions
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import blockers, consent, ingest, prompt
+from claude_mem_hooks.distill import accounts, blockers, consent, ingest, prompt
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
@@ -47,7 +46,7 @@ def distil_files(workspace: Workspace, files: Sequence[Path], *, force: bool) ->
         if not path.is_file():
             raise CmhError(f"{path} is not a file")
     main = main_of(workspace)
-    account = accounts.fingerprint(main.db, os.environ)
+    account = accounts.current_fingerprint(main)
     worker = Worker(main, account, force=force)
     for start in range(0, len(files), _SESSIONS_AT_ONCE):
         group = [
@@ -104,7 +103,7 @@ def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
             ingest.log_session(workspace, session)
             ingest.make_jobs(workspace, [session], force=True)
     if this_key:
-        jobs.hand_over(db, project, accounts.fingerprint(db, os.environ))
+        jobs.hand_over(db, project, accounts.current_fingerprint(workspace))
     jobs.retry_now(db, project)
 
 

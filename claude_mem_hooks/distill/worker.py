@@ -13,12 +13,12 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation.editing import is_replaceable
-from claude_mem_hooks.db import accounts, jobs, notices, sessions
+from claude_mem_hooks.db import jobs, notices, sessions
 from claude_mem_hooks.db.jobs import Job
-from claude_mem_hooks.distill import blockers, ingest, llm, local, plan, prompt, rules
+from claude_mem_hooks.distill import accounts, blockers, ingest, llm, local, plan, prompt, rules
 from claude_mem_hooks.distill.drafts import Drafter
 from claude_mem_hooks.distill.grounding import Grounding
-from claude_mem_hooks.distill.llm.calls import ModelError
+from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
 from claude_mem_hooks.errors import CmhError
@@ -30,7 +30,7 @@ from claude_mem_hooks.workspace import Workspace
 # A slow answer is waited for, since it is paid for; meanwhile `local` cards stand in.
 PATIENCE_SECONDS, CALL_SECONDS = 40.0, 600.0
 _FEWEST_TURNS_TO_SPLIT = 4
-_NO_KEY = "the key that a session used is not at hand"
+_NO_KEY = "the account that a session used is not at hand"
 
 
 class Worker:
@@ -41,7 +41,7 @@ class Worker:
         self._db, self._project = workspace.db, workspace.project.id
         self._log = Log(self._db, self._project)
         self._index = Index(workspace.stores.values())
-        self._has_key = accounts.fingerprint(self._db, os.environ) == account
+        self._has_key = accounts.current_fingerprint(workspace) == account
         self._outage: ModelError | None = None
 
     def run(self, also: Sequence[sessions.Session] = ()) -> None:
@@ -163,7 +163,7 @@ class Worker:
             return
         if error.kind in ("outage", "timeout", "rejected"):
             self._outage = error
-        postpone(job, str(error), error.kind)
+        postpone(job, str(error), error.kind, error.wait)
         self._stand_in(job, turns)
         self._report(job)
 
@@ -174,6 +174,10 @@ class Worker:
             self._commit(job, turns, self._extract(turns), stands_in=True)
 
     def _report(self, job: Job) -> None:
+        if job.error.startswith(NO_ACCOUNT):  # it is the same after every session
+            if self._db.get(f"told of {job.error}"):
+                return
+            self._db.put(f"told of {job.error}", True)
         kept = "local cards stand in" if job.stand_ins else "the session is kept"
         text = f"{job.error}; {kept} (see `cmh doctor`)"
         notices.post(self._db, self._project, "distilling", text)

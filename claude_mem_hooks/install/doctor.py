@@ -1,8 +1,8 @@
 """Checking everything, and saying how to mend it."""
 
 import os
-import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from typing import Literal
 
@@ -10,8 +10,9 @@ import msgspec
 
 from claude_mem_hooks import hook, paths
 from claude_mem_hooks.daemon import client, errors
-from claude_mem_hooks.db import accounts, jobs
-from claude_mem_hooks.distill import blockers
+from claude_mem_hooks.db import jobs, spending
+from claude_mem_hooks.distill import blockers, llm
+from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.memory import Memory
@@ -21,6 +22,7 @@ from claude_mem_hooks.text import plural
 
 Level = Literal["ok", "note", "problem"]
 Finding = tuple[Level, str]
+_CALL_SECONDS = 60
 
 
 class Check(msgspec.Struct):
@@ -29,7 +31,7 @@ class Check(msgspec.Struct):
     text: str
 
 
-def examine(memory: Memory) -> Iterator[Check]:
+def examine(memory: Memory, *, call_model: bool = False) -> Iterator[Check]:
     checks: dict[str, Callable[[Memory], Iterator[Finding]]] = {
         "hooks": _hooks,
         "daemon": _daemon,
@@ -40,6 +42,8 @@ def examine(memory: Memory) -> Iterator[Check]:
         "distiller": _distiller,
         "queue": _queue,
     }
+    if call_model:
+        checks["model"] = _model_call
     for subject, check in checks.items():
         try:
             yield from (Check(subject, level, text) for level, text in check(memory))
@@ -127,13 +131,31 @@ def _model(memory: Memory) -> Iterator[Finding]:
 def _distiller(memory: Memory) -> Iterator[Finding]:
     distiller = memory.workspace.settings.distiller
     if distiller is None:
-        yield "note", "`local`, until you run `cmh config set distiller claude-cli` (or `api`)"
-    elif distiller == "api" and not any(map(os.environ.get, accounts.KEYS)):
-        yield "note", "`api`, but this shell has no ANTHROPIC_API_KEY; sessions need one"
-    elif distiller == "claude-cli" and not shutil.which("claude"):
-        yield "note", "`claude-cli`, but `claude` is not on this shell's PATH"
-    else:
+        yield "note", "`local`, until `cmh config set distiller auto` turns a model on"
+    elif distiller == "local":
         yield "ok", distiller
+    else:
+        try:
+            route = llm.route(memory.workspace)
+        except ModelError as error:
+            yield "note", f"`{distiller}`, but `local` stands in here: {error}"
+        else:
+            way = f"{route.models[0]} by `{route.distiller}`"
+            yield "ok", f"{distiller}; from this shell it asks {way}, and {route.payer} pays"
+
+
+class _Greeting(msgspec.Struct):
+    ok: bool
+
+
+def _model_call(memory: Memory) -> Iterator[Finding]:
+    workspace = memory.workspace
+    if workspace.settings.distiller in (None, "local"):
+        raise CmhError("none is turned on, so none was called; `cmh config set distiller auto`")
+    began, before = time.monotonic(), sum(spending.since(workspace.db, 0))
+    llm.ask(workspace, "This tests a connection.", "Set ok to true.", _Greeting, _CALL_SECONDS)
+    tokens = sum(spending.since(workspace.db, 0)) - before
+    yield "ok", f"it answered in {time.monotonic() - began:.1f} s, for {tokens:,} tokens"
 
 
 def _queue(memory: Memory) -> Iterator[Finding]:
@@ -144,4 +166,7 @@ def _queue(memory: Memory) -> Iterator[Finding]:
         yield "note", f"they wait because {obstacle}"
     for state, error in sorted({(job.state, job.error) for job in unfinished if job.error}):
         advice = "`cmh process --pending` tries again; with `--this-key` it uses this shell's key"
-        yield "problem" if state == "failed" else "note", f"{state}: {error}. {advice}"
+        if error.startswith(NO_ACCOUNT):
+            yield "note", f"`local` stood in for a session with {error}"
+        else:
+            yield "problem" if state == "failed" else "note", f"{state}: {error}. {advice}"

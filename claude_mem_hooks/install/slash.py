@@ -75,7 +75,7 @@ def _set_up(distiller: str) -> str:
     if distiller:
         settings.store(paths.user_config(), "distiller", distiller)
     chosen = settings.load().settings.distiller
-    choose = f"{settings.DISTILLERS}\nChoose with /mem-hooks:setup NAME; until then it is local."
+    choose = f"{settings.DISTILLERS}\n/mem-hooks:setup auto turns it on; until then it is local."
     return _cmh("init") + (f"Distiller: {chosen}." if chosen else choose)
 
 

@@ -9,8 +9,8 @@ from rig.sandbox import Session
 from rig.stub_api import text
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.db import accounts, jobs, notices
-from claude_mem_hooks.distill import runs
+from claude_mem_hooks.db import jobs, notices
+from claude_mem_hooks.distill import accounts, runs
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.search.index import Index
@@ -60,7 +60,7 @@ class Desk:
         return talk
 
     def work(self):
-        Worker(self.workspace, accounts.fingerprint(self.db, os.environ)).run()
+        Worker(self.workspace, accounts.current_fingerprint(self.workspace)).run()
 
     def work_later(self):
         """As if every back-off had passed."""

@@ -27,7 +27,7 @@ def test_history_shows_the_cost_asks_and_takes_only_this_projects_sessions(desk,
     assert not api.requests
     shown = desk.project.cmh("process", "--history", "--yes")
     assert "2 past sessions" in shown
-    assert "input tokens on your key, $" in shown
+    assert "input tokens on your key at 127.0.0.1, $" in shown
     assert by_model(desk) == [INVOICES, PORT]
     assert "0 past sessions" in desk.project.cmh("process", "--history")
 

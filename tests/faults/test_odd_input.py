@@ -120,11 +120,12 @@ def test_a_token_limit_too_large_to_count_is_refused():
         settings.convert("daily_token_limit", "9" * 30, trusted=True)
 
 
-def test_an_empty_endpoint_variable_means_the_usual_endpoint():
+def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
+    from claude_mem_hooks.distill import accounts
     from claude_mem_hooks.distill.llm.api import new_client
 
     os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
-    with new_client() as client:
+    with new_client(accounts.current(memory.workspace)) as client:
         assert client.base_url.host == "api.anthropic.com"
 
 

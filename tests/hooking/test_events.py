@@ -141,7 +141,7 @@ def test_trouble_is_one_line_at_the_next_start(sandbox, project, session):
     project.configure(recall_cuont=2)
     sandbox.configure(distiller="")
     message = session.start().message
-    assert all(part in message for part in ("recall_cuont", "cmh config set distiller"))
+    assert all(part in message for part in ("recall_cuont", "cmh config set distiller auto"))
     assert "\n" not in message
     assert "distiller" not in Session(project).start().message
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 
 import pytest
-from rig.real_client import API_KEY
 from rig.sandbox import Session, wait_until
 from rig.stub_api import text, tool
 
@@ -51,13 +50,9 @@ def first_request(client, api, prompt, *options):
     return next(request for request in api.requests[start:] if request.contains(prompt))
 
 
-@pytest.mark.parametrize("distiller", ["local", "api", "claude-cli"])
+@pytest.mark.parametrize("distiller", ["local", "api", "auto"])
 def test_a_fact_from_one_session_reaches_the_next(sandbox, project, client, api, distiller):
     sandbox.configure(distiller=distiller)
-    # Stands for the login: `claude-cli` is given no key, but reads the user's own settings.
-    (client.config_dir / "settings.json").write_text(
-        json.dumps({"env": {"ANTHROPIC_API_KEY": API_KEY}})
-    )
     api.load(as_the_model)
     client.ask(FACT)
     assert wait_until(lambda: has_the_card(project), 90)

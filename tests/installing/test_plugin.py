@@ -214,7 +214,7 @@ def test_slash_commands_take_text_as_text_and_call_no_model(plugged, repo, sandb
         return plugged.ask(f"/mem-hooks:{line}", "--allowedTools", "Bash")["result"]
 
     api.requests.clear()
-    assert "your plan pays" in slash("setup")
+    assert "/mem-hooks:setup auto" in slash("setup")
     assert "expected one of" in slash("setup gpt; touch ran")
     assert "Distiller: local" in slash("setup local")
     assert settings.load().settings.distiller == "local"
@@ -238,7 +238,7 @@ def test_slash_commands_take_text_as_text_and_call_no_model(plugged, repo, sandb
     assert "/mem-hooks:" not in explained
 
     assert "add --yes" in slash(f"forget {card_id}")
-    assert "touch" in slash("forget `touch ran` --yes")
+    assert "Forgot 0 cards" in slash("forget `touch ran` --yes")
     assert path.exists()
     assert "Forgot 1 card" in slash(f"forget {card_id} --yes")
     repo.cmh("process", "--pending")

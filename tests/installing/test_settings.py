@@ -129,7 +129,7 @@ def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     rows = re.findall(r"^\| `(\w+)`( \(user only\))? \| `(.*?)`", page, re.MULTILINE)
     defaults = msgspec.to_builtins(settings.Settings())
-    defaults |= {"distiller": "local", "daily_token_limit": settings.Settings().token_limit}
+    defaults |= {"distiller": "local", "daily_token_limit": 1_000_000}
     assert {key: default for key, _, default in rows} == {
         key: yaml_text.dump_value(value) for key, value in defaults.items()
     }

@@ -23,20 +23,21 @@ def problems(project):
 
 def test_the_distiller_is_asked_for_once_and_only_in_a_terminal(repo):
     assert "local, until you choose" in repo.cmh("install")
-    assert "your plan pays" in install_in_a_terminal(repo, "gpt\nclaude-cli\n")
-    assert "your plan pays" not in install_in_a_terminal(repo, "api\n")
+    assert "limits and terms apply" in install_in_a_terminal(repo, "gpt\nclaude-cli\n")
+    assert "Who pays" not in install_in_a_terminal(repo, "api\n")
     assert settings.load().settings.distiller == "claude-cli"
 
 
-def test_enter_chooses_the_distiller_that_costs_nothing(repo):
-    install_in_a_terminal(repo, "\n")
-    assert settings.load().settings.distiller == "local"
+@pytest.mark.parametrize(("typed", "chosen"), [("\n", "auto"), ("No\n", "local")])
+def test_enter_turns_the_model_on(repo, typed, chosen):
+    install_in_a_terminal(repo, typed)
+    assert settings.load().settings.distiller == chosen
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--distiller", "gpt"], "api, claude-cli, local"),
+        (["--distiller", "gpt"], "api, auto, claude-cli, local"),
         (["--project", "missing"], "missing is not a folder"),
         (["--project", ".", "--user"], "not both"),
         (["--project", ".", "--no-hooks"], "neither --project nor --user"),

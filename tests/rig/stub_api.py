@@ -211,7 +211,9 @@ def _handler_for(api: StubApi) -> type[BaseHTTPRequestHandler]:
             message = _message(reply, body.get("model", "stub"))
             if route.endswith("response-stream"):
                 frames = b"".join(map(_aws_event, _events(message)))
-                return self._send(200, frames, {"content-type": "application/vnd.amazon.eventstream"})
+                return self._send(
+                    200, frames, {"content-type": "application/vnd.amazon.eventstream"}
+                )
             if not body.get("stream"):
                 return self._send(200, json.dumps(message), reply.headers)
             stream = "".join(
@@ -220,7 +222,9 @@ def _handler_for(api: StubApi) -> type[BaseHTTPRequestHandler]:
             )
             return self._send(200, stream, {**reply.headers, "content-type": "text/event-stream"})
 
-        def _send(self, status: int, payload: str | bytes, headers: dict[str, str] | None = None) -> None:
+        def _send(
+            self, status: int, payload: str | bytes, headers: dict[str, str] | None = None
+        ) -> None:
             data = payload.encode() if isinstance(payload, str) else payload
             try:
                 self.send_response(status)

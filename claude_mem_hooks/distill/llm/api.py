@@ -5,16 +5,26 @@ import json
 import os
 import re
 import ssl
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
 
 import anthropic
 import httpx2
 import msgspec
 
-from claude_mem_hooks.db.accounts import EXTRA_AUTHORITIES, KEYS
-from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage, http_error
+from claude_mem_hooks.distill.accounts import (
+    API_KEY,
+    AUTH_TOKEN,
+    BASE_URL,
+    EXTRA_AUTHORITIES,
+    Account,
+)
+from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage, cut_off, http_error
 
-_FENCED = re.compile(r"\s*```(?:json)?\n(.*)```", re.DOTALL)
 _ENDPOINT = "https://api.anthropic.com"
+_READ_BY_THE_SDK = re.compile(r"ANTHROPIC_\w+|SSL_CERT_\w+|(?i:(https?|all|no)_proxy)")
 
 
 class _Block(msgspec.Struct):
@@ -37,48 +47,48 @@ class _Message(msgspec.Struct):
     usage: _Counts | None = None
 
 
-def new_client() -> anthropic.Anthropic:
-    api_key, auth_token = (os.environ.get(name) or None for name in KEYS)
-    # Without either, the SDK would look for profiles, and bill an account that nobody chose.
-    if not api_key and not auth_token:
-        raise ModelError("the session had no ANTHROPIC_API_KEY", "rejected")
-    url = os.environ.get("ANTHROPIC_BASE_URL") or _ENDPOINT  # the SDK takes an empty one as meant
-    return anthropic.Anthropic(
-        api_key=api_key,
-        auth_token=auth_token,
-        base_url=url,
-        max_retries=0,
-        http_client=anthropic.DefaultHttpxClient(verify=_trusted()),
-    )
+def call(account: Account, question: Question, usage: Usage) -> str:
+    message = _ask(account, question)
+    if counted := message.usage:
+        cached = (counted.cache_read_input_tokens or 0) + (counted.cache_creation_input_tokens or 0)
+        usage.read, usage.written = (counted.input_tokens or 0) + cached, counted.output_tokens or 0
+    if message.stop_reason == "model_context_window_exceeded":
+        raise http_error(413, "")
+    if message.stop_reason == "max_tokens":
+        raise cut_off()
+    if message.stop_reason not in ("end_turn", "stop_sequence", None):
+        raise ModelError(f"the model stopped early ({message.stop_reason})", "reply")
+    return "".join(block.text for block in message.content if block.type == "text")
 
 
-def _trusted() -> ssl.SSLContext:
-    """The usual certificate authorities, and those that the user gave Claude Code."""
+def _ask(account: Account, question: Question) -> _Message:
+    """Other servers may ignore `output_config`, as llama.cpp does, or refuse it."""
+    schema = json.dumps(question.schema, separators=(",", ":"))
+    explained = f"{question.system}\n\nAnswer with one JSON object of this schema: {schema}"
+    enforced = {"format": {"type": "json_schema", "schema": question.schema}}
     try:
-        context = httpx2.create_ssl_context()
-    except OSError:
-        raise ModelError("SSL_CERT_FILE names no readable certificates", "outage") from None
-    if extra := os.environ.get(EXTRA_AUTHORITIES):
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many a company's own would fail it
-        with contextlib.suppress(OSError):  # the client, too, goes on without them
-            context.load_verify_locations(extra)
-    return context
+        system = explained if account.gateway else question.system
+        return _send(account, question, system=system, output_config=enforced)
+    except ModelError as error:
+        if error.status not in (400, 422):
+            raise
+    return _send(account, question, system=explained)
 
 
-def _send(question: Question) -> _Message:
+def _send(account: Account, question: Question, **fields: Any) -> _Message:
     try:
-        with new_client() as client:
+        with new_client(account) as client:
             response = client.messages.with_raw_response.create(
                 model=question.model,
                 max_tokens=question.max_tokens,
-                system=_system(question),
                 messages=[{"role": "user", "content": question.prompt}],
-                output_config={"format": {"type": "json_schema", "schema": question.schema}},
                 timeout=question.seconds,
+                **fields,
             )
             return msgspec.json.decode(response.http_response.read(), type=_Message)
     except anthropic.APIStatusError as error:
-        raise http_error(error.status_code, error.message) from None
+        wait = _seconds_until(error.response.headers.get("retry-after", ""))
+        raise http_error(error.status_code, error.message, wait) from None
     except anthropic.APITimeoutError:
         raise ModelError("the model did not answer in time", "timeout") from None
     except anthropic.APIConnectionError as error:
@@ -87,28 +97,70 @@ def _send(question: Question) -> _Message:
         raise ModelError("the endpoint did not answer as the Messages API does", "outage") from None
 
 
+def new_client(account: Account) -> anthropic.Anthropic:
+    variables = account.variables
+    try:
+        with _as_environment(variables):
+            return anthropic.Anthropic(
+                api_key=variables.get(API_KEY),
+                auth_token=variables.get(AUTH_TOKEN),
+                base_url=variables.get(BASE_URL, _ENDPOINT),
+                max_retries=0,
+                default_headers=_key_header(account),
+                http_client=anthropic.DefaultHttpxClient(verify=_trusted(variables)),
+            )
+    except (ValueError, ImportError, httpx2.InvalidURL):
+        raise ModelError(
+            f"{BASE_URL} or a proxy variable is not a usable URL", "rejected"
+        ) from None
+
+
+def _key_header(account: Account) -> dict[str, str]:
+    """The SDK sends a key as a bearer token. A gateway may know only the header of Claude Code."""
+    key = account.variables.get(API_KEY)
+    is_custom = "x-api-key" in account.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").lower()
+    return {"X-Api-Key": key} if key and account.gateway and not is_custom else {}
+
+
+@contextlib.contextmanager
+def _as_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """A new client takes its proxies, headers and certificates from the process's environment."""
+    before = {
+        name: os.environ.pop(name) for name in [*filter(_READ_BY_THE_SDK.fullmatch, os.environ)]
+    }
+    names = list(filter(_READ_BY_THE_SDK.fullmatch, variables))
+    try:
+        # GNOME writes `socks://`, which httpx does not know.
+        os.environ.update({n: re.sub("^socks://", "socks5://", variables[n]) for n in names})
+        yield
+    finally:
+        for name in names:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _trusted(variables: Mapping[str, str]) -> ssl.SSLContext:
+    """The usual certificate authorities, and those that the user gave Claude Code."""
+    try:
+        context = httpx2.create_ssl_context()
+    except OSError:
+        raise ModelError("SSL_CERT_FILE names no readable certificates", "outage") from None
+    if extra := variables.get(EXTRA_AUTHORITIES):
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many a company's own would fail it
+        with contextlib.suppress(OSError):  # the client, too, goes on without them
+            context.load_verify_locations(extra)
+    return context
+
+
+def _seconds_until(retry_after: str) -> float:
+    with contextlib.suppress(ValueError):
+        return max(0, float(retry_after))
+    with contextlib.suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
+
+
 def _why_unreachable(error: anthropic.APIConnectionError) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
         return f"the endpoint's certificate is not trusted; name its issuer in {EXTRA_AUTHORITIES}"
     return "the endpoint could not be reached"
-
-
-def call(question: Question, usage: Usage) -> str:
-    message = _send(question)
-    if counted := message.usage:
-        cached = (counted.cache_read_input_tokens or 0) + (counted.cache_creation_input_tokens or 0)
-        usage.read, usage.written = (counted.input_tokens or 0) + cached, counted.output_tokens or 0
-    if message.stop_reason == "model_context_window_exceeded":
-        raise http_error(413, "")
-    if message.stop_reason != "end_turn":
-        raise ModelError(f"the model stopped early ({message.stop_reason})", "reply")
-    answer = "".join(block.text for block in message.content if block.type == "text")
-    return fenced[1] if (fenced := _FENCED.match(answer)) else answer
-
-
-def _system(question: Question) -> str:
-    """Other servers, llama.cpp among them, may ignore `output_config`."""
-    if not os.environ.get("ANTHROPIC_BASE_URL"):
-        return question.system
-    schema = json.dumps(question.schema, separators=(",", ":"))
-    return f"{question.system}\n\nAnswer with one JSON object of this schema: {schema}"

@@ -1,20 +1,31 @@
-"""The `claude-cli` distiller's call: the user's own `claude -p`, on their plan."""
+"""The `claude-cli` distiller's call: the user's own `claude -p`, on the session's account."""
 
 import json
-import os
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from claude_mem_hooks.db import accounts
-from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage, http_error
+from claude_mem_hooks.children import plain_environment
+from claude_mem_hooks.distill import accounts, client_config
+from claude_mem_hooks.distill.accounts import Account
+from claude_mem_hooks.distill.llm.calls import (
+    ModelError,
+    Question,
+    Usage,
+    cut_off,
+    http_error,
+    no_account,
+)
 
 _SWITCHES = (
     *("-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"),
     *("--output-format", "json"),
+    # The account is complete. Today's settings could only mix another one into it.
+    *("--setting-sources", ""),
 )
 
 
@@ -27,46 +38,58 @@ class _Result(msgspec.Struct):
     usage: dict[str, Any] = {}
 
 
-def find_client() -> str | None:
-    """On the session's PATH, or else the very program that ran the session."""
-    return shutil.which("claude") or shutil.which(os.environ.get("CMH_CLIENT") or "claude")
+def find_client(account: Account) -> str | None:
+    """First the program that ran the session: a wrapper on PATH may choose another provider."""
+    path = account.variables.get("PATH", "")
+    return shutil.which(account.program or "claude", path=path) or shutil.which("claude", path=path)
 
 
-def call(question: Question, usage: Usage) -> str:
-    result = _run(question)
+def call(account: Account, question: Question, usage: Usage) -> str:
+    result = _run(account, question)
     read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     usage.read = sum(result.usage.get(name) or 0 for name in read)
     usage.written = result.usage.get("output_tokens") or 0
-    if not result.is_error and result.structured_output is not None:
-        return json.dumps(result.structured_output)
-    said = (result.result or "").lower() if result.is_error else ""
+    if result.is_error:
+        raise _error(account, result)
+    if result.structured_output is None:  # a gateway's model may answer in text
+        return result.result or ""
+    return json.dumps(result.structured_output)
+
+
+def _error(account: Account, result: _Result) -> ModelError:
+    said, status = (result.result or "").lower(), result.api_error_status or 0
     if result.terminal_reason == "prompt_too_long":
-        raise http_error(413, "")
-    if result.api_error_status == 429 or ("limit" in said and "reset" in said):
-        raise ModelError("the plan's usage limit is reached", "limit")
-    if result.api_error_status:
-        raise http_error(result.api_error_status, said)
-    if "not logged in" in said:
-        raise ModelError("`claude` is not logged in", "rejected")
-    raise ModelError("`claude -p` gave no structured answer", "outage" if said else "reply")
+        return http_error(413, "")
+    if "output token maximum" in said:
+        return cut_off()
+    if (status == 429 and account.is_login) or ("limit" in said and "reset" in said):
+        return ModelError("the plan's usage limit is reached", "limit")
+    if account.is_login and (status == 401 or (not status and "/login" in said)):
+        return no_account("`claude` is not logged in", "run `/login` in it, or set a key")
+    if status or "credit balance" in said:
+        return http_error(status, said)
+    return ModelError("`claude -p` gave no structured answer", "outage" if said else "reply")
 
 
-def _run(question: Question) -> _Result:
-    if not (client := find_client()):
-        raise ModelError("`claude` is not on the session's PATH", "outage")
-    arguments = (
-        *("--model", question.model, "--system-prompt", question.system),
-        *("--json-schema", json.dumps(question.schema)),
-    )
+def _run(account: Account, question: Question) -> _Result:
+    _check_nothing_overrides(account)
     try:
-        # An empty folder of our own, so no project's settings or files come into play.
+        # An empty folder of our own, so no project's files come into play.
         with tempfile.TemporaryDirectory() as folder:
+            settings = Path(folder, "settings.json")  # not an argument, which any user can see
+            settings.write_text(
+                json.dumps({**account.helpers, "modelOverrides": account.model_overrides})
+            )
+            arguments = (
+                *("--model", question.model, "--system-prompt", question.system),
+                *("--json-schema", json.dumps(question.schema), "--settings", str(settings)),
+            )
             done = subprocess.run(
-                [client, *_SWITCHES, *arguments],
+                [find_client(account) or "", *_SWITCHES, *arguments],
                 input=question.prompt.encode(),
                 capture_output=True,
                 cwd=folder,
-                env=_environment(question),
+                env=_environment(account, question),
                 timeout=question.seconds,
                 check=False,
             )
@@ -79,14 +102,23 @@ def _run(question: Question) -> _Result:
         ) from None
 
 
-def _environment(question: Question) -> dict[str, str]:
-    """No key goes in: with one, the client would bill it instead of the plan."""
-    inherited = accounts.needed_from(os.environ)
-    quieting = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER")
+def _check_nothing_overrides(account: Account) -> None:
+    """No switch keeps the client from applying the `env` of `.claude.json`."""
+    forced = {n: str(v) for n, v in client_config.state(account.variables).env.items()}
+    for name, value in accounts.identifying(account.variables | forced).items():
+        if value != account.variables.get(name, ""):
+            raise no_account(f"`.claude.json` would change {name}", "move it to settings.json")
+
+
+def _environment(account: Account, question: Question) -> dict[str, str]:
     return {
-        **{name: value for name, value in inherited.items() if name not in accounts.KEYS},
-        **{name: os.environ[name] for name in ("HOME", "USER", "TMPDIR") if name in os.environ},
-        **dict.fromkeys(quieting, "1"),
+        **plain_environment(),
+        **account.for_helpers,
+        **account.variables,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_AUTOUPDATER": "1",
+        # It goes in `output_config`, which some gateways refuse.
+        **({"CLAUDE_CODE_EFFORT_LEVEL": "unset"} if account.gateway else {}),
         "CMH_DISABLE": "1",
         "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an `@path` in the conversation sends that file
         "CLAUDE_CODE_MAX_RETRIES": "1",

@@ -154,7 +154,7 @@ export const CHINESE = {
   "Distiller": "提炼方式",
   "No model is called.": "不调用模型。",
   "Your API key pays.": "由你的 API 密钥付费。",
-  "Your Claude plan pays.": "计入你的 Claude 订阅。",
+  "Each session's own account pays.": "由各会话所用的账号付费。",
   "Tokens per day": "每日 token",
   "input": "输入",
   "output": "输出",

@@ -6,7 +6,8 @@ import { h } from "./dom.js";
 import { typeLabel } from "./list.js";
 import { date, number, shortDate, t } from "./words.js";
 
-const PAYERS = { local: "No model is called.", api: "Your API key pays.", "claude-cli": "Your Claude plan pays." };
+const SESSIONS_PAY = "Each session's own account pays.";
+const PAYERS = { local: "No model is called.", api: "Your API key pays.", auto: SESSIONS_PAY, "claude-cli": SESSIONS_PAY };
 
 export const spendingView = {
   title: "Spending",
