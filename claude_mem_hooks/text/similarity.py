@@ -52,7 +52,7 @@ _TURNED_DOWN = re.compile(
     r"|\bfrom\b(?! now)[^,]*?(?=\bto\b)|[从由][^,]*?(?=[改换迁调])",
     re.I,
 )
-_BECOMES = re.compile(r"(?:改[成为]|\b(?:has |was )?changed to)(?=\s*\d)")
+_BECOMES = re.compile(r"(?:改[成为]|(?<!不)是|\b(?:has |was )?changed to)(?=\s*\d)")
 _NEGATIONS = _stems("not no never avoid stop 不 别 没 没有 勿 禁止 严禁 避免")
 _NOT_A_NEGATION = frozenset("不同 不过 不仅 不断 不管 不然 不错 不足 不到 不少 不只".split())
 _CONDITIONS = _stems("if when whenever unless while until 如果 若 当 时 时候")
