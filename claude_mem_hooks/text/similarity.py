@@ -55,7 +55,7 @@ _TURNED_DOWN = re.compile(
 _BECOMES = re.compile(r"(?:改[成为]|(?<!不)是|\b(?:has |was )?changed to)(?=\s*\d)")
 _NEGATIONS = _stems("not no never avoid stop 不 别 没 没有 勿 禁止 严禁 避免")
 _NOT_A_NEGATION = frozenset("不同 不过 不仅 不断 不管 不然 不错 不足 不到 不少 不只".split())
-_CONDITIONS = _stems("if when whenever unless while until 如果 若 当 时 时候")
+_CONDITIONS = _stems("if when whenever unless while until 如果 若 当")
 _FILLERS = _stems(
     "the we i you our please do does did must should shall may can will always ever now longer "
     "anymore 我 我们 请 必须 要 需要 应该 应 能 可 可以 得 会 许 准 再 了 的 都 一律 总是 以后 现在"
