@@ -32,20 +32,21 @@ _PASSWORD = _words(
 )
 _LOGIN = _words(
     r"(?:log|sign)(?:ged|ging|ed|ing|s)?(?: me| you)?[ -]?(?:in|on)(?:to)?|unlock(?:ed)?"
-    r"|authenticat(?:e|ed|ing)",
-    r"登[录錄入陆陸进進上]|解[锁鎖]",
+    r"|authenticat(?:e|ed|ing)|decrypt|unzip|opens? it",
+    r"登[录錄入陆陸进進上]|解[锁鎖密压壓]",
 )
 _ACCOUNT = _words(
     r"user(?:name)?|account|acct|admin|root(?! cause)|auth|authentication|(?-i:[Pp]ass)|secret"
     r"|ssh|sudo|su|rdp|vpn|wi-?fi|s?ftp|get(?:s you)? in(?:to)?|connect|access|prompt(?:ed)?"
-    r"|key(?:store|chain)",
-    r"[账帐帳賬][号號户戶]|用[户戶]|使用者|管理[员員]|[后後]台|[认認验驗凭憑][证證]|[登连連进進]",
+    r"|key(?:store|chain)|encrypted|protected|locked",
+    r"[账帐帳賬][号號户戶]|用[户戶]|使用者|管理[员員]|[后後]台|[认認验驗凭憑][证證]|[登连連进進]|加密",
 )
 # For each shape, how many bytes away each kind of word may be.
 _REACH = {
     "strong": {_PASSWORD: 160, _LOGIN: 120, _ACCOUNT: 60},
     "weak": {_PASSWORD: 60, _LOGIN: 30},
     "number": {_PASSWORD: 48},
+    "letters": {_PASSWORD: 48, _LOGIN: 30},
     "short number": {_PASSWORD: 24},
 }
 _OTHER_THING = _words(
@@ -56,7 +57,15 @@ _OTHER_THING = _words(
 )
 _LABEL = re.compile(rf"(?:{_OTHER_THING.pattern})(?: is|是)?[ :：`'\"]*$", _OTHER_THING.flags)
 _USER = r"[a-z][\w.\\-]{0,40}(?:@[\w-]{1,40}(?:\.[\w-]{1,20}){1,3})?"
-_PAIRED = re.compile(r"\w[`'\"]?(?: ?[/／] ?|:)[`'\"]?$")
+# After a user's name, or after a word for using it.
+_OFFERED = re.compile(
+    r"(?:\w[`'\"]?(?: ?[/／] ?|:)|\b(?:with|using|use|type|enter|try) "
+    r"|(?:用|[输輸]入?|[填试試]) ?)[`'\"]?$",
+    re.IGNORECASE,
+)
+_EQUATED = re.compile(
+    r"(?:\b(?:is|was|to|it's|password|pw)|[是为為成码碼:：]) ?[`'\"]?$", re.IGNORECASE
+)
 _SYMBOL = re.compile(r"[!@#$%^&*]")
 
 # What stands between a secret's name and its value: an owner, a note, then a verb or a sign.
@@ -77,6 +86,7 @@ _USER_NAMED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _END_OF_CLAUSE = re.compile(r"[ \t]*(?:$|[\r\n，。；！、）]|了|然[后後])|[.,;](?:\s|$)")
+_PLAIN = re.compile(r"[-a-z ]+")
 _FACTORY_SETTING = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
 _DOMAIN_WORD = _words(
     r"pass(?:word|wd|phrase)?|secret|token|key", r"密[码碼钥鑰]|加密|明文|[必为為]"
@@ -104,9 +114,16 @@ def _is_password(candidate: Candidate) -> bool:
     before = candidate.text[max(0, candidate.start - 20) : candidate.start]
     if _LABEL.search(before) and not _SYMBOL.search(candidate.value):
         return False
-    is_paired = _PAIRED.search(before) and shape != "short number"  # that is a port or a line
-    reaches = _REACH["strong" if is_paired else shape]
-    return any(_is_near(candidate, words, reach) for words, reach in reaches.items())
+    if shape == "letters":  # a rare word looks the same, so it must stand where a value would
+        is_placed = _OFFERED.search(before) or _EQUATED.search(before)
+        shape = (
+            shape
+            if is_placed or candidate.after.startswith((" is the ", " is my ", "是", " 是"))
+            else ""
+        )
+    elif shape != "short number" and _OFFERED.search(before):  # a short one is a port or a line
+        shape = "strong"
+    return any(_is_near(candidate, *reach) for reach in _REACH.get(shape, {}).items())
 
 
 def _is_told(candidate: Candidate) -> bool:
@@ -133,7 +150,10 @@ def _is_stated_password(candidate: Candidate) -> bool:
     if len(value) < 3 or is_ordinary(value) or not _is_told(candidate):
         return False
     if not verb or "\n" in verb:
-        return len(value) >= 6 and _follows_a_user(candidate)
+        is_shown = (
+            is_quoted(candidate) and _PLAIN.fullmatch(value) and not _DOMAIN_WORD.search(value)
+        )
+        return len(value) >= 6 and bool(is_shown or _follows_a_user(candidate))
     if is_quoted(candidate):
         return not _DOMAIN_WORD.search(value) or value in {"password", "secret"}
     if not is_wordlike(value):
@@ -175,10 +195,10 @@ RULES = (
         _is_stated_password,
         hints="pass pw 密 口令",
     ),
-    # Any word with a digit or a symbol, without the user's name in `admin/…` or `admin:…`.
+    # Any long word, or one with a digit or symbol, without the user's name in `admin/…`.
     Rule(
         "password",
-        r"(?<![!#-&(-_a-~])(?=[!-~]{0,80}?[\d!@#$%^&])[(\[*]{0,2}+"
+        r"(?<![!#-&(-_a-~])(?=[!-~]{0,80}?(?:[\d!@#$%^&]|[a-z]{9}))[(\[*]{0,2}+"
         rf"(?>(?:{_USER}[:/](?=[\w!@#$%^&*])){{0,2}})(?P<bare>{BARE}(?<!\*\*)(?<!\*(?=\*)))",
         _is_password,
     ),

@@ -70,6 +70,16 @@ _OTHER_VALUE = re.compile(
     re.VERBOSE,
 )
 _GENERATED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*[a-z]{3})[^.]{10,40}")
+# How long English words and the compounds of computing begin and end, unlike words run together.
+_AFFIXED = re.compile(
+    r"""
+      (?:auto|con|dis|inter|micro|multi|non|over|post|pre|re|sub|super|trans|un|every|some|any).*
+    | .*(?: s|ed|ing|[aeo]r|our|ship|ground|stamp|system|group|phrase|check|ion|[ae]nt|[ae]nce|[clrt]y|al|ic|ive|[ai]ble|ate|i[sz]e|ure|age|ism|ful
+          | fore|wise|out|ward|while|one|though|self|ithm|base|board|box|case|cycle|end|face|file
+          | flow|line|list|name|path|point|script|space|text|time|ware|word|work|chain|store|side )
+    """,
+    re.VERBOSE,
+)
 _SHORT_HASH = re.compile(r"(?=.*\d[a-f])[\da-f]{7,}")
 _STRONG = re.compile(
     r"[A-Za-z\d][!@#$%^&*]|[!@#$%^&*][A-Za-z\d]|[a-z]\d+[a-z]|[A-Z].*\d|\d.*[A-Z]|^[a-z]+\d{3,}$"
@@ -147,6 +157,9 @@ def password_shape(word: str) -> str:
         return "strong"
     if not 6 <= len(word) <= 40 or is_ordinary(word) or _OTHER_VALUE.fullmatch(word):
         return ""
+    if word.isalpha():
+        is_made_up = word.islower() and len(word) >= 9 and not _AFFIXED.fullmatch(word)
+        return "letters" if is_made_up else ""
     if _SHORT_HASH.fullmatch(word):
         return "number"
     rest = _NUMBERED_TERM.sub("", word).rstrip("!*")

@@ -67,3 +67,13 @@ def test_the_words_between_do_not_matter(password, cue, between, backwards):
 )
 def test_other_words_stay(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["the password here is § if it asks", "log in with § and look", "§ 是后台的密码"],
+)
+def test_words_run_together_are_a_password_where_a_value_stands(sentence):
+    assert "coffeeandmilk" not in redact(sentence.replace("§", "coffeeandmilk"))
+    for word in "encrypted", "middleware", "configuration":
+        assert word in redact(sentence.replace("§", word))
