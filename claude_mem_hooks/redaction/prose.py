@@ -12,6 +12,7 @@ from claude_mem_hooks.redaction.rule import Candidate, Rule
 from claude_mem_hooks.redaction.values import (
     BARE,
     VALUE,
+    is_common_word,
     is_literal,
     is_ordinary,
     is_quoted,
@@ -26,34 +27,37 @@ def _words(english: str, chinese: str) -> re.Pattern[str]:
 
 
 _PASSWORD = _words(
-    r"pas+ ?(?:w[or]*d|phrase|code)|pwd?|pswd?|p/w|cred(?:ential)?|(?-i:PIN)|pin(?= code| is|码|碼)"
-    r"|(?-i:[Pp]ass)(?= is|[:：是]| $)|mima",
+    r"pas+ ?(?:w[or]*d|phrase|code)|pwd?|pswd?|p/w|cred(?:ential)?|(?-i:PIN)"
+    r"|(?:the|my) pin|pin(?= code| is| ?[码碼是])|(?-i:[Pp]ass)(?= is|[:：是]| $)"
+    r"|mima|(?:magic|secret|code) word",
     r"密[码碼]|口令|[账帐帳賬]密|暗[号號]|[凭憑][据據]|(?:通行|授[权權]|解[锁鎖]|提取|[访訪][问問])[码碼]",
 )
 _LOGIN = _words(
     r"(?:log|sign)(?:ged|ging|ed|ing|s)?(?: me| you)?[ -]?(?:in|on)(?:to)?|unlock(?:ed)?"
-    r"|authenticat(?:e|ed|ing)|decrypt|unzip|opens? it",
+    r"|authenticat(?:e|ed|ing)|will prompt|prompted|decrypt|unzip|opens? it",
     r"登[录錄入陆陸进進上]|解[锁鎖密压壓]",
 )
 _ACCOUNT = _words(
     r"user(?:name)?|account|acct|admin|root(?! cause)|auth|authentication|(?-i:[Pp]ass)|secret"
-    r"|ssh|sudo|su|rdp|vpn|wi-?fi|s?ftp|get(?:s you)? in(?:to)?|connect|access|prompt(?:ed)?"
+    r"|ssh|sudo|su|rdp|vpn|wi-?fi|s?ftp|get(?:s you)? in(?:to)?|connect|access|prompt"
     r"|key(?:store|chain)|encrypted|protected|locked",
     r"[账帐帳賬][号號户戶]|用[户戶]|使用者|管理[员員]|[后後]台|[认認验驗凭憑][证證]|[登连連进進]|加密",
 )
 # For each shape, how many bytes away each kind of word may be.
 _REACH = {
     "strong": {_PASSWORD: 160, _LOGIN: 120, _ACCOUNT: 60},
+    "placed": {_PASSWORD: 160, _LOGIN: 60},
     "weak": {_PASSWORD: 60, _LOGIN: 30},
     "number": {_PASSWORD: 48},
-    "letters": {_PASSWORD: 48, _LOGIN: 30},
-    "short number": {_PASSWORD: 24},
+    "letters": {_PASSWORD: 64, _LOGIN: 30},
+    "last letters": {_PASSWORD: 36},
+    "short": {_PASSWORD: 24},
 }
 _OTHER_THING = _words(
     r"user(?:name)?|branch|commit|version|ticket|issue|pr|host|server|port|file|table"
     r"|test|--- pass|fail|column|field|error|(?:err|status )code|id|line|named?|called"
     r"|for|of|as|on|at|(?<!log |get )(?<!sign |gged |gned )in|into|in to",
-    r"[账帐帳賬][号號户戶]|用[户戶]名?|分支|提交|版本|端口|字段|欄位|[单單编編][号號]|[错錯][误誤][码碼]?|在",
+    r"[账帐帳賬][号號户戶]|用[户戶]名?|分支|提交|版本|端口|字段|欄位|[单單编編][号號]|[错錯][误誤][码碼]?|在(?!是)",
 )
 _LABEL = re.compile(rf"(?:{_OTHER_THING.pattern})(?: is|是)?[ :：`'\"]*$", _OTHER_THING.flags)
 _USER = r"[a-z][\w.\\-]{0,40}(?:@[\w-]{1,40}(?:\.[\w-]{1,20}){1,3})?"
@@ -64,7 +68,7 @@ _OFFERED = re.compile(
     re.IGNORECASE,
 )
 _EQUATED = re.compile(
-    r"(?:\b(?:is|was|to|it's|password|pw)|[是为為成码碼:：]) ?[`'\"]?$", re.IGNORECASE
+    r"(?:\b(?:is|was|be|to|it's|password|pw)|[是为為成码碼:：]) ?[`'\"]?$", re.IGNORECASE
 )
 _SYMBOL = re.compile(r"[!@#$%^&*]")
 
@@ -86,6 +90,11 @@ _USER_NAMED = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _END_OF_CLAUSE = re.compile(r"[ \t]*(?:$|[\r\n，。；！、）]|了|然[后後])|[.,;](?:\s|$)")
+_GRAMMAR = re.compile(
+    r"the|and|but|for|from|with|was|are|has|you|your|our|their|all|one|some|never|always|still"
+    r"|just|also|very|only|when|than|then|per|via|into|over|after|before|every|each|whatever"
+    r"|an|as|at|be|by|if|is|my|of|or|so|to|we"
+)
 _PLAIN = re.compile(r"[-a-z ]+")
 _FACTORY_SETTING = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
 _DOMAIN_WORD = _words(
@@ -114,16 +123,21 @@ def _is_password(candidate: Candidate) -> bool:
     before = candidate.text[max(0, candidate.start - 20) : candidate.start]
     if _LABEL.search(before) and not _SYMBOL.search(candidate.value):
         return False
-    if shape == "letters":  # a rare word looks the same, so it must stand where a value would
-        is_placed = _OFFERED.search(before) or _EQUATED.search(before)
-        shape = (
-            shape
-            if is_placed or candidate.after.startswith((" is the ", " is my ", "是", " 是"))
-            else ""
-        )
-    elif shape != "short number" and _OFFERED.search(before):  # a short one is a port or a line
-        shape = "strong"
+    if shape != "short":  # which is as often a port or a line
+        shape = _as_placed(shape, before, candidate)
     return any(_is_near(candidate, *reach) for reach in _REACH.get(shape, {}).items())
+
+
+def _as_placed(shape: str, before: str, candidate: Candidate) -> str:
+    """A word counts for more where a value would stand."""
+    after = candidate.after
+    is_equated = _EQUATED.search(before) or after.startswith((" is the ", " is my ", "是", " 是"))
+    if shape != "letters":
+        is_placed = shape == "weak" and is_equated
+        return "strong" if _OFFERED.search(before) else "placed" if is_placed else shape
+    if is_equated or _OFFERED.search(before):
+        return shape
+    return "last letters" if candidate.value.isalpha() and _END_OF_CLAUSE.match(after) else ""
 
 
 def _is_told(candidate: Candidate) -> bool:
@@ -147,7 +161,9 @@ def _follows_a_user(candidate: Candidate) -> bool:
 def _is_stated_password(candidate: Candidate) -> bool:
     """One of any shape, even a plain word, if that is all that the statement says."""
     value, verb = candidate.value, candidate.match["verb"]
-    if len(value) < 3 or is_ordinary(value) or not _is_told(candidate):
+    # In a Chinese sentence, a word that ends like an English adjective is likelier to be pinyin.
+    describes = is_ordinary if candidate.match["link"].isascii() else is_common_word
+    if len(value) < 3 or describes(value) or not _is_told(candidate):
         return False
     if not verb or "\n" in verb:
         is_shown = (
@@ -162,6 +178,12 @@ def _is_stated_password(candidate: Candidate) -> bool:
         return not candidate.after.lstrip().startswith(("/", "和", "、"))
     is_loose = verb.strip() in {"to", "as", "用"} or (len(verb) > 4 and value.istitle())
     return ("-" in value or not is_loose) and bool(_END_OF_CLAUSE.match(candidate.after))
+
+
+def _is_passphrase(candidate: Candidate) -> bool:
+    """Several words, none of which a description would have."""
+    words = candidate.value.split()
+    return not any(is_ordinary(word) or _GRAMMAR.fullmatch(word) for word in words)
 
 
 def _is_token(candidate: Candidate) -> bool:
@@ -195,10 +217,17 @@ RULES = (
         _is_stated_password,
         hints="pass pw 密 口令",
     ),
+    Rule(
+        "password",
+        r"(?:pass(?:word|phrase)(?: is|:)|(?:密[码碼]|口令)[是：]) ?"
+        r"([a-z]{2,12}(?: [a-z]{2,12}){1,5} \w{2,12})(?=$|[\n.,;，。])",
+        _is_passphrase,
+        hints="pass 密 口令",
+    ),
     # Any long word, or one with a digit or symbol, without the user's name in `admin/…`.
     Rule(
         "password",
-        r"(?<![!#-&(-_a-~])(?=[!-~]{0,80}?(?:[\d!@#$%^&]|[a-z]{9}))[(\[*]{0,2}+"
+        r"(?<![!#-&(-_a-~])(?=[!-~]{0,80}?(?:[\d!@#$%^&]|[-_a-z]{9}))[(\[*]{0,2}+"
         rf"(?>(?:{_USER}[:/](?=[\w!@#$%^&*])){{0,2}})(?P<bare>{BARE}(?<!\*\*)(?<!\*(?=\*)))",
         _is_password,
     ),

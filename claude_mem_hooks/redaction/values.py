@@ -63,7 +63,7 @@ _OTHER_VALUE = re.compile(
     | [-.:].* | \$[A-Z_]{2,}\b.* | [A-Za-z]*\#[a-z_]+ | [@^$%][-A-Za-z_]+   # references
     | \#[\dA-Fa-f]+   # colours, issues
     | .*\.[a-z]{1,8}\d?(?:[:\#]L?[-\d:]+)? | \w+:[-\d:]+   # files, hosts, ports
-    | .*\d\.[\dx]+(?:[-+]\w*)? | .*@v?\d\d?   # versions
+    | .*\d\.[\dx]+(?:[-+]\w*)? | .*@v\d\d?   # versions
     | [A-Z][A-Z\d]*(?:[-_+][A-Z\d]+)+ | 0x\w+ | [\da-f-]{13,}   # tickets, constants, hashes
     | \d{1,4}(?:[,.~x+-]\d+)*(?:%|-?[A-Za-z]{1,2}|-[-a-z]+) | \d+ms   # amounts
     """,
@@ -74,13 +74,18 @@ _GENERATED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*[a-z]{3})[^.]{10,40
 _AFFIXED = re.compile(
     r"""
       (?:auto|con|dis|inter|micro|multi|non|over|post|pre|re|sub|super|trans|un|every|some|any).*
-    | .*(?: s|ed|ing|[aeo]r|our|ship|ground|stamp|system|group|phrase|check|ion|[ae]nt|[ae]nce|[clrt]y|al|ic|ive|[ai]ble|ate|i[sz]e|ure|age|ism|ful
-          | fore|wise|out|ward|while|one|though|self|ithm|base|board|box|case|cycle|end|face|file
+    | .*(?: s|ed|ing|[aeo]r|our
+          | ship|ground|stamp|system|group|phrase|check|ion|[ae]nt|[ae]nce|[clrt]y|al|ic
+          | ive|[ai]ble|ate|i[sz]e|ure|age|ism|ful
+          | fore|wise|out|ward|while|one|though|self|ithm|base|board|case|cycle|end|face|file
           | flow|line|list|name|path|point|script|space|text|time|ware|word|work|chain|store|side )
     """,
     re.VERBOSE,
 )
+_RUN_TOGETHER = re.compile(r"[a-z]{9,30}|(?!.*pass)[a-z]{2,12}(?:[-_][a-z]{2,12}){2,5}")
+_SHORT_LEET = re.compile(r"[A-Za-z]{1,2}[0@$][A-Za-z]{2}")
 _SHORT_HASH = re.compile(r"(?=.*\d[a-f])[\da-f]{7,}")
+_SERIAL_OR_PACKAGE = re.compile(r"[A-Z\d]+|[-a-z]+@[1-9]\d?")
 _STRONG = re.compile(
     r"[A-Za-z\d][!@#$%^&*]|[!@#$%^&*][A-Za-z\d]|[a-z]\d+[a-z]|[A-Z].*\d|\d.*[A-Z]|^[a-z]+\d{3,}$"
 )
@@ -150,23 +155,23 @@ def looks_like_password(value: str) -> bool:
 
 
 def password_shape(word: str) -> str:
-    """`Marig0ld77` is "strong", `hunter2` "weak" and `123456` a "number". Other words give ""."""
+    """`Marig0ld77` is "strong", `hunter2` "weak", `opensesame` "letters". Most words give ""."""
     if word.isdigit():
-        return "" if not 4 <= len(word) <= 12 else "number" if len(word) >= 6 else "short number"
+        return "" if not 4 <= len(word) <= 12 else "number" if len(word) >= 6 else "short"
     if _GENERATED.fullmatch(word):
         return "strong"
+    if _SHORT_LEET.fullmatch(word):
+        return "short"
     if not 6 <= len(word) <= 40 or is_ordinary(word) or _OTHER_VALUE.fullmatch(word):
         return ""
-    if word.isalpha():
-        is_made_up = word.islower() and len(word) >= 9 and not _AFFIXED.fullmatch(word)
-        return "letters" if is_made_up else ""
+    if _RUN_TOGETHER.fullmatch(word):
+        return "" if word.isalpha() and _AFFIXED.fullmatch(word) else "letters"
     if _SHORT_HASH.fullmatch(word):
         return "number"
     rest = _NUMBERED_TERM.sub("", word).rstrip("!*")
     if not re.search(r"[\d!@#$%^&]", rest) or not re.search(r"[A-Za-z!@#]", word):
         return ""
-    is_serial = word.isupper() and word.isalnum()  # as standards and devices have
-    return "strong" if _STRONG.search(word) and not is_serial else "weak"
+    return "strong" if _STRONG.search(word) and not _SERIAL_OR_PACKAGE.fullmatch(word) else "weak"
 
 
 def looks_like_token(value: str) -> bool:

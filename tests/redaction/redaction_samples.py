@@ -145,6 +145,7 @@ MUST_MATCH = {
     ("password", "p@ssw0rd"): ["mysql://root:§@db/shop"],
     ("password", "123456"): ["密码是§", "password: §", "the PIN is §"],
     ("password", "correct horse battery"): ['password = "§"', "the passphrase is '§'"],
+    ("password", "copper kettle moon"): ["the passphrase is §.", "口令是 §"],
     ("token", TOKEN): [
         "GITHUB_TOKEN=§",
         "adminToken: §",

@@ -24,7 +24,10 @@ NEAR_A_PASSWORD = ["the wifi password, by the way: §", "密码还是老的那�
 
 @pytest.mark.parametrize(
     ("sentences", "passwords"),
-    [(NEAR_ANY_LOGIN, STRONG), (NEAR_A_PASSWORD, ["hunter2", "blue-falcon-42", "884213"])],
+    [
+        (NEAR_ANY_LOGIN, STRONG),
+        (NEAR_A_PASSWORD, ["hunter2", "blue-falcon-42", "884213", "ann@99"]),
+    ],
 )
 def test_a_password_goes_whatever_the_grammar(sentences, passwords):
     for sentence in sentences:
