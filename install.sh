@@ -17,33 +17,51 @@ fail() {
     exit 1
 }
 
-# Whether $1 is Python 3.11 or later, and has the module $2.
-is_fit() {
-    "$1" -I -c "import sys, $2; sys.exit(sys.version_info < (3, 11))" 2>/dev/null
+has_uv() {
+    command -v uv >/dev/null
 }
 
+# Tests of the Python $1. Every library has wheels for the versions that has_wheels accepts.
+is_usable() {
+    "$1" -I -c "import sys, $module; sys.exit(sys.version_info < (3, 11))" 2>/dev/null
+}
+
+has_wheels() {
+    is_usable "$1" &&
+        "$1" -I -c "import sys; sys.exit(sys.version_info[1] > (14 if sys.platform == 'linux' else 13))"
+}
+
+# The first Python that passes the test $1. An environment that works comes before a new one.
 find_python() {
-    for name in python3 python3.14 python3.13 python3.12 python3.11 python; do
-        is_fit "$name" "$1" && echo "$name" && return
+    for name in "$working" python3 python3.13 python3.12 python3.11 python3.14 python3.15 python; do
+        [ -n "$name" ] && "$1" "$name" && echo "$name" && return
     done
 }
 
-install_with_uv() {
-    is_fit "$venv/bin/python" sys ||
-        uv venv --quiet --clear --python "$(find_python sys || echo '>=3.11')" "$venv" ||
-        fail "uv found no Python 3.11 or later, and could not fetch one."
-    uv pip install --quiet --compile-bytecode --python "$venv/bin/python" \
-        --reinstall-package claude-mem-hooks .
+make_environment() {
+    working="$venv/bin/python"
+    needed='claude_mem_hooks.cli, claude_mem_hooks.daemon.server'
+    if has_uv; then module=sys; else module=ensurepip needed="$needed, pip"; fi
+    "$working" -I -c "import $needed" 2>/dev/null || working=''
+    if ! python=$(find_python has_wheels); then
+        has_uv && uv venv --quiet --clear --python '>=3.11,<3.14' "$venv" && return
+        python=$(find_python is_usable) || explain_missing_python
+        printf 'Going on with %s, for which some parts may have no wheels.\n' "$python"
+    fi
+    if [ "$python" = "$working" ]; then
+        return
+    elif has_uv; then
+        uv venv --quiet --clear --python "$(command -v "$python")" "$venv"
+    else
+        "$python" -I -m venv --clear "$venv"
+    fi || fail "$python could not create $venv."
 }
 
-install_with_pip() {
-    if ! is_fit "$venv/bin/python" pip; then
-        find_python sys >/dev/null || fail "Python 3.11 or later is needed, or uv. Neither is on PATH."
-        python=$(find_python ensurepip) ||
-            fail "Python's venv module is missing. On Debian or Ubuntu: apt install python3-venv"
-        "$python" -I -m venv --clear "$venv" || fail "$python could not create $venv."
-    fi
-    "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --use-pep517 .
+explain_missing_python() {
+    ! has_uv || fail "uv found no Python 3.11 or later, and could not fetch one."
+    module=sys
+    find_python is_usable >/dev/null || fail "Python 3.11 or later is needed, or uv. Neither is on PATH."
+    fail "Python's venv module is missing. On Debian or Ubuntu: apt install python3-venv"
 }
 
 # Several sessions with the plugin may start at once. macOS has no flock command.
@@ -87,7 +105,8 @@ take_lock
 printf 'Installing into %s\n' "$venv"
 (
     cd "$source_folder" # so that a project's uv.toml or .python-version has no say
-    if command -v uv >/dev/null; then install_with_uv; else install_with_pip; fi ||
+    make_environment
+    "$venv/bin/python" -I claude_mem_hooks/install/packages.py "$@" ||
         fail "the packages could not be installed, for the reason above."
 )
 link_command cmh

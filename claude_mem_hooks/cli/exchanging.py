@@ -156,6 +156,10 @@ def _warn(skipped: "Iterable[Skipped]") -> None:
 @app.command()
 def mcp() -> None:
     """Serve the cards to an MCP client over stdio."""
+    from importlib.util import find_spec
+
+    if not find_spec("mcp"):
+        raise CmhError("the `mcp` package is not installed; run install.sh again to see why")
     from claude_mem_hooks.mcp_server import serve
 
     serve()

@@ -9,7 +9,6 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 import opencc
-import Stemmer
 
 from claude_mem_hooks.text.chinese import segmenter
 
@@ -23,7 +22,14 @@ _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
 _CODE_SHAPE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|_|::|[A-Za-z]{2}[./][A-Za-z]|\w-\w+-\w")
 
 _to_simplified = opencc.OpenCC("t2s")
-_stemmer = Stemmer.Stemmer("english", 0)
+try:
+    import Stemmer
+
+    _stemmer = Stemmer.Stemmer("english", 0)
+except ModuleNotFoundError:  # it has no wheel here; this is the same algorithm in Python
+    import snowballstemmer
+
+    _stemmer = snowballstemmer.stemmer("english")
 _stemmer_lock = threading.Lock()  # a stemmer has state
 
 

@@ -1,14 +1,18 @@
 """Each way to install, from a clean environment outside the checkout, gives the whole loop."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from installing_kit import (
     ANSWER,
+    ROOT,
     TOOLS,
     assert_whole_loop,
     attempt,
@@ -18,9 +22,10 @@ from installing_kit import (
     put_on_path,
     release,
 )
-from rig.sandbox import wait_until
+from rig.sandbox import Session, wait_until
 
 from claude_mem_hooks import paths
+from claude_mem_hooks.install import packages
 
 CALLERS_ENVIRONMENT = dict(os.environ)  # tests run without it, but it knows where Pythons are
 
@@ -150,3 +155,67 @@ def test_install_sh_names_what_is_missing(sandbox, python3, missing):
     done = attempt(sandbox, copy.path / "install.sh", "--user")
     assert done.returncode == 1
     assert missing in done.stderr
+
+
+def fake_python(folder, name, version):
+    """Answers the installer's questions as that version would, and notes being used."""
+    (folder / name).write_text(f"""#!/bin/sh
+case "$*" in *"-m venv"*) echo {name} >>"$HOME/used"; exit 1;; esac
+exec {sys.executable} -c "import sys; sys.version_info = {version}; $3"
+""")
+    (folder / name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("pythons", "has_uv", "used"),
+    [
+        ({"python3": (3, 15), "python3.11": (3, 11)}, False, "python3.11"),
+        ({"python3": (3, 12), "python3.13": (3, 13)}, False, "python3"),
+        ({"python3": (3, 15)}, False, "python3"),
+        ({"python3": (3, 9)}, True, ">=3.11,<3.14"),
+        ({}, True, ">=3.11,<3.14"),
+    ],
+)
+def test_install_sh_picks_a_python_with_wheels_and_no_broken_environment(
+    sandbox, pythons, has_uv, used
+):
+    folder, broken = sandbox.home / ".local/bin", paths.data_folder() / "venv/bin"
+    put_on_path(sandbox, **{n: shutil.which(n) for n in ["dirname", "mkdir", "ln", "rm"]})
+    for name, version in pythons.items():
+        fake_python(folder, name, version)
+    if has_uv:
+        (folder / "uv").write_text('#!/bin/sh\necho "$5" >>"$HOME/used"; exit 1\n')
+        (folder / "uv").chmod(0o755)
+    sandbox.run(sys.executable, "-m", "venv", "--without-pip", broken.parent)
+    sandbox.env["PATH"] = str(folder)
+    assert attempt(sandbox, ROOT / "install.sh", "--user").returncode == 1
+    assert (sandbox.home / "used").read_text() == f"{used}\n"
+
+
+def test_install_sh_goes_on_without_the_parts_that_have_no_wheel(sandbox, repo):
+    copy, uv = download(sandbox), sandbox.root / "uv"
+    refused = "*onnxruntime*|*pystemmer*|*'mcp>'*"
+    uv.write_text(f'#!/bin/sh\ncase "$*" in {refused}) exit 1;; esac\nexec "{TOOLS}/uv" "$@"\n')
+    uv.chmod(0o755)
+    put_on_path(sandbox, python3=sys.executable, uv=uv)
+    sandbox.configure(semantic=True)
+    said = sandbox.run(copy.path / "install.sh", "--project", repo.path)
+    assert "without the MCP server" in said
+    assert "without the embedding runtime" in said
+    sandbox.cmh = sandbox.home / ".local/bin/cmh"
+    repo.write_card("pool.md", "資料庫連線池 deploys need restarting.")
+    assert repo.json("search", "数据库 连线池 restarted")[0]["id"] == "pool"
+    assert repo.json("search", "deploy restarted")[0]["id"] == "pool"
+    assert "runtime is not installed" in Session(repo).start().message
+    assert "run install.sh again" in repo.refusal("mcp")
+
+
+def test_every_imported_package_is_declared():
+    source = "\n".join(path.read_text() for path in (ROOT / "claude_mem_hooks").rglob("*.py"))
+    imported = set(re.findall(r"^ *(?:from (?=\S+ import)|import (?=\S+$))(\w+)", source, re.M))
+    foreign = imported - sys.stdlib_module_names - {"claude_mem_hooks"}
+    providers = packages_distributions()
+    needed = {providers.get(name, [name])[0].lower().replace("_", "-") for name in foreign}
+    declared = chain(*packages.requirements(ROOT / "pyproject.toml").values())
+    assert "pydantic" in needed
+    assert needed <= {re.split(r"[^\w-]", line)[0] for line in declared}

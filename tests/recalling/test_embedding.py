@@ -230,7 +230,7 @@ def test_a_mirror_is_used_anonymously_and_checked(tmp_path, home, mirror):
     said = run_python(home, INSTALL, tmp_path / "models", HF_ENDPOINT=endpoint, HF_TOKEN="hf_dummy")
     assert f"{endpoint}: model.safetensors has the wrong checksum" in said
     assert {path for path, _ in mirror.requests} == {
-        f"/{model.REPOSITORY}/resolve/main/model.safetensors"
+        f"/{model.REPOSITORY}/resolve/{model.REVISION}/model.safetensors"
     }
     assert not any("Authorization" in headers for _, headers in mirror.requests)
     assert set(names_in(tmp_path / "models")) <= {"install.lock"}

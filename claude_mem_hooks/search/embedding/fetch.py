@@ -11,7 +11,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import locked
 from claude_mem_hooks.search.embedding.build import build_model
 from claude_mem_hooks.search.embedding.files import is_intact
-from claude_mem_hooks.search.embedding.model import REPOSITORY, model_folder
+from claude_mem_hooks.search.embedding.model import REPOSITORY, REVISION, model_folder
 
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
@@ -51,8 +51,16 @@ def _install(folder: Path, workspace: Path) -> None:
 def _download(name: str, workspace: Path) -> Path:
     try:
         # The download itself would retry for minutes, then hide the cause.
-        get_hf_file_metadata(hf_hub_url(REPOSITORY, name), token=False, timeout=PROBE_SECONDS)
-        hf_hub_download(REPOSITORY, name, local_dir=workspace, cache_dir=workspace, token=False)
+        url = hf_hub_url(REPOSITORY, name, revision=REVISION)
+        get_hf_file_metadata(url, token=False, timeout=PROBE_SECONDS)
+        hf_hub_download(
+            REPOSITORY,
+            name,
+            revision=REVISION,
+            local_dir=workspace,
+            cache_dir=workspace,
+            token=False,
+        )
     except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise _download_error(" ".join(str(error).split()) or type(error).__name__) from error
     path = workspace / name
