@@ -1,5 +1,7 @@
 """Telling from a path what kind of source it is."""
 
+import contextlib
+import json
 import os
 import re
 import sys
@@ -13,7 +15,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.hook import NAME
 from claude_mem_hooks.importers import archive, claude_mem, notes
 from claude_mem_hooks.importers.record import Batch, Place
-from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.paths import MEMORY_FOLDER, claude_folder
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_JSON_BYTES = 256 << 20
@@ -25,6 +27,8 @@ def read(
     """`projects` and `all_projects` choose from claude-mem's database. The path `-` is stdin."""
     if given != Path("-") and not given.exists():
         raise CmhError(f"{given} does not exist")
+    if given.resolve() == claude_folder().resolve() and (moved := _moved_auto_memory(workspace)):
+        return notes.read(moved, automatic=True)
     path = _narrowed(workspace, given.resolve())
     if _is_database(path):
         names = None if all_projects else projects or [workspace.require_checkout().main.name]
@@ -37,6 +41,19 @@ def read(
         return _read_markdown(workspace, path)
     with given.open("rb") as file:
         return _read_json(file, str(given))
+
+
+def _moved_auto_memory(workspace: Workspace) -> Path | None:
+    """Where `autoMemoryDirectory` points, in the settings that count most."""
+    project = workspace.require_checkout()
+    own = project.main / ".claude/settings.local.json", project.root / ".claude/settings.json"
+    for path in *own, claude_folder() / "settings.json":
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            named: str = json.loads(path.read_bytes())["autoMemoryDirectory"]
+            if not (folder := project.root / os.path.expanduser(named)).is_dir():
+                raise CmhError(f"{folder}, the `autoMemoryDirectory` of {path}, does not exist")
+            return folder
+    return None
 
 
 def _narrowed(workspace: Workspace, path: Path) -> Path:

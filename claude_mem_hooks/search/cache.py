@@ -25,7 +25,7 @@ _SCHEMA = """
 _ANALYSERS = (
     *("files.py", "dates.py", "yaml_text.py", "cards/card.py", "cards/markdown.py"),
     *(f"text/{name}.py" for name in ("chinese", "tokens", "terms", "passages")),
-    "search/entry.py",
+    *("cards/status.py", "search/entry.py"),
     *(f"text/words/{name}.txt" for name in ("stop", "glossary")),
 )
 _BUSY_SECONDS = 0.3
