@@ -1,10 +1,12 @@
-"""Finding the project that a folder belongs to, from files alone: prompts cannot wait for Git."""
+"""Finding the project that a folder belongs to, from files: prompts cannot wait for Git."""
 
 import os
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from claude_mem_hooks import files, git
 from claude_mem_hooks.paths import CONFIG_FILE, MEMORY_FOLDER, is_possible
 
 
@@ -29,6 +31,9 @@ class Checkout:
     def identity(self) -> Path:
         return self.common_dir or self.root
 
+    def shares_project(self, other: "Checkout | None") -> bool:
+        return other is not None and is_same_folder(self.identity, other.identity)
+
     @cached_property
     def _config_files(self) -> list[Path]:
         return [
@@ -41,9 +46,18 @@ class Checkout:
 
     def worktrees(self) -> list["Checkout"]:
         """The linked worktrees that still exist."""
-        pointers = self.common_dir.glob("worktrees/*/gitdir") if self.common_dir else ()
-        roots = (os.path.realpath(p.parent / _first_line(str(p)) / "..") for p in sorted(pointers))
-        return [c for c in map(_git_checkout, roots) if c and c.identity == self.identity]
+        return worktrees_of(self.common_dir) if self.common_dir else []
+
+    def submodules(self) -> list["Checkout"]:
+        """Those that are checked out, and have no memory of their own."""
+        found = (_git_checkout(f"{self.root}/{path}") for path in _submodule_paths(self.root))
+        own = [c for c in found if c and c.root != self.root and find(c.root) == find(self.root)]
+        return [c for submodule in own for c in (submodule, *submodule.submodules())]
+
+    def superproject(self) -> "Checkout | None":
+        outer = next(filter(None, map(_git_checkout, map(str, self.root.parents))), None)
+        is_listed = outer and str(self.root.relative_to(outer.root)) in _submodule_paths(outer.root)
+        return outer if is_listed else None
 
     def branch(self) -> str:
         head = _first_line(f"{self.git_dir}/HEAD") if self.git_dir else ""
@@ -57,7 +71,7 @@ class Checkout:
             return None
         absolute = Path(os.path.realpath(whole))
         inner = find(absolute.parent)
-        root = inner.root if inner and inner.identity == self.identity else self.root
+        root = inner.root if inner and self.shares_project(inner) else self.root
         return absolute.relative_to(root).as_posix() if absolute.is_relative_to(root) else None
 
 
@@ -65,16 +79,59 @@ def find(start: Path | str) -> Checkout | None:
     """The Git repository around `start`, or else the nearest folder with `.memory/`."""
     if not is_possible(str(start)):
         return None
-    folder = os.path.realpath(start)
+    folder, below = os.path.realpath(start), ""
     nearest_memory = None
-    while True:
-        if checkout := _git_checkout(folder):
-            return checkout
+    while not (found := _git_checkout(folder)):
         if nearest_memory is None and os.path.isdir(f"{folder}/{MEMORY_FOLDER}"):
             nearest_memory = Checkout(Path(folder))
         if folder == "/":
             return nearest_memory
-        folder = os.path.dirname(folder)
+        folder, below = os.path.split(folder)
+    # A repository of dotfiles holds the whole home folder, but is about little of it.
+    if below and is_same_folder(folder, os.path.expanduser("~")):
+        return nearest_memory or (found if _tracks(found, below) else None)
+    parent = None if os.path.isdir(f"{folder}/{MEMORY_FOLDER}") else found.superproject()
+    return find(parent.root) if parent and parent.root != Path.home() else found
+
+
+def is_same_folder(one: Path | str, other: Path | str) -> bool:
+    """Also under two spellings, as with a bind mount or letter case on macOS."""
+    try:
+        return one == other or os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def worktrees_of(common_dir: Path) -> list[Checkout]:
+    """That of the default branch comes first, as it is the likeliest to stay."""
+    pointers = sorted(common_dir.glob("worktrees/*/gitdir"))
+    roots = (os.path.realpath(p.parent / _first_line(str(p)) / "..") for p in pointers)
+    found = [c for c in map(_git_checkout, roots) if c and is_same_folder(c.identity, common_dir)]
+    default = _first_line(f"{common_dir}/HEAD")
+    return sorted(found, key=lambda c: _first_line(f"{c.git_dir}/HEAD") != default)
+
+
+def _tracks(checkout: Checkout, folder: str) -> bool:
+    return folder in _tracked_folders(
+        checkout.root, files.signature_of(f"{checkout.git_dir}/index")
+    )
+
+
+@lru_cache(maxsize=1)
+def _tracked_folders(root: Path, index: files.Signature | None) -> frozenset[str]:
+    return frozenset(name.partition("/")[0] for name in git.names(root, "ls-files"))
+
+
+def _submodule_paths(root: Path) -> list[str]:
+    """A repo is not trusted, so only plain paths inside it count."""
+    listing = root / ".gitmodules"
+    if not listing.is_file() or not os.access(listing, os.R_OK):
+        return []
+    with listing.open("rb") as file:
+        text = os.fsdecode(file.read(1 << 20))
+    paths = (path.strip().strip('"') for path in re.findall(r"(?m)^[ \t]*path[ \t]*=(.+)", text))
+    inside = (path for path in paths if path and is_possible(f"{root}/{path}"))
+    return [path for path in inside if os.path.realpath(root / path) == f"{root}/{path}"]
 
 
 def _git_checkout(folder: str) -> Checkout | None:

@@ -131,5 +131,7 @@ def main(event: str) -> None:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
         if reply.endswith(b"\n"):  # a daemon killed halfway leaves no final newline
             posix.write(1, reply)
+    except Exception:  # noqa: BLE001
+        _give_up(event)
     finally:
         posix._exit(0)

@@ -68,13 +68,12 @@ def remember(
     as_json: AsJson = False,
 ) -> None:
     """Write a card."""
-    from claude_mem_hooks import files
 
     memory = open_memory()
     checkout = memory.workspace.checkout
     card_type: Any = type or None
     done = memory.remember(
-        files.decode(sys.stdin.buffer.read()) if text == ["-"] else " ".join(text),
+        _read_stdin() if text == ["-"] else " ".join(text),
         type=card_type,
         tags=tag or (),
         files=[_from_root(checkout, path) for path in file or ()],
@@ -92,6 +91,15 @@ def remember(
         print_json(done)
     else:
         _print_remembered(done)
+
+
+def _read_stdin() -> str:
+    from claude_mem_hooks import files
+    from claude_mem_hooks.cards.store import MAX_CARD_BYTES
+
+    if len(data := sys.stdin.buffer.read(MAX_CARD_BYTES + 1)) > MAX_CARD_BYTES:
+        raise CmhError("a card cannot be larger than 1 MB")
+    return files.decode(data)
 
 
 def _from_root(checkout: "Checkout | None", path: str) -> str:

@@ -102,24 +102,21 @@ def _ask_for_distiller() -> str:
 def fetch_model() -> None:
     from claude_mem_hooks import files
     from claude_mem_hooks.search.embedding.files import is_intact
-    from claude_mem_hooks.search.embedding.model import model_folder
+    from claude_mem_hooks.search.embedding.model import NO_RUNTIME, has_runtime, model_folder
 
+    if not has_runtime():
+        warn(f"For now, {NO_RUNTIME}.")
+        return
     if is_intact(model_folder(paths.models_folder())):
         return
-    from claude_mem_hooks.db import notices
     from claude_mem_hooks.search.embedding.fetch import install_model
-    from claude_mem_hooks.workspace import Home
 
-    warn("Fetching the embedding model (220 MB).")
+    warn("Fetching the embedding model (220 MB), and converting it for this machine.")
     files.private_folder(paths.cache_folder())
     try:
         install_model(paths.models_folder())
-        notices.withdraw(Home().db, notices.EVERYWHERE, "model")
     except CmhError as error:
-        advice = "Recall works by keywords until `cmh index` can fetch the embedding model"
-        warn(f"{error}\n{advice}.")
-        # The plugin installs where nobody is watching.
-        notices.post(Home().db, notices.EVERYWHERE, "model", advice)
+        warn(f"{error}\nRecall works by keywords until `cmh index` can fetch the embedding model.")
 
 
 @app.command()
@@ -133,6 +130,8 @@ def uninstall(project: Project = None, user: User = False, yes: _Unneeded = Fals
     say("\n".join(f"Removed the hooks from {path}." for path in changed) or "No hooks were there.")
     if was_logging:
         say("This project's sessions are no longer remembered.")
+    if setup.remove_commands_if_unused(workspace):
+        say("Removed the slash commands and the MCP server.")
     if left := setup.sources_of_hooks(workspace.checkout):
         say(f"Cards are still recalled through {', '.join(left)}.")
 

@@ -1,11 +1,14 @@
 """The one line in which trouble and new drafts reach the user, at a session's start."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
+from claude_mem_hooks import paths
 from claude_mem_hooks.cards.catalog import Catalog
-from claude_mem_hooks.db import jobs, notices
+from claude_mem_hooks.db import notices, projects
 from claude_mem_hooks.distill import blockers
+from claude_mem_hooks.search.embedding import model
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.workspace import Workspace
 
@@ -20,11 +23,8 @@ def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None
     """The line, and what to call once the user has it."""
     db, project, loaded = workspace.db, workspace.project, workspace.load_settings()
     posted = notices.waiting(db, project.id)
-    troubles = [*loaded.problems[:1], *posted]
-    if jobs.where(db, "project = ?", project.id) and not project.paused:
-        obstacle = blockers.to_distilling(workspace)
-        troubles += [f"sessions wait to be distilled: {obstacle}"] if obstacle else []
-    undecided = project.capture and not loaded.settings.distiller and not db.get(_TOLD_TO_CHOOSE)
+    troubles = [*loaded.problems[:1], *posted, *_stoppages(workspace)]
+    untold = {key: text for key, text in _told_once(workspace) if not db.get(key)}
 
     new = workspace.usage.in_review("new")
     drafts = [
@@ -39,8 +39,42 @@ def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None
                 workspace.usage.update(card_id, review="")
         if posted:
             notices.dismiss(db, project.id, posted)
-        if undecided:
-            db.put(_TOLD_TO_CHOOSE, True)
+        for key in untold:
+            db.put(key, True)
 
-    parts = [shorten(printable(text), 220) for text in troubles] + [_CHOOSE] * undecided
+    parts = [shorten(printable(text), 220) for text in [*troubles, *untold.values()]]
     return f"Memory: {'. '.join(parts)}" if parts else "", delivered
+
+
+def _stoppages(workspace: Workspace) -> Iterator[str]:
+    """What keeps a part of memory off, told at every start while it lasts."""
+    project, checkout = workspace.project, workspace.checkout
+    if checkout and projects.is_forgotten(project, checkout):
+        yield (
+            "sessions here are not logged, as the state was lost or this is a copy; "
+            "`cmh init` turns logging on, and `cmh uninstall` ends this notice"
+        )
+    elif project.capture and project.paused:
+        yield "logging is paused; `cmh resume` restarts it"
+    elif project.capture and (obstacle := blockers.to_distilling(workspace)):
+        yield f"sessions wait to be distilled: {obstacle}"
+    if workspace.settings.semantic and not model.has_runtime():
+        yield model.NO_RUNTIME
+    elif workspace.settings.semantic and not model.is_installed(paths.models_folder()):
+        yield "recall is by keywords only, until `cmh index` fetches the embedding model"
+
+
+def _told_once(workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """What may be as the user wants it. Each is a key for having told it, and the text."""
+    checkout = workspace.checkout
+    if workspace.project.capture and not workspace.settings.distiller:
+        yield _TOLD_TO_CHOOSE, _CHOOSE
+    if checkout and (parent := checkout.superproject()):
+        text = f"this submodule has a memory of its own, so it gets no cards of {parent.root}"
+        yield f"told of submodule {checkout.root!a}", text
+    home = str(Path.home().resolve())
+    if not checkout and any(p.capture and p.root == home for p in projects.every(workspace.db)):
+        text = (
+            "your home repository covers only the folders that it tracks; `cmh init` adds this one"
+        )
+        yield "told of the home repository", text

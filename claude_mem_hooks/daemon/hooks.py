@@ -46,6 +46,8 @@ class Hooks:
         payload = _decode(request.body)
         if not payload or not all(map(is_possible, [payload.cwd, payload.transcript_path or ""])):
             return Reply()
+        if payload.prompt.startswith("/mem-hooks:"):  # it never reaches the model
+            return Reply()
         name, respond = EVENTS[request.operation]
         try:
             memory = Memory.hosted(self._host, _checkout_of(request, payload))
@@ -58,7 +60,7 @@ class Hooks:
             return self._fault(request, error)
 
         def afterwards(delivered: bool) -> None:
-            if delivered:
+            if delivered and payload.session_id:  # `cmh doctor` has none
                 memory.note_given(answer.recollection, payload.session_id, payload.agent_id)
                 answer.delivered()
             self._follow_up(request, payload, memory, answer)
@@ -150,7 +152,7 @@ def _checkout_of(request: Request, payload: Payload) -> checkout.Checkout | None
     began = request.environment.get("CLAUDE_PROJECT_DIR") or cwd
     project = checkout.find(began) if began else None
     now = checkout.find(cwd) if project and cwd and cwd != began else None
-    return now if now and project and now.identity == project.identity else project
+    return now if project and project.shares_project(now) else project
 
 
 def _output(event: str, answer: Answer) -> bytes:

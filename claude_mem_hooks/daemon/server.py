@@ -16,6 +16,7 @@ from claude_mem_hooks.daemon.background import BackgroundRuntime
 from claude_mem_hooks.daemon.launch import LOCK, daemon_command
 from claude_mem_hooks.daemon.protocol import Request
 from claude_mem_hooks.daemon.service import Service
+from claude_mem_hooks.errors import EXPECTED
 
 IDLE_SECONDS = 600
 _TICK_SECONDS = 2.0
@@ -31,6 +32,9 @@ class Server:
         self._installed = files.signature_of(hook.__file__)
         self._runtime = BackgroundRuntime()
         self._service = Service(self._runtime, self._runtime.chores)
+        with contextlib.suppress(*EXPECTED):  # a request will report it
+            self._service.host.home.db.get("salt")  # so that the file exists
+        self._database = self._database_inode()
         self._pool = ThreadPoolExecutor(_THREADS)
         self._serving: set[Future[None]] = set()
         self._last_needed = self._last_look = self._next_tick = time.monotonic()
@@ -49,11 +53,20 @@ class Server:
             ready = select.select([self._listener, stop], [], [], seconds)[0]
             if stop in ready:
                 break
-            if files.signature_of(hook.__file__) != self._installed:
+            if self._is_outdated():
                 self._replace_self()
             if ready:
                 self._accept()
         self._leave()
+
+    def _is_outdated(self) -> bool:
+        """After an upgrade, or when its open database is no longer the one on disk."""
+        is_upgraded = files.signature_of(hook.__file__) != self._installed
+        return is_upgraded or (self._database_inode() != self._database and self._is_reachable())
+
+    def _database_inode(self) -> int | None:
+        signature = files.signature_of(self._service.host.home.db.path)
+        return signature[0] if signature else None
 
     def _accept(self) -> None:
         connection = self._listener.accept()[0]

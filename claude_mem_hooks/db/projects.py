@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from claude_mem_hooks import files, git
-from claude_mem_hooks.checkout import Checkout
+from claude_mem_hooks.checkout import Checkout, is_same_folder
 from claude_mem_hooks.db.database import Database
 
 TOKEN_FILE = "claude-mem-hooks.id"
@@ -33,15 +33,20 @@ def lookup(db: Database, checkout: Checkout | None) -> Project:
     if checkout is None:
         return NO_PROJECT
     identity, token = str(checkout.identity), _read_token(checkout.common_dir)
-    rows = db.rows(f"{_SELECT} WHERE token = ? AND (token != '' OR identity = ?)", token, identity)
+    rows = db.rows(f"{_SELECT} WHERE token = ? ORDER BY identity != ?", token, identity)
     known = [Project(*row) for row in rows]
     for project in known:
-        if project.identity == identity and bool(token) == bool(checkout.common_dir):
+        if bool(token) == bool(checkout.common_dir) and is_same_folder(project.identity, identity):
             return project
     for project in known:
         if token and _read_token(project.identity) != token:  # moved, where a copy would not be
             return _place(db, project.id, checkout, token)
     return Project(f"at-{files.digest(identity)}")
+
+
+def is_forgotten(project: Project, checkout: Checkout) -> bool:
+    """Whether the repository was set up once, in a state that is lost or for another copy."""
+    return not project.identity and bool(_read_token(checkout.common_dir))
 
 
 def register(db: Database, checkout: Checkout) -> Project:

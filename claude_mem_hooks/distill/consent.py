@@ -40,7 +40,7 @@ def own_places(transcript: Transcript, checkout: Checkout, root: str) -> list[st
 
     def is_own(place: str) -> bool:
         if found := os.path.isdir(place) and find(place):
-            return found.identity == checkout.identity
+            return checkout.shares_project(found)
         # A worktree may be gone, and a repo may have been renamed.
         return len(visited) == 1 or any(Path(place).is_relative_to(top) for top in tops)
 

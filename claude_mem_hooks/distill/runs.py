@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from claude_mem_hooks import git, paths
+from claude_mem_hooks import git, hook, paths
 from claude_mem_hooks.checkout import Checkout, find
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.sessions import Session
@@ -126,6 +126,19 @@ def history(workspace: Workspace, *, force: bool = False) -> list[Past]:
     return found
 
 
+def skipped_since(workspace: Workspace, since: float) -> Path | None:
+    """The transcript of this project's latest session, if no hook has seen that session."""
+    checkout = workspace.require_checkout()
+    recent = [path for path in _candidates(checkout) if path.stat().st_mtime > since]
+    for path in sorted(recent, key=lambda path: path.stat().st_mtime, reverse=True):
+        if sessions.get(workspace.db, workspace.project.id, path.stem):
+            return None
+        was_off = Path(hook.switches_of(str(path))).exists()
+        if not was_off and _worktree_of(checkout, read_transcript(path)):
+            return path
+    return None
+
+
 def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
     """An estimate, without the existing cards that a model is shown as well."""
     text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
@@ -144,7 +157,7 @@ def _candidates(checkout: Checkout) -> set[Path]:
 def _worktree_of(checkout: Checkout, transcript: Transcript) -> Checkout | None:
     """None if it ran in another project. Two can share a transcript folder, so records decide."""
     ran_in = filter(None, map(find, transcript.places))
-    return next((found for found in ran_in if found.identity == checkout.identity), None)
+    return next(filter(checkout.shares_project, ran_in), None)
 
 
 def set_paused(workspace: Workspace, paused: bool) -> None:

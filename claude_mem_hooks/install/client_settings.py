@@ -20,7 +20,10 @@ NO_SETTINGS = "{}\n"
 
 @cache
 def our_hooks() -> dict[str, list[dict[str, Any]]]:
-    """From the file that the client itself loads when we run as a plugin."""
+    """From the file that the client itself loads when we run as a plugin.
+
+    To PowerShell, each line is `$null` and a comment. To sh, `$null#` is a command that is missing.
+    """
     manifest = package_files("claude_mem_hooks").joinpath("hooks", "hooks.json").read_bytes()
     return dict(json.loads(manifest)["hooks"])
 

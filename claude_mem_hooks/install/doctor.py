@@ -4,25 +4,27 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks import hook, paths
+from claude_mem_hooks import files, hook, paths
 from claude_mem_hooks.daemon import client, errors
-from claude_mem_hooks.db import jobs, spending
-from claude_mem_hooks.distill import blockers, llm
+from claude_mem_hooks.db import jobs, projects, sessions, spending
+from claude_mem_hooks.distill import blockers, llm, runs
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import client_settings, setup
+from claude_mem_hooks.install import client_settings, launcher, setup
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.search.embedding.files import is_intact
-from claude_mem_hooks.search.embedding.model import model_folder
-from claude_mem_hooks.text import plural
+from claude_mem_hooks.search.embedding.model import NO_RUNTIME, has_runtime, model_folder
+from claude_mem_hooks.text import legible, plural
 
 Level = Literal["ok", "note", "problem"]
 Finding = tuple[Level, str]
 _CALL_SECONDS = 60
+_STUCK_SECONDS = 3600
 
 
 class Check(msgspec.Struct):
@@ -38,6 +40,7 @@ def examine(memory: Memory, *, call_model: bool = False) -> Iterator[Check]:
         "project": _project,
         "settings": _settings,
         "cards": _cards,
+        "recall": _loop,
         "meaning": _model,
         "distiller": _distiller,
         "queue": _queue,
@@ -58,17 +61,19 @@ def _hooks(memory: Memory) -> Iterator[Finding]:
     elif not checkout:
         yield "note", "none for this folder; `cmh install --user` adds them for every folder"
     else:
-        yield "problem", "not all in Claude Code's settings; run `cmh install`"
-    if checkout and sources == [str(setup.settings_files(checkout)[0])]:
-        local = setup.settings_files(checkout)[1]
-        yield "problem", f"{local} lacks them, so subfolders have no memory; run `cmh install`"
+        yield "problem", "not in Claude Code's settings; run `cmh install`"
+    for path in setup.lacking_hooks(checkout) if sources else []:
+        option = " --user" * (path in setup.settings_files(None))
+        yield "problem", f"{path} lacks them, or has older ones; run `cmh install{option}`"
     for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:
         if client_settings.parse(client_settings.read(path)).get("disableAllHooks"):
             yield "problem", f"`disableAllHooks` is set in {path}; remove it"
     if hook.is_disabled():
         yield "note", "CMH_DISABLE is set in this shell, which turns the hooks off"
     try:
-        subprocess.run([paths.launcher(), "prompt"], input=b"", capture_output=True, check=True)
+        subprocess.run(
+            [paths.launcher(), "prompt", "v2"], input=b"", capture_output=True, check=True
+        )
     except (OSError, subprocess.CalledProcessError):
         yield "problem", f"{paths.launcher()} does not run; run `cmh install`"
 
@@ -89,16 +94,27 @@ def _project(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
     if not workspace.checkout:
         yield "note", "this folder is in no project, so only personal cards are recalled"
+    elif projects.is_forgotten(workspace.project, workspace.checkout):
+        yield (
+            "problem",
+            "the state was lost or this is a copy, so nothing is logged; run `cmh init`",
+        )
     elif not workspace.project.capture:
         yield "note", "sessions here are not logged; `cmh init` turns that on"
     elif workspace.project.paused:
         yield "note", "logging is paused; `cmh resume` restarts it"
-    elif not (folder := workspace.checkout.main / paths.MEMORY_FOLDER).is_dir():
-        yield "problem", f"{folder} is missing, so sessions wait; run `cmh init`"
-    elif not os.access(folder, os.W_OK):
-        yield "problem", f"{folder} is read-only, so no card can be written"
+    elif obstacle := blockers.to_distilling(workspace):
+        yield "problem", f"sessions wait to be distilled: {obstacle}"
+    elif skipped := _skipped_session(memory):
+        advice = "start `claude` without --bare, trust the folder, and look at /hooks"
+        yield "problem", f"no hook ran in the last session ({skipped.stem}); {advice}"
     else:
         yield "ok", f"sessions in {workspace.checkout.main} are logged and distilled"
+
+
+def _skipped_session(memory: Memory) -> Path | None:
+    installed = files.signature_of(launcher.notice_path())  # written by each `install` and `init`
+    return runs.skipped_since(memory.workspace, installed[2] / 1e9) if installed else None
 
 
 def _settings(memory: Memory) -> Iterator[Finding]:
@@ -119,9 +135,43 @@ def _cards(memory: Memory) -> Iterator[Finding]:
         yield "problem", f"{store.root / name}: line {problem.line}: {problem.text}"
 
 
+def _loop(memory: Memory) -> Iterator[Finding]:
+    if hook.is_disabled() or not paths.launcher().exists():
+        yield "note", "not tried, as no hook can run"
+        return
+    workspace, word = memory.workspace, f"doctor_{os.urandom(6).hex()}"
+    has_drafts = workspace.project.capture and not blockers.to_distilling(workspace)
+    store = workspace.stores["private" if has_drafts else "personal"]
+    path = store.write(f"{word}.md", f"# {word}\n\nThe scratch card {word} tests recall.\n")
+    try:
+        # A daemon that is still loading may miss the first prompts.
+        is_recalled = any(
+            word in _hook_output(f"What is the scratch card {word}?") for _ in range(5)
+        )
+    finally:
+        path.unlink(missing_ok=True)
+    if is_recalled:
+        yield "ok", "a scratch card was written, indexed and recalled through the hook"
+    else:
+        yield (
+            "problem",
+            "the hook did not recall a scratch card; run `cmh daemon stop`, and `cmh install`",
+        )
+
+
+def _hook_output(prompt: str) -> str:
+    line = client_settings.our_hooks()["UserPromptSubmit"][0]["hooks"][0]["command"]
+    payload = msgspec.json.encode({"cwd": legible(os.getcwd()), "prompt": prompt})
+    environment = os.environ | {"CLAUDE_PROJECT_DIR": os.getcwd()}
+    done = subprocess.run(line, shell=True, input=payload, env=environment, capture_output=True)
+    return done.stdout.decode(errors="replace")
+
+
 def _model(memory: Memory) -> Iterator[Finding]:
     if not memory.workspace.settings.semantic:
         yield "note", "`semantic` is off, so recall is by keywords only"
+    elif not has_runtime():
+        yield "note", NO_RUNTIME
     elif is_intact(model_folder(paths.models_folder())):
         yield "ok", "the embedding model is installed"
     else:
@@ -162,8 +212,13 @@ def _queue(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
     unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
     yield "ok", f"{plural(len(unfinished), 'job')} unfinished"
-    if unfinished and (obstacle := blockers.to_distilling(workspace)):
-        yield "note", f"they wait because {obstacle}"
+    overdue = "project = ? AND due > 0 AND due < ?"
+    stuck = sessions.where(
+        workspace.db, overdue, workspace.project.id, time.time() - _STUCK_SECONDS
+    )
+    if stuck:
+        waiting = plural(len(stuck), "session")
+        yield "problem", f"{waiting} ended and never logged; run `cmh process --pending`"
     for state, error in sorted({(job.state, job.error) for job in unfinished if job.error}):
         advice = "`cmh process --pending` tries again; with `--this-key` it uses this shell's key"
         if error.startswith(NO_ACCOUNT):

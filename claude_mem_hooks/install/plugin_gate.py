@@ -1,7 +1,8 @@
-"""Serving an event once when the client runs both the plugin's hook and the settings'.
+"""Serving an event once when the client runs several of our hooks for it.
 
-Which settings a client has loaded depends on its folder, its options and its version, so nothing
-is predicted. Both hooks get the same input: the first claims it, and the second yields.
+It runs the plugin's, the settings' and an older release's line from a committed file as three.
+Which it has loaded depends on its folder, its options and its version, so nothing is predicted.
+All get the same input: the first claims it, and the others yield.
 This is on the prompt path, so it uses built-in modules only.
 """
 
@@ -12,32 +13,32 @@ import sys
 
 # The claims are a table of fixed size, so there is nothing to clean up.
 _SLOTS, _SLOT_BYTES = 4096, 9
-# These never reach the model, so cards recalled for them would wrongly count as given.
-_SLASH_COMMAND = b'"prompt":"/mem-hooks:'
+SETTINGS, PLUGIN, OLD_LINE = 1, 2, 4
 
 
-def claim(table: str, by_plugin: bool, payload: bytes) -> bool:
-    """False when the other kind of hook has taken this event."""
+def claim(table: str, source: int, payload: bytes) -> bool:
+    """False when a hook from another source has taken this event."""
     digest = _imp.source_hash(0, posix.environ.get(b"CLAUDE_PID", b"") + payload)
     offset = int.from_bytes(digest) % _SLOTS * _SLOT_BYTES
-    ours, theirs = digest + bytes([by_plugin]), digest + bytes([not by_plugin])
-    descriptor = posix.open(table, posix.O_RDWR)
+    descriptor = posix.open(table, posix.O_RDWR | posix.O_CREAT, 0o600)
     try:
         posix.lockf(descriptor, posix.F_LOCK, 0)
-        first = posix.pread(descriptor, _SLOT_BYTES, offset) != theirs
-        posix.pwrite(descriptor, ours if first else bytes(_SLOT_BYTES), offset)
+        slot = posix.pread(descriptor, _SLOT_BYTES, offset)
+        # A source that comes a second time brings a new event with the same input.
+        earlier = slot[-1] if slot[:-1] == digest and not slot[-1] & source else 0
+        posix.pwrite(descriptor, digest + bytes([earlier | source]), offset)
     finally:
         posix.close(descriptor)
-    return first
+    return not earlier
 
 
-def guard_stdin(table: str, by_plugin: bool) -> None:
+def guard_stdin(table: str, source: int) -> None:
     """Claim the event when the hook reads it, which is within the hook's time limit."""
 
     class Claiming(_io.BufferedReader):
         def read(self, size: int | None = -1, /) -> bytes:
             payload = super().read(size)
-            if _SLASH_COMMAND in payload or not claim(table, by_plugin, payload):
+            if not claim(table, source, payload):
                 posix._exit(0)
             return payload
 

@@ -14,7 +14,7 @@ from claude_mem_hooks.daemon import client
 from claude_mem_hooks.db import projects
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import client_settings, launcher
+from claude_mem_hooks.install import client_settings, launcher, user_plugin
 from claude_mem_hooks.install.client_settings import SettingsFile
 from claude_mem_hooks.text.chinese import segmenter
 from claude_mem_hooks.workspace import Workspace
@@ -37,15 +37,22 @@ def settings_files(checkout: Checkout | None) -> list[Path]:
     """
     if checkout is None:
         return [paths.claude_folder() / "settings.json"]
-    return [checkout.root / ".claude/settings.json", checkout.main / LOCAL_SETTINGS]
+    local = (place.main / LOCAL_SETTINGS for place in _starting_places(checkout))
+    return [checkout.root / ".claude/settings.json", *dict.fromkeys(local)]
+
+
+def _starting_places(checkout: Checkout) -> list[Checkout]:
+    """In a submodule, or a worktree of a bare repository, the client looks no further."""
+    return [checkout, *(checkout.worktrees() if checkout.is_bare else []), *checkout.submodules()]
 
 
 def _read_all(checkout: Checkout | None) -> dict[Path, SettingsFile]:
     """All are read before any is written, so a broken one changes nothing."""
-    found = {}
+    found, places = {}, _starting_places(checkout) if checkout else []
+    folders = [folder for place in places for folder in (place.root, place.main)]
     for path in settings_files(checkout):
         real = Path(os.path.realpath(path))
-        if checkout and not any(map(real.is_relative_to, [checkout.root, checkout.main])):
+        if checkout and not any(map(real.is_relative_to, folders)):
             raise CmhError(
                 f"{path} is a link that leads out of the project. It was left untouched."
             )
@@ -59,11 +66,12 @@ def _before(workspace: Workspace, path: Path) -> _Before:
 
 def install(workspace: Workspace) -> None:
     """Into the workspace's project, or with none into the user's settings."""
-    found = _read_all(workspace.checkout)
+    found, has_plugin = _read_all(workspace.checkout), _has_plugin(None)
     write_launcher()
     if workspace.checkout:
         turn_on(workspace)
-        _keep_out_of_git(workspace.checkout)
+        for place in _starting_places(workspace.checkout):
+            _keep_out_of_git(place)
     for path, file in found.items():
         if not client_settings.has_any(file.text):
             before = _Before(file.exists, file.is_blank, client_settings.blanks(file.text))
@@ -71,6 +79,10 @@ def install(workspace: Workspace) -> None:
         text = client_settings.with_hooks(file.text, _before(workspace, path).blanks)
         if text != file.text:
             files.write_atomically(path, file.encode(text))
+    if has_plugin:
+        user_plugin.remove()
+    else:
+        user_plugin.write()
 
 
 def compile_daemon() -> None:
@@ -81,22 +93,43 @@ def compile_daemon() -> None:
 
 
 def sources_of_hooks(checkout: Checkout | None) -> list[str]:
-    """What gives this project all the hooks: settings files, and the plugin."""
-    paths_in_order = dict.fromkeys([*settings_files(None), *settings_files(checkout)])
-    texts = {path: client_settings.read(path) for path in paths_in_order}
-    sources = [str(path) for path, text in texts.items() if client_settings.is_complete(text)]
+    """What gives this project hooks: settings files, and the plugin."""
+    sources = [
+        str(path) for path, text in _texts(checkout).items() if client_settings.has_any(text)
+    ]
+    return sources + ["the plugin"] * _has_plugin(checkout)
+
+
+def lacking_hooks(checkout: Checkout | None) -> list[Path]:
+    """The files for `cmh install` to complete, if hooks are missing anywhere in the project."""
+    texts = _texts(checkout)
+    lacking = [path for path, text in texts.items() if not client_settings.is_complete(text)]
+    if _has_plugin(checkout) or settings_files(None)[0] not in lacking:
+        return []
+    outdated = [path for path in lacking if client_settings.has_any(texts[path])]
+    # The local files alone are enough, and the committed one may be on another branch.
+    return outdated or [path for path in settings_files(checkout)[1:] if path in lacking]
+
+
+def _texts(checkout: Checkout | None) -> dict[Path, str]:
+    in_order = [*settings_files(None), *settings_files(checkout)]
+    return {path: client_settings.read(path) for path in in_order}
+
+
+def _has_plugin(checkout: Checkout | None) -> bool:
     plugins: dict[str, object] = {}
-    for text in texts.values():
+    for text in _texts(checkout).values():
         listed = client_settings.parse(text).get("enabledPlugins")
         plugins |= listed if isinstance(listed, dict) else {}
-    if any(name.startswith("mem-hooks@") and enabled for name, enabled in plugins.items()):
-        sources.append("the plugin")
-    return sources
+    plugins.pop("mem-hooks@skills-dir", None)  # our own, which has no hooks for memory
+    return any(name.startswith("mem-hooks@") and enabled for name, enabled in plugins.items())
 
 
 def write_launcher() -> None:
     if launcher.write():
         client.stop()  # it belongs to another installation
+    if user_plugin.is_installed():
+        user_plugin.write()
 
 
 def turn_on(workspace: Workspace) -> None:
@@ -128,6 +161,8 @@ def uninstall(workspace: Workspace) -> list[Path]:
     for path in changed:
         _restore(path, found[path], _before(workspace, path))
     if workspace.checkout:
+        if projects.is_forgotten(workspace.project, workspace.checkout):
+            workspace.register()  # which ends the notice about it
         projects.set_capture(workspace.db, workspace.project.id, False)
         consent.switch_off(workspace.db, workspace.project.id, "off")
     elif changed:
@@ -135,6 +170,14 @@ def uninstall(workspace: Workspace) -> list[Path]:
             if not _has_hooks(project):
                 consent.switch_off(workspace.db, project.id, "uninstalled")
     return changed
+
+
+def remove_commands_if_unused(workspace: Workspace) -> bool:
+    """They serve all projects, so they go with the last hooks."""
+    is_used = any(
+        project.capture and _has_hooks(project) for project in projects.every(workspace.db)
+    )
+    return not is_used and not sources_of_hooks(None) and user_plugin.remove()
 
 
 def _has_hooks(project: projects.Project) -> bool:

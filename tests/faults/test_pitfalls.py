@@ -102,7 +102,7 @@ def test_only_our_own_places_are_written_and_auto_memory_stays_on(sandbox):
     )
     assert {name for name in written if not name.startswith(ours)} == set()
     in_home = (name for name in files_under(sandbox.home) if not name.endswith(".jsonl"))
-    assert [name for name in in_home if "/claude-mem-hooks/" not in name] == []
+    assert [name for name in in_home if "mem-hooks/" not in name] == []
     for name in "settings.json", "settings.local.json":
         assert list(json.loads((project.path / ".claude" / name).read_bytes())) == ["hooks"]
 

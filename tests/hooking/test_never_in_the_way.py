@@ -149,7 +149,9 @@ def test_a_deleted_installation(sandbox, session, gone):
         change(paths.launcher(), sys.executable, str(sandbox.root / "python"))
     else:
         change(paths.launcher(), "sys.path.append", "str")
-    assert {outcome.stdout for outcome in fire_all(session, prompt=ASKED).values()} == {""}
+    outcomes = fire_all(session, prompt=ASKED)
+    assert ("has gone" in outcomes.pop("SessionStart").message) == (gone != "launcher")
+    assert {outcome.stdout for outcome in outcomes.values()} == {""}
 
 
 def test_eight_hooks_at_once_start_one_daemon(sandbox, session):

@@ -25,7 +25,7 @@ from rig.sandbox import Project, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks import paths, settings
-from claude_mem_hooks.install import client_settings
+from claude_mem_hooks.install import client_settings, user_plugin
 
 PLUGIN = "mem-hooks@claude-mem-hooks"
 
@@ -137,6 +137,28 @@ def test_it_sets_itself_up_gives_the_loop_and_follows_an_update(sandbox, copy, c
     assert ANSWER in given(client, api)
 
 
+def test_without_the_marketplace_the_user_has_commands_and_tools_until_the_last_uninstall(
+    sandbox, project, claude, api
+):
+    other, client = sandbox.project("other"), client_in(project.path, claude, sandbox, api)
+    assert "Remembered" in client.ask(f"/mem-hooks:remember {FACT}")["result"]
+    assert not api.requests
+    assert project.json("why")["prompts"] == []
+    assert_mcp_finds_the_fact(client, api)
+    assert "mem-hooks:" not in (project.path / ".claude/settings.json").read_text()
+    assert "slash commands" not in project.cmh("uninstall")
+    assert "Removed the slash commands" in other.cmh("uninstall")
+    assert not user_plugin.folder().exists()
+
+
+def test_a_skill_of_the_same_name_is_left_alone(repo):
+    user_plugin.folder().mkdir(parents=True)
+    (user_plugin.folder() / "SKILL.md").write_text("Mine.")
+    repo.cmh("install")
+    repo.cmh("uninstall")
+    assert [path.name for path in user_plugin.folder().iterdir()] == ["SKILL.md"]
+
+
 def test_a_failed_set_up_is_reported_and_tried_again(sandbox, copy):
     runs = sandbox.root / "runs"
     replace_installer(copy, f"echo >>{runs}; echo 'install.sh: no \"Python\".' >&2; exit 1")
@@ -195,7 +217,6 @@ def test_with_both_a_session_is_briefed_and_distilled_once(plugged, repo, api):
 def test_of_two_hooks_that_race_exactly_one_is_served(project, sandbox):
     project.write_card("deploy.md", FACT)
     project.cmh("index")
-    own_file("claims").parent.mkdir()
     own_file("claims").touch()
     (argv,) = project.hooks("UserPromptSubmit")
     as_plugin = ["env", "CLAUDE_PLUGIN_DATA=/data/mem-hooks-market", *argv]
