@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from claude_mem_hooks import checkout, paths, views
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card, CardType
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.curation import editing, history
+from claude_mem_hooks.cards.store import Store, StoreKind
+from claude_mem_hooks.curation import editing, graph, history, overview, undo
 from claude_mem_hooks.curation.browse import Browser
-from claude_mem_hooks.db import prompts
+from claude_mem_hooks.db import journal, projects, prompts
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import brief, drift, injection, query, vectors
 from claude_mem_hooks.search.embedding.model import is_installed
@@ -23,6 +24,8 @@ from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.ranking import Hit
 from claude_mem_hooks.search.retriever import GIVEN, Retriever
 from claude_mem_hooks.workspace import Home, Workspace
+
+_MOST_MATCHES, _INDEX_KEPT_SECONDS = 200, 600
 
 
 class Memory:
@@ -222,16 +225,19 @@ class Memory:
             return views.CardFile(writer.text_of(stored), stored.digest)
 
     def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
-        """Replace a card's file with redacted text, unless it has changed since `read` gave it."""
+        """Edit a card's file, unless it has changed since `read` gave it.
+
+        New secrets are redacted. Other lines, and the line ends, stay as they are.
+        """
         with self._changing_card(id) as stored:
-            text = editing.checked(editing.redacted(self.workspace, file.text))
-            editing.save(self.workspace, stored, text, file.version)
+            editing.rewrite(self.workspace, stored, file.text, file.version)
         return self.card(stored.id)
 
-    def approve(self, id: str) -> views.CardInfo:
-        """Put a pending card into recall."""
+    def approve(self, id: str, *, as_draft: bool = False) -> views.CardInfo:
+        """Put a pending card into recall: `as_draft`, or else where the `share` setting says."""
+        kind = "private" if as_draft else self.workspace.automatic_cards_go_to
         with self._changing_card(id) as stored:
-            editing.approve(self.workspace, self.index().catalog, stored)
+            editing.approve(self.workspace, self.index().catalog, stored, kind)
         return self.card(stored.id)
 
     def drafts(self) -> list[views.CardInfo]:
@@ -330,6 +336,92 @@ class Memory:
         return history.why(self.workspace, count)
 
     # The rest serves this package's own interfaces, and may change.
+
+    def roots(self) -> list[str]:
+        """The folders of this user's projects, this one first; "" stands for no project."""
+        known = sorted(project.root for project in projects.every(self.workspace.db))
+        found = [self.workspace.checkout, *map(checkout.find, filter(os.path.isdir, known)), None]
+        return list(dict.fromkeys(str(each.root) if each else "" for each in found))
+
+    def at(self, root: str) -> "Memory":
+        """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
+        self._host.release_unused(_INDEX_KEPT_SECONDS)
+        return self.hosted(self._host, checkout.find(root) if root else None)
+
+    def overview(self) -> views.Overview:
+        with self.browser() as browser:
+            return overview.overview(browser, self.index())
+
+    def page(self, filter: views.Filter | None, text: str, offset: int, limit: int) -> views.Page:
+        """Cards with what they replaced. With no filter, those that wait for a decision."""
+        found = self._matching(filter, text)
+        with self.browser() as browser:
+            return overview.page(browser, self.index().catalog, found, offset, limit)
+
+    def weeks(self, filter: views.Filter) -> list[views.Week]:
+        return overview.weeks(self._matching(filter, ""))
+
+    def graph(self, filter: views.Filter, text: str, centre: str) -> views.Graph:
+        """Around a card, or else around the best matches for a text, or else of all that pass."""
+        found = [] if centre else self._matching(filter, text)
+        with (index := self.index()).lock:
+            grapher = graph.Grapher(self.workspace.settings, index.catalog)
+            if stored := index.catalog.get(centre):
+                return grapher.around([stored])
+            return grapher.around(found) if text.strip() else grapher.of(found)
+
+    def _matching(self, filter: views.Filter | None, text: str) -> list[StoredCard]:
+        """Newest first, or for a search the best first."""
+        with self.browser() as browser:
+            found = browser.select(filter) if filter else browser.waiting()
+        if not text.strip():
+            return found
+        passing = {stored.id for stored in found}
+        with self.retriever() as retriever:
+            filtered_out = len(retriever.index.catalog) - len(passing)
+            hits = retriever.search(text, _MOST_MATCHES + filtered_out, everything=True)
+        return [hit.stored for hit in hits if hit.stored.id in passing][:_MOST_MATCHES]
+
+    def details(self, id: str) -> views.Details:
+        """The card of exactly this id."""
+        with (index := self.index()).lock:
+            return overview.details(self.workspace, index.catalog, id)
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        """Of those that exist under exactly these ids."""
+        found = map(self.index().catalog.get, ids)
+        return {stored.id: stored.card.headline for stored in found if stored}
+
+    def spending(self, days: int) -> list[views.Day]:
+        return history.spent(self.workspace, days)
+
+    @contextlib.contextmanager
+    def recording(
+        self, check: Callable[[list[views.Effect]], None] | None = None
+    ) -> Iterator[undo.Change]:
+        """Note what the calls inside change, for `revert`.
+
+        `check` sees what a write would do to other cards, and stops it by raising an error.
+        """
+        workspace, change = self.workspace, undo.Change()
+
+        def before_applying(plan: writer.Plan, stores: Mapping[StoreKind, Store]) -> None:
+            if check and (effects := undo.side_effects(self.index().catalog, plan, stores)):
+                check(effects)
+            change.note(plan, stores)
+
+        workspace.register()
+        workspace.before_applying = before_applying
+        try:
+            with journal.recording(workspace.db, change.rows):
+                yield change
+        finally:
+            workspace.before_applying = None
+
+    def revert(self, change: undo.Change) -> None:
+        """Put files back byte for byte, and all else with them, unless one has changed since."""
+        with self._changing():
+            change.revert(self.workspace)
 
     def index(self) -> Index:
         self.workspace.catch_up()

@@ -124,6 +124,7 @@ class Filter(msgspec.Struct, kw_only=True, frozen=True):
     entity: str = ""
     source: str = ""
     status: str = ""  # empty for those that are recalled, `all`, or one status
+    only: str = ""  # pinned, muted, project, shared, drafts or personal
 
 
 class Forgotten(msgspec.Struct):
@@ -158,3 +159,73 @@ class Finding(msgspec.Struct):
     diff: str  # empty when only the user can decide
     blocking: bool  # it fails `cmh review --check`
     applied: bool = False
+
+
+class Effect(msgspec.Struct):
+    """Another card that an action would take out of recall, or put back."""
+
+    id: str
+    title: str
+    recalled: bool
+
+
+class Row(msgspec.Struct):
+    card: CardInfo
+    replaces: list[CardInfo]
+    replaced_by: list[CardInfo]
+    made: list[CardInfo]  # of a summary: its session's cards
+
+
+class Page(msgspec.Struct):
+    rows: list[Row]
+    total: int
+    offset: int
+
+
+class Details(msgspec.Struct, kw_only=True):
+    card: CardInfo
+    file: CardFile
+    path: str  # from the repo's root, where that finds it
+    body: str
+    cues: list[str]
+    links: dict[str, str]  # the id that each `[[link]]` means
+    replaces: list[CardInfo]  # or would, once approved
+    versions: list[CardInfo]  # oldest first, with this card
+    neighbours: list[Neighbour]
+    remarks: list[str]
+    is_waiting: bool  # pending, or a draft that is neither shared nor kept private
+
+
+class Overview(msgspec.Struct, kw_only=True):
+    recalled: int
+    waiting: int
+    types: list[str]
+    tags: list[str]
+    buckets: list[str]
+    sources: list[tuple[str, str]]  # each session, with its summary's title
+    problems: list[str]  # files that cannot be read in full
+
+
+class Week(msgspec.Struct):
+    day: str  # its Monday
+    types: dict[str, int]
+    offset: int | None  # of its newest card in the list
+
+
+class Day(msgspec.Struct):
+    day: str
+    input: int
+    output: int
+
+
+class Node(msgspec.Struct):
+    kind: str  # a card's type, `entity` or `file`
+    id: str
+    label: str
+
+
+class Graph(msgspec.Struct):
+    nodes: list[Node]
+    edges: list[tuple[int, int, str]]  # two places in `nodes`, and how the first bears on the other
+    shown: int
+    total: int

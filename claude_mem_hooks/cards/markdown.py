@@ -19,6 +19,7 @@ _CONFLICT_START = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
 _CONFLICT_END = re.compile(r"^>{7}(?: |$)", re.MULTILINE)
 # The types of Claude Code's auto memory.
 _FOREIGN_TYPES = {"user": "preference", "feedback": "constraint"}
+_CHOICES = {"type": TYPES, "status": ("active", "archived")}
 _MOST_ITEMS = 100
 WITHHELD = "(withheld: merge conflict)"
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7}|[|]{7}).*\n", re.MULTILINE)
@@ -180,10 +181,26 @@ def field_value(name: str, value: object) -> object:
         read = _READERS[name](typed)
     except (CmhError, ValueError) as error:
         raise CmhError(f"bad value for `{name}`: {error}") from None
-    choices = {"type": TYPES, "status": ("active", "archived")}.get(name)
+    choices = _CHOICES.get(name)
     if choices and value not in choices:
         raise CmhError(f"bad value for `{name}`: expected one of {', '.join(choices)}")
     return value if name == "created" else msgspec.to_builtins(read)
+
+
+def check_choices(old: str, new: str) -> None:
+    """Reading takes any `type` or `status`, as other tools have their own. An edit may not."""
+    before, after = _as_written(old), _as_written(new)
+    for name in _CHOICES:
+        if (value := after.get(name)) and value != before.get(name):
+            field_value(name, str(value).lower())
+
+
+def _as_written(text: str) -> dict[str, Any]:
+    match = _FRONT_MATTER.match(text)
+    try:
+        return yaml_text.load_mapping(match[1]) if match else {}
+    except yaml_text.YamlError:
+        return {}
 
 
 def front_matter_of(text: str) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import get_args
 
@@ -27,6 +27,14 @@ from claude_mem_hooks.workspace import Workspace
 _MOST_NEIGHBOURS = 20
 _MOST_SEARCHED_FOR_A_TYPO = 2000
 _MEMORY_FOLDER = re.compile(r"^(?:\.\.?/)*\.memory/")
+_ONLY: dict[str, Callable[[StoredCard, Usage], bool]] = {
+    "pinned": lambda stored, mark: stored.card.pinned,
+    "muted": lambda stored, mark: mark.muted,
+    "project": lambda stored, mark: not stored.store.is_personal,
+    "shared": lambda stored, mark: stored.store.in_repo,
+    "drafts": lambda stored, mark: stored.store.is_draft,
+    "personal": lambda stored, mark: stored.store.is_personal,
+}
 
 
 class Browser:
@@ -97,6 +105,7 @@ class Browser:
         """Newest first."""
         check_choice("type", wanted.type or "fact", TYPES)
         check_choice("status", wanted.status or "all", ("all", *get_args(views.Status)))
+        check_choice("kind", wanted.only or "pinned", tuple(_ONLY))
         since = dates.parse_moment(wanted.since) if wanted.since else -math.inf
         tag, bucket, entity = map(self._spellings, (wanted.tag, wanted.bucket, wanted.entity))
         mention = _mention_of(entity)
@@ -110,6 +119,7 @@ class Browser:
             and stored.card.source.startswith(wanted.source)
             and (not tag or not tag.isdisjoint(map(str.casefold, stored.tags)))
             and (not bucket or stored.bucket.casefold() in bucket)
+            and (not wanted.only or _ONLY[wanted.only](stored, marks.get(stored.id, UNUSED)))
             and (not entity or mention.search(_all_words(stored)))
             and (not statuses or self.status(stored, marks.get(stored.id, UNUSED)) in statuses)
         ]
@@ -122,6 +132,11 @@ class Browser:
         own = (s for s in self._catalog if s.store.is_draft and s.card.type != "session")
         waiting = (s for s in own if s.id not in kept and self._is_worth_sharing(s))
         return sorted(waiting, key=lambda stored: (stored.date, stored.modified, stored.id))
+
+    def waiting(self) -> list[StoredCard]:
+        """For the user's decision: pending cards, then drafts."""
+        pending = (stored for stored in self._catalog if stored.store.is_pending)
+        return [*sorted(pending, key=lambda stored: (stored.date, stored.id)), *self.drafts()]
 
     def _is_worth_sharing(self, draft: StoredCard) -> bool:
         """One that closes a shared todo is archived, and the team needs it all the same."""

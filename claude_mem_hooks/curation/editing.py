@@ -1,13 +1,14 @@
 """Changing, approving and sharing a card on the user's command. Only what is named changes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from claude_mem_hooks import files, git
 from claude_mem_hooks.cards import lifecycle, markdown, writer
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
-from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.cards.store import Store, StoreKind
 from claude_mem_hooks.cards.writer import Plan
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.workspace import Workspace
@@ -54,21 +55,27 @@ def redacted(workspace: Workspace, text: str) -> str:
     return MARKER.sub(r"<\1>", front) + clean[len(front) :]
 
 
-def checked(text: str) -> str:
-    if problems := markdown.problems_of(text):
+def rewrite(workspace: Workspace, stored: StoredCard, text: str, digest: str) -> None:
+    from claude_mem_hooks.curation.patching import patched
+
+    old = writer.text_of(stored)
+    new = patched(old, text, partial(redacted, workspace))
+    if problems := markdown.problems_of(new):
         raise CmhError(f"line {problems[0].line}: {problems[0].text}")
-    return text
+    markdown.check_choices(old, new)
+    save(workspace, stored, new, digest)
 
 
 def save(workspace: Workspace, stored: StoredCard, text: str, digest: str = "") -> None:
     write = writer.edit(stored, text, digest)
+    write.modified = 0 if stored.card.created else stored.modified  # which is then its date
     was_theirs = lifecycle.speaks_for_user(stored, workspace.usage.of(stored.id))
     if (was_theirs or not stored.card.told) and (card := markdown.parse(text)[0]):
         write.told = writer.told_digest(card)
     workspace.apply(Plan([write]))
 
 
-def approve(workspace: Workspace, catalog: Catalog, stored: StoredCard) -> None:
+def approve(workspace: Workspace, catalog: Catalog, stored: StoredCard, kind: StoreKind) -> None:
     """Put a pending card into recall. Against a hand-written card it is now the user's word."""
     if not stored.store.is_pending:
         raise CmhError(f"{stored.id} is not pending")
@@ -77,7 +84,7 @@ def approve(workspace: Workspace, catalog: Catalog, stored: StoredCard) -> None:
         fields["confidence"] = 1
     if any(old and old.card.is_protected for old in map(catalog.get, stored.card.supersedes)):
         fields["told"] = True
-    place = "personal" if stored.store.is_personal else workspace.automatic_cards_go_to
+    place = "personal" if stored.store.is_personal else kind
     _move(workspace, catalog, [stored], workspace.stores[place], fields)
 
 

@@ -1,11 +1,12 @@
-"""Looking at what happened: recent prompts, sessions and their logs."""
+"""Looking at what happened: recent prompts, spending, and sessions with their logs."""
 
+import datetime
 from collections.abc import Sequence
 
 import msgspec
 
 from claude_mem_hooks import dates, views
-from claude_mem_hooks.db import jobs, prompts, sessions
+from claude_mem_hooks.db import jobs, prompts, sessions, spending
 from claude_mem_hooks.text import passages
 from claude_mem_hooks.text.terms import weighted_terms
 from claude_mem_hooks.transcripts.log import Log, Logged
@@ -35,6 +36,17 @@ def _outcome(workspace: Workspace, session: sessions.Session) -> str:
     if session.due:
         return "queued"
     return session.outcome or ("still open" if session.pid else "no card: nothing was logged")
+
+
+def spent(workspace: Workspace, count: int) -> list[views.Day]:
+    noon = datetime.datetime.combine(datetime.date.today(), datetime.time(12))
+    days, later = [], (0, 0)
+    for back in range(count):
+        day = noon - datetime.timedelta(days=back)
+        since = spending.since(workspace.db, day.timestamp())
+        days.append(views.Day(day.date().isoformat(), since[0] - later[0], since[1] - later[1]))
+        later = since
+    return days[::-1]
 
 
 def search_logs(

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +106,10 @@ class Database:
 
     def value(self, sql: str, *parameters: object) -> Any:
         return next(iter(self.column(sql, *parameters)), None)
+
+    def define(self, name: str, function: Callable[..., None]) -> None:
+        """A function for this thread's SQL."""
+        self._connection().create_function(name, -1, function)
 
     def get(self, key: str) -> Any:
         return self.value("SELECT value FROM meta WHERE key = ?", key)

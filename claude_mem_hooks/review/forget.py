@@ -180,9 +180,7 @@ class Forgetting:
             if self._everything:
                 purge.erase_the_rest(workspace, workspace.project.id if self._in_project else "")
         for store, name in self._files:
-            writer.apply(
-                Plan([], [Removal(store.kind, name)]), {store.kind: store}, workspace.usage
-            )
+            workspace.apply(Plan([], [Removal(store.kind, name)]), {store.kind: store})
         workspace.db.flush()
         self._index.refresh()  # so that its cache holds the edited cards as they are now
         cache.prune(_CACHE_PATIENCE_SECONDS)

@@ -12,15 +12,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from claude_mem_hooks.cards.store import MAX_CARD_BYTES
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.viewer import card, graph, listing, usage
+from claude_mem_hooks.viewer import places, reading, usage
+from claude_mem_hooks.viewer.actions import Actions
 from claude_mem_hooks.viewer.guard import Guard, refusal
-from claude_mem_hooks.viewer.places import Places
 from claude_mem_hooks.viewer.question import Question
 
-_MOST_BODY_BYTES = 4 * MAX_CARD_BYTES  # room for JSON's escapes
+_MOST_BODY_BYTES = 4 << 20  # the largest card, with room for JSON's escapes
 _MEDIA_TYPES = {
     ".css": "text/css",
     ".html": "text/html",
@@ -30,16 +29,18 @@ _MEDIA_TYPES = {
 Operation = Callable[[Memory, Question], object]
 
 
-def create_app(places: Places, token: str) -> ASGIApp:
+def create_app(here: Memory, token: str) -> ASGIApp:
+    actions = Actions()
     operations: dict[str, Operation] = {
-        "projects": lambda memory, asked: places.listed(),
-        "facets": listing.facets,
-        "cards": listing.cards,
-        "weeks": listing.weeks,
-        "graph": graph.graph,
-        "card": card.show,
-        "save": card.save,
-        "change": card.change,
+        "projects": lambda memory, asked: places.listed(here),
+        "overview": lambda memory, asked: memory.overview(),
+        "cards": reading.cards,
+        "waiting": reading.waiting,
+        "weeks": lambda memory, asked: memory.weeks(asked.filter),
+        "graph": reading.graph,
+        "card": reading.card,
+        "change": actions.take,
+        "undo": actions.undo,
         "preview": usage.preview,
         "prompts": usage.prompts,
         "spending": usage.spent,
@@ -48,12 +49,11 @@ def create_app(places: Places, token: str) -> ASGIApp:
     def answer(operation: Operation, body: bytes) -> Response:
         try:
             asked = msgspec.json.decode(body, type=Question)
-            result = operation(places.memory(asked.project), asked)
+            result = operation(places.opened(here, asked.project), asked)
         except (CmhError, msgspec.DecodeError, UnicodeDecodeError) as error:
             return refusal(400, str(error))
         except (OSError, sqlite3.Error) as error:
             return refusal(500, str(error))
-        places.release_unused()
         return Response(msgspec.json.encode(result), media_type="application/json")
 
     def route(name: str, operation: Operation) -> Route:

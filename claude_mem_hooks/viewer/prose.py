@@ -7,7 +7,6 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from claude_mem_hooks.cards.card import Card
 from claude_mem_hooks.text import printable, shorten
 
 Node = str | tuple[str, dict[str, str], "list[Node]"]  # text, or tag, attributes and children
@@ -80,7 +79,7 @@ def _web_link(address: str, children: list[Node]) -> Node:
 
 
 def _card_link(text: str, targets: Mapping[str, str]) -> Node:
-    names = Card(body=text).links
-    if names and names[0] in targets:
-        return "a", {"card": targets[names[0]]}, [text[2:-2].rpartition("|")[2]]
+    name = re.split("[|#]", text[2:-2])[0].strip().removesuffix(".md")
+    if _BRACKETED.fullmatch(text) and name in targets:
+        return "a", {"card": targets[name]}, [text[2:-2].rpartition("|")[2]]
     return text

@@ -12,6 +12,9 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     filter: views.Filter = views.Filter()
     offset: Annotated[int, msgspec.Meta(ge=0)] = 0
     text: str = ""  # a search, a prompt or a card's file
-    id: str = ""
+    id: str = ""  # of a card, or of a change to undo
     version: str = ""  # of the card's file as the user saw it
     action: str = ""
+    confirmed: bool = False  # the user has read what else the action changes
+    type: str = ""  # of a new card
+    personal: bool = False

@@ -11,21 +11,18 @@ from typing import NoReturn
 
 import uvicorn
 
-from claude_mem_hooks import checkout, files
-from claude_mem_hooks.daemon.background import BackgroundRuntime
+from claude_mem_hooks import files
 from claude_mem_hooks.errors import EXPECTED, CmhError
-from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.viewer.app import create_app
-from claude_mem_hooks.viewer.places import Places
-from claude_mem_hooks.workspace import Home
 
 _LOOPBACK = "127.0.0.1"
 
 
-def serve(port: int, *, open_browser: bool) -> NoReturn:
-    home, token = Home(), secrets.token_urlsafe(32)
-    places = Places(Host(home, BackgroundRuntime()), checkout.find("."))
-    app = create_app(places, token)
+def serve(memory: Memory, port: int, springboard: Path | None) -> NoReturn:
+    """With a `springboard`, a browser is opened through that file."""
+    token = secrets.token_urlsafe(32)
+    app = create_app(memory, token)
     config = uvicorn.Config(
         app, log_level="error", lifespan="off", ws="none", proxy_headers=False, server_header=False
     )
@@ -33,17 +30,17 @@ def serve(port: int, *, open_browser: bool) -> NoReturn:
         # A fragment is never sent, so the token reaches no log and no other site.
         link = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/#token={token}"
         print(f"{link}\nWhoever has this link can change your cards. Ctrl-C stops.", flush=True)
-        if open_browser:
-            _open(link, home.state / "viewer.html")
-        threading.Thread(target=_load_index, args=[places], daemon=True).start()
+        if springboard:
+            _open(link, springboard)
+        threading.Thread(target=_load_index, args=[memory], daemon=True).start()
         uvicorn.Server(config).run([listener])
     os._exit(0)  # an orderly exit would abort on a thread that is still embedding
 
 
-def _load_index(places: Places) -> None:
+def _load_index(memory: Memory) -> None:
     """While the browser starts. On a failure the page's own request tries again, and reports it."""
     with contextlib.suppress(*EXPECTED):
-        places.memory("").index()
+        memory.overview()
 
 
 def _listen(port: int) -> socket.socket:

@@ -1,9 +1,6 @@
 """What prompts are given and why, and what distilling costs."""
 
-import datetime
-
 from claude_mem_hooks import views
-from claude_mem_hooks.db import spending
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.text.passages import count_tokens
 from claude_mem_hooks.viewer.question import Question
@@ -23,7 +20,7 @@ def preview(memory: Memory, asked: Question) -> dict[str, object]:
     return {
         "text": recollection.text,
         "tokens": count_tokens(recollection.text),
-        "threshold": memory.workspace.settings.recall_threshold,
+        "threshold": memory.why(count=0).threshold,
         "verdicts": recollection.verdicts,
         "titles": _titles(memory, recollection.verdicts),
         "evidence": {card.id: card.evidence for card in recollection.cards},
@@ -38,17 +35,8 @@ def prompts(memory: Memory, asked: Question) -> dict[str, object]:
 
 
 def _titles(memory: Memory, verdicts: list[views.Verdict]) -> dict[str, str]:
-    catalog = memory.index().catalog
-    found = filter(None, (catalog.get(verdict.card) for verdict in verdicts))
-    return {stored.id: stored.card.headline for stored in found}
+    return memory.titles(verdict.card for verdict in verdicts)
 
 
 def spent(memory: Memory, asked: Question) -> dict[str, object]:
-    noon = datetime.datetime.combine(datetime.date.today(), datetime.time(12))
-    days, later = [], (0, 0)
-    for back in range(_DAYS):
-        day = noon - datetime.timedelta(days=back)
-        since = spending.since(memory.workspace.db, day.timestamp())
-        days.append((day.date(), since[0] - later[0], since[1] - later[1]))
-        later = since
-    return {"stats": memory.stats(), "days": days[::-1]}
+    return {"stats": memory.stats(), "days": memory.spending(_DAYS)}

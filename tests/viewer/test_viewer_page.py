@@ -3,76 +3,26 @@
 import re
 import time
 
-import pytest
-from conftest import IN_CI
+import viewer_page
 from playwright.sync_api import expect
 from rig.sandbox import Session, wait_until
-from viewer_cards import SLOW_LIST, stock, write
-from viewer_rig import BROWSER, Viewer, launched_browser
+from viewer_cards import SLOW_LIST
+from viewer_page import CACHE, INDEX, WEBHOOKS, click, open_card, titles, visit
 
 from claude_mem_hooks import Memory, dates
 
-INDEX, WEBHOOKS = "订单列表改用覆盖索引", "Payment webhooks can arrive twice"
-VIEWS = ("cards", "pending", "timeline", "graph", "recall", "spending")
-expect.set_options(timeout=60_000)
+VIEWS = ("drafts", "cards", "sessions", "timeline", "graph", "recall", "spending")
+browser, viewer, page = viewer_page.browser, viewer_page.viewer, viewer_page.page
 
 
-@pytest.fixture(scope="module")  # not for the session: Playwright keeps an event loop running
-def browser():
-    if not BROWSER:
-        (pytest.fail if IN_CI else pytest.skip)("no Chromium or Chrome on PATH; see .ci/browser")
-    with launched_browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def viewer(repo):
-    stock(repo)
-    with Viewer(repo) as viewer:
-        yield viewer
-
-
-@pytest.fixture
-def page(browser, viewer):
-    """Fails the test on a script error, or on a request that leaves the viewer."""
-    faults = []
-    with browser.new_context(locale="en-US") as context:
-        context.set_default_timeout(60_000)
-        context.route(
-            lambda url: not url.startswith(viewer.address),
-            lambda route: (faults.append(route.request.url), route.abort()),
-        )
-        context.on("weberror", lambda error: faults.append(error.error))
-        page = context.new_page()
-        page.goto(viewer.link)
-        expect(page.locator(".row")).to_have_count(9)
-        expect(page.locator("nav small.cards")).to_have_text("9")
-        yield page
-    assert not faults
-
-
-def titles(page):
-    return page.locator("#content a h3")
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def visit(page, view):
-    page.locator(f"nav [data-key={view}]").click()
-    expect(page.locator("h1")).to_have_text(view.title())
-
-
-def open_card(page, title):
-    page.locator("#content a", has=page.locator("h3", has_text=title)).click()
-    expect(page.locator("#detail > h2")).to_have_text(title)
-
-
-def test_each_filter_and_the_search_narrow_the_list(page):
+def test_each_filter_and_the_search_narrow_the_list(page, memory):
+    memory.mute("payments/webhooks")
     for label, value, expected in [
         ("Type", "gotcha", [WEBHOOKS, "基础镜像缺少时区数据"]),
         ("Tag", "数据库", [INDEX]),
+        ("Only", "muted", [WEBHOOKS]),
+        ("Only", "pinned", ["Money is stored in whole cents"]),
+        ("Only", "personal", ["提交说明用英文写"]),
         ("Bucket", "writing", ["提交说明用英文写"]),
         ("Status", "superseded", ["订单列表用 Redis 缓存"]),
         ("Session", SLOW_LIST, [INDEX, re.compile("by cursor"), "Why the order list was slow"]),
@@ -81,6 +31,8 @@ def test_each_filter_and_the_search_narrow_the_list(page):
         expect(titles(page)).to_have_text(expected)
         click(page, "Clear")
         expect(titles(page)).to_have_count(9)
+    page.get_by_label("Only").select_option("project")
+    expect(titles(page)).to_have_count(8)
     page.get_by_label("Search cards").fill("時區")
     expect(titles(page)).to_have_text(["基础镜像缺少时区数据"])
     page.get_by_label("Type").select_option("todo")
@@ -90,7 +42,7 @@ def test_each_filter_and_the_search_narrow_the_list(page):
     expect(titles(page)).to_have_text(["基础镜像缺少时区数据"])
 
 
-def test_projects_are_kept_apart_and_long_lists_have_pages(page, sandbox):
+def test_projects_are_kept_apart_and_long_lists_keep_their_place(page, sandbox):
     blog = sandbox.repo("blog")
     for n in range(60):
         blog.write_card(f"{n}.md", f"---\ncreated: 2026-03-01T10:{n:02}:00Z\n---\n# Post {n}\n")
@@ -100,6 +52,10 @@ def test_projects_are_kept_apart_and_long_lists_have_pages(page, sandbox):
     expect(page.locator(".pager span")).to_have_text("1–50 of 61")
     click(page, "Next")
     expect(titles(page)).to_have_text([f"Post {n}" for n in range(10, -1, -1)])
+    page.go_back()
+    expect(page.locator("[data-card='11']")).to_be_in_viewport()
+    page.reload()
+    expect(page.locator("[data-card='11']")).to_be_in_viewport()
     page.get_by_label("Project").select_option(label="Personal cards only")
     expect(titles(page)).to_have_text(["提交说明用英文写"])
 
@@ -107,87 +63,11 @@ def test_projects_are_kept_apart_and_long_lists_have_pages(page, sandbox):
 def test_a_card_leads_to_its_links_and_to_cards_like_it(page):
     open_card(page, INDEX)
     expect(page.locator(".prose strong")).to_have_text(["1.8 s", "40 ms"])
-    expect(page.locator(".related a", has_text="supersedes")).to_contain_text("Redis 缓存")
+    expect(page.locator(".versions a span")).to_have_text([CACHE, INDEX])
     page.get_by_role("link", name="cursor paging", exact=True).click()
     expect(page.locator("#detail > h2")).to_contain_text("by cursor")
     page.get_by_role("link", name="internal/order/list.go").click()
     expect(titles(page)).to_have_text([INDEX, re.compile("by cursor")])
-
-
-def test_an_edit_is_checked_redacted_and_saved(page, repo):
-    path, secret = repo.memory / "payments/webhooks.md", "ghp_" + "a1B2c3D4e5F6" * 3
-    original = path.read_text()
-    open_card(page, WEBHOOKS)
-    click(page, "Edit")
-    page.keyboard.type("More")
-    expect(page.locator("#editor")).to_have_value(f"{original}More")
-    page.fill("#editor", "---\nimportance: 9\n---\nText")
-    click(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("line 2: bad value for `importance`")
-    assert path.read_text() == original
-    page.fill("#editor", f"{original}重试三次。Key: {secret}\n")
-    open_card(page, INDEX)  # the draft waits
-    open_card(page, WEBHOOKS)
-    page.press("#editor", "Control+Enter")
-    expect(page.get_by_role("status")).to_have_text("Saved, with secrets redacted")
-    expect(page.locator(".prose")).to_contain_text("重试三次")
-    assert path.read_text().startswith(f"{original}重试三次。Key: [redacted")
-
-
-def test_an_edit_never_overwrites_a_newer_change_unasked(page, repo):
-    open_card(page, WEBHOOKS)
-    click(page, "Edit")
-    page.fill("#editor", "Mine.\n")
-    path = repo.write_card("payments/webhooks.md", "Theirs.\n")
-    click(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("changed on disk")
-    expect(page.locator(".editing pre")).to_have_text("Theirs.")
-    path.write_text("Theirs, again.\n")
-    click(page, "Replace it with my text")
-    expect(page.locator(".editing pre")).to_have_text("Theirs, again.")
-    expect(page.locator("#editor")).to_have_value("Mine.\n")
-    assert path.read_text() == "Theirs, again.\n"
-    click(page, "Replace it with my text")
-    expect(page.locator(".prose")).to_have_text("Mine.")
-    assert path.read_text() == "Mine.\n"
-
-
-def test_pending_cards_are_approved_or_forgotten_in_turn(page, memory):
-    memory.workspace.register()
-    rival = "---\nsource: s\nsupersedes: [payments/cents]\n---\n# Money is a decimal\n"
-    write(memory.workspace.stores["pending"].root / "decimal.md", rival)
-    visit(page, "pending")
-    open_card(page, "Money is a decimal")
-    expect(page.locator(".notice")).to_contain_text("replaces “Money is stored in whole cents”")
-    page.keyboard.press("a")
-    expect(page.locator("#detail > h2")).to_have_text("Prefers table-driven tests")
-    assert (memory.card("decimal").status, memory.card("decimal").shelf) == ("active", "private")
-    click(page, "Forget")
-    click(page, "Cancel")
-    assert memory.card("personal:tables").status == "pending"
-    click(page, "Forget")
-    page.get_by_role("dialog").get_by_role("button", name="Forget").click()
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    assert "pending" not in memory.stats().by_status
-
-
-def test_a_card_is_pinned_muted_archived_and_shared(page, memory):
-    memory.workspace.register()
-    write(memory.workspace.stores["private"].root / "own.md", "# Kept to myself\n")
-    page.reload()
-    open_card(page, "Kept to myself")
-    for action, badges, field, value in [
-        ("Share", [], "shelf", "project"),
-        ("Pin", ["pinned"], "pinned", True),
-        ("Unpin", [], "pinned", False),
-        ("Mute", ["muted"], "muted", True),
-        ("Unmute", [], "muted", False),
-        ("Archive", ["archived"], "status", "archived"),
-        ("Restore", [], "status", "active"),
-    ]:
-        click(page, action)
-        expect(page.locator("#detail .badge")).to_have_text(badges)
-        assert getattr(memory.card("own"), field) == value
 
 
 def test_the_timeline_shows_changes_of_mind_and_jumps_to_a_week(page):
@@ -201,8 +81,8 @@ def test_the_timeline_shows_changes_of_mind_and_jumps_to_a_week(page):
 def test_the_graph_joins_cards_through_what_they_cite(page):
     visit(page, "graph")
     expect(page.locator(".canvas circle")).to_have_count(11)
-    expect(page.locator("line.supersedes")).to_have_count(1)
-    expect(page.locator("line.links")).to_have_count(3)
+    expect(page.locator(".canvas line.supersedes")).to_have_count(1)
+    expect(page.locator(".canvas line.links")).to_have_count(3)
     redis = page.locator(".thing", has_text="Redis").locator("rect")
     redis.hover()
     expect(page.locator(".lit circle")).to_have_count(3)
@@ -210,6 +90,48 @@ def test_the_graph_joins_cards_through_what_they_cite(page):
     expect(page.locator(".canvas circle")).to_have_count(3)
     page.locator("[data-card='payments/webhooks'] circle").click()
     expect(page.locator("#detail > h2")).to_have_text(WEBHOOKS)
+
+
+def test_replacements_are_plain_among_three_hundred_cards(page, repo):
+    for n in range(300):
+        fields = f"entities: [name{n % 30}]\ncreated: 2025-03-01T10:{n // 60:02}:{n % 60:02}Z"
+        replaces = f"supersedes: [c{n - 1}]\n" * (n in (1, 2, 11))
+        repo.write_card(f"c{n}.md", f"---\n{replaces}{fields}\n---\n# Card {n}\n")
+    visit(page, "graph")
+    expect(page.locator(".canvas line.supersedes")).to_have_count(4)
+    expect(page.locator(".legend")).to_have_text(["replaces", "links to", "cites"])
+    page.locator("[data-card=c1] circle").click()
+    expect(page.locator(".versions a span")).to_have_text(["Card 0", "Card 1", "Card 2"])
+    expect(page.locator(".canvas circle")).to_have_count(12)  # and the nine that cite `name1` too
+    visit(page, "timeline")
+    expect(page.locator("[data-card='orders/cache']")).to_contain_text(f"Replaced by “{INDEX}”")
+    expect(page.locator("[data-card='orders/index']")).to_contain_text(f"Replaces “{CACHE}”")
+
+
+def test_a_session_is_listed_with_its_cards(page):
+    visit(page, "sessions")
+    expect(page.locator(".day .entry h3")).to_have_text("Why the order list was slow")
+    expect(page.locator(".made h3")).to_have_text([re.compile("by cursor"), INDEX])
+    open_card(page, INDEX)
+
+
+def test_a_card_with_conflict_markers_gets_a_notice(page, repo):
+    repo.write_card("torn.md", "# Port\n\n<<<<<<< ours\n80\n=======\n443\n>>>>>>> theirs\n")
+    page.reload()
+    expect(page.locator("#problems")).to_contain_text(".memory/torn.md:3: has merge-conflict")
+
+
+def test_a_search_that_began_while_indexing_updates_itself(page, repo):
+    def unfinished(route):
+        route.fulfill(json={**route.fetch().json(), "embedding": [3, 11]})
+
+    page.route("**/api/cards", unfinished)
+    page.get_by_label("Search cards").fill("gateway")
+    expect(page.locator("#content .notice")).to_contain_text("3 of 11")
+    repo.write_card("late.md", "# The gateway is in Frankfurt\n")
+    page.unroute_all(behavior="wait")
+    expect(titles(page)).to_have_count(2)
+    expect(page.locator("#content .notice")).to_have_count(0)
 
 
 def test_the_recall_box_shows_what_the_hook_gives_without_counting_it(page, repo, memory):
@@ -286,14 +208,14 @@ def test_the_token_leaves_the_address_and_nothing_shows_without_it(page, browser
     assert viewer.token not in page.url
     assert not page.context.cookies()
     second_tab = page.context.new_page()
-    second_tab.goto(viewer.address)
+    second_tab.goto(f"{viewer.address}#view=cards")
     expect(second_tab.locator(".row")).to_have_count(9)
     with browser.new_context(locale="en-US") as context:
         stranger = context.new_page()
         stranger.goto(viewer.address)
         expect(stranger.get_by_text("Open the link that cmh ui printed.")).to_be_visible()
         assert "shop" not in stranger.content()
-        stranger.goto(viewer.link)
+        stranger.goto(f"{viewer.link}&view=cards")
         expect(stranger.locator(".row")).to_have_count(9)
 
 
@@ -310,7 +232,7 @@ def test_the_keyboard_reaches_cards_search_and_views(page):
     expect(page.locator(".row").first).to_be_focused()
     page.keyboard.type("/gateway")
     expect(titles(page)).to_have_text([WEBHOOKS])
-    page.keyboard.type("\n6?")
+    page.keyboard.type("\n7?")
     expect(page.locator("h1")).to_have_text("Spending")
     expect(page.get_by_role("dialog")).to_contain_text("Next card")
 
@@ -319,12 +241,12 @@ def test_language_and_theme_follow_the_browser_until_chosen(browser, viewer):
     with browser.new_context(locale="zh-CN", color_scheme="dark") as context:
         page = context.new_page()
         page.goto(viewer.link)
-        expect(page.locator("h1")).to_have_text("卡片")
+        expect(page.locator("h1")).to_have_text("草稿")
         expect(page.locator("body")).to_have_css("background-color", "rgb(19, 21, 23)")
         click(page, "English")
         click(page, "Light or dark")
         page.reload()
-        expect(page.locator("h1")).to_have_text("Cards")
+        expect(page.locator("h1")).to_have_text("Drafts")
         expect(page.locator("body")).to_have_css("background-color", "rgb(247, 247, 244)")
 
 
@@ -338,6 +260,9 @@ def test_nothing_spills_out_of_a_narrow_window(page, repo):
         visit(page, view)
         expect(page.locator("#content")).to_have_attribute("aria-busy", "false")
         assert page.evaluate(spilling) == [], view
+    expect(page.locator("#detail > h2")).to_be_visible()
+    assert page.evaluate(spilling) == []
+    visit(page, "cards")
     open_card(page, word)
     expect(page.locator("main")).to_be_hidden()
     assert page.evaluate(spilling) == []

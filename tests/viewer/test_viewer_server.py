@@ -13,7 +13,8 @@ from rig.sandbox import wait_until
 from viewer_cards import stock
 from viewer_rig import Viewer
 
-from claude_mem_hooks.viewer import graph, layout, listing, prose
+from claude_mem_hooks.curation import graph
+from claude_mem_hooks.viewer import layout, prose, reading
 
 STATIC = Path(prose.__file__).with_name("static")
 OPERATIONS = set(re.findall(r'ask\("(\w+)"', "".join(p.read_text() for p in STATIC.glob("*.js"))))
@@ -27,7 +28,7 @@ def viewer(repo):
 
 
 def ids(page):
-    return [card["id"] for card in page["cards"]]
+    return [row["card"]["id"] for row in page["rows"]]
 
 
 def version(viewer, card):
@@ -47,7 +48,7 @@ def test_it_listens_on_loopback_alone_with_a_new_token_each_time(viewer, repo):
 def test_every_operation_needs_the_token_our_host_and_our_origin(viewer, repo):
     before, own = repo.cards(), f"127.0.0.1:{viewer.port}"
     seen = {"id": "orders/index", "version": version(viewer, "orders/index")}
-    harmful = json.dumps({**seen, "action": "forget", "text": "gone"})
+    harmful = json.dumps({**seen, "action": "forget", "confirmed": True})
     tokens = [None, "", "Bearer ", "Bearer null", "Bearer é", f"Bearer {viewer.token[:-1]}"]
     hosts = ["", "rebound.example", "127.0.0.1.example", f"{own}.example", "x.localhost"]
     origins = ["null", "https://other.example", f"http://127.0.0.1:{viewer.port + 1}"]
@@ -56,7 +57,7 @@ def test_every_operation_needs_the_token_our_host_and_our_origin(viewer, repo):
         *(({"Host": host}, 403) for host in hosts),
         *(({"Origin": origin}, 403) for origin in origins),
     ]
-    assert {"save", "change", "cards"} < OPERATIONS
+    assert {"undo", "change", "cards"} < OPERATIONS
     for path in (f"/api/{operation}" for operation in OPERATIONS):
         for headers, status in refused:
             assert viewer.request("POST", path, harmful, **headers)[0] == status, (path, headers)
@@ -64,7 +65,7 @@ def test_every_operation_needs_the_token_our_host_and_our_origin(viewer, repo):
     assert viewer.request("GET", "/", Host="rebound.example")[0] == 403
     assert repo.cards() == before
     tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
-    assert viewer.request("POST", "/api/save", harmful, **tunnel)[0] == 200
+    assert viewer.request("POST", "/api/change", harmful, **tunnel)[0] == 200
     assert repo.cards() != before
 
 
@@ -105,17 +106,20 @@ def test_bad_questions_get_their_cause_and_change_nothing(viewer, repo, sandbox)
     secret = stranger.write_card("secret.md", "Not for the page.")
     seen = {"id": "orders/index", "version": version(viewer, "orders/index")}
     assert "not one of yours" in viewer.refusal("cards", project=str(stranger.path))
-    assert "no card" in viewer.refusal("card", id="../../stranger/.memory/secret")
-    assert "no card" in viewer.refusal("card", id=str(secret))
+    assert "moved or deleted" in viewer.refusal("card", id="../../stranger/.memory/secret")
+    assert "moved or deleted" in viewer.refusal("card", id=str(secret))
     assert "offset" in viewer.refusal("cards", offset=-1)
     assert "not a date" in viewer.refusal("cards", filter={"since": "soon"})
     assert "unknown action" in viewer.refusal("change", action="burn", **seen)
-    assert "not pending" in viewer.refusal("change", action="approve", **seen)
-    assert "empty" in viewer.refusal("save", text=" ", **seen)
-    assert "1 MB" in viewer.refusal("save", text="word " * 220_000, **seen)
+    assert "not a draft" in viewer.refusal("change", action="drop", **seen)
+    assert "no longer" in viewer.refusal("undo", id="0")
+    assert "unknown type" in viewer.refusal("change", action="create", text="A", type="b")
+    assert "empty" in viewer.refusal("change", action="save", text=" ", **seen)
+    huge = {"action": "save", "text": "word " * 220_000, "confirmed": True}
+    assert "1 MB" in viewer.refusal("change", **huge, **seen)
     for body in b"", b"[", b"[]", b'{"text": "\xff"}', b'{"text": "\\ud800"}':
         assert viewer.request("POST", "/api/cards", body)[0] == 400
-    assert viewer.request("POST", "/api/save", Content_Length=str(1 << 30))[0] == 413
+    assert viewer.request("POST", "/api/change", Content_Length=str(1 << 30))[0] == 413
     assert repo.cards() == before
 
 
@@ -124,7 +128,7 @@ def test_nothing_is_done_to_a_card_that_changed_since_it_was_seen(viewer, repo):
     path = repo.write_card("orders/index.md", "A teammate's newer text.\n")
     for stale in seen, "":
         asked = {"id": "orders/index", "version": stale}
-        assert "changed on disk" in viewer.refusal("save", text="Mine.", **asked)
+        assert "changed on disk" in viewer.refusal("change", action="save", text="Mine.", **asked)
         for action in "pin", "archive", "forget":
             assert "changed on disk" in viewer.refusal("change", action=action, **asked)
     assert path.read_text() == "A teammate's newer text.\n"
@@ -135,7 +139,9 @@ def test_a_save_keeps_the_files_encoding_and_line_endings(viewer, repo):
     for encoding in "utf_8_sig", "gb18030", "utf_16":
         path = repo.write_card("pool.md", text.replace("\n", "\r\n").encode(encoding))
         changed = text.replace("20", "40")
-        viewer.ask("save", id="pool", version=version(viewer, "pool"), text=changed)
+        viewer.ask(
+            "change", action="save", id="pool", version=version(viewer, "pool"), text=changed
+        )
         assert path.read_bytes() == changed.replace("\n", "\r\n").encode(encoding)
 
 
@@ -145,12 +151,12 @@ def test_a_large_store_is_paged_and_its_graph_bounded(repo):
         repo.write_card(f"c{n}.md", f"---\n{fields}\n---\nThe queue, part {n}. [[c{n + 1}]]\n")
     repo.write_card("faint.md", "---\ntype: goal\n---\nqueue " + "and much else besides " * 20)
     with Viewer(repo) as viewer:
-        pages = [ids(viewer.ask("cards", offset=n)) for n in range(0, 431, listing.PAGE)]
-        assert max(map(len, pages)) == listing.PAGE
+        pages = [ids(viewer.ask("cards", offset=n)) for n in range(0, 431, reading.PAGE)]
+        assert max(map(len, pages)) == reading.PAGE
         assert len({card for page in pages for card in page}) == sum(map(len, pages)) == 431
-        assert len(viewer.ask("cards", offset=9999)["cards"]) == 1
+        assert len(viewer.ask("cards", offset=9999)["rows"]) == 1
         assert ids(viewer.ask("cards", text="queue", filter={"type": "goal"})) == ["faint"]
-        assert len(viewer.ask("facets")["tags"]) == 200
+        assert len(viewer.ask("overview")["tags"]) == 200
         drawn = viewer.ask("graph")
     assert (drawn["shown"], drawn["total"]) == (graph.MOST_CARDS, 431)
     assert len(drawn["nodes"]) == len(drawn["points"]) == graph.MOST_CARDS + graph.MOST_THINGS
@@ -165,7 +171,7 @@ def test_a_prompt_is_previewed_by_meaning_and_ctrl_c_ends_it_cleanly(semantic, r
         assert ids(viewer.ask("cards", text=question)) == ["cat"]
         for n in range(1000):
             repo.write_card(f"c{n}.md", f"Card {n} of a thousand that wait for vectors. " * 9)
-        assert viewer.ask("cards", text="vectors")["cards"]
+        assert viewer.ask("cards", text="vectors")["rows"]
 
 
 PIECES = st.sampled_from(

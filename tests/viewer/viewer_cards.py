@@ -98,7 +98,7 @@ if __name__ == "__main__":
         stock(shop := sandbox.repo("shop"))
         with Viewer(shop) as viewer:
             page = browser.new_page(viewport={"width": 1240, "height": 772})
-            page.goto(f"{viewer.link}&card=orders/index")
+            page.goto(f"{viewer.link}&view=cards&card=orders/index")
             for selector in ".row", ".prose", "#choices select":
                 page.wait_for_selector(selector)
             page.screenshot(path=Path(__file__).parents[2] / "docs/viewer.png")

@@ -1,24 +1,18 @@
 // The open card, beside whichever view is showing.
 
+import { ACTIONS, act, undoOpposite } from "./actions.js";
 import { ask, newestOnly } from "./api.js";
-import { $, button, dialog, empty, fill, h, iconButton, toast } from "./dom.js";
-import { draftOf, editor, startDraft } from "./editor.js";
+import { $, button, empty, fill, h, iconButton, toast } from "./dom.js";
+import { editOf, editor, startEdit } from "./editor.js";
 import { badges, typeLabel } from "./list.js";
-import { go, href, hrefOfAll, refresh, route } from "./route.js";
+import { go, href, hrefOfAll, refresh, route, showFresh } from "./route.js";
 import { date, number, phrase, t } from "./words.js";
 
-const ACTIONS = {
-  approve: ["Approve", "Approved"],
-  share: ["Share", "Moved into .memory/"],
-  pin: ["Pin", "Pinned: every session starts with it"],
-  unpin: ["Unpin", "Unpinned"],
-  archive: ["Archive", "Archived"],
-  restore: ["Restore", "Restored"],
-  mute: ["Mute", "Muted, for you alone"],
-  unmute: ["Unmute", "Unmuted"],
-  forget: ["Forget", "Forgotten"],
-};
+// A waiting card says what these will do, so they ask nothing more.
+const DECISIONS = { share: "s", keep: "p", drop: "d" };
+const APPROVING = { share: "Approve and share", keep: "Approve, keep private" };
 const newest = newestOnly();
+let isBusy = false;
 
 export async function showDetail(id) {
   const pane = $("#detail");
@@ -44,7 +38,7 @@ function draw(id, shown) {
   const { card, error } = shown;
   const redraw = () => draw(id, shown);
   const edit = () => {
-    startDraft(id, shown.file);
+    startEdit(id, shown.file);
     redraw();
     $("#editor").focus();
   };
@@ -52,20 +46,55 @@ function draw(id, shown) {
   fill($("#detail"),
     h("div", { class: "meta" }, card && [typeLabel(card.type), badges(card)], iconButton("close", t("Close"), closeDetail)),
     card && h("h2", {}, card.title),
-    draftOf(id) ? editor(id, shown, redraw) : body());
+    editOf(id) ? editor(id, shown, redraw) : body());
 }
 
 function reader(shown, edit) {
-  const { card, neighbours } = shown;
-  const act = (action) => actionButton(action, shown);
+  const { versions } = shown;
+  const neighbours = shown.neighbours.filter(({ id }) => !versions.some((version) => version.id === id));
   const related = ({ relation, id, title }) => h("a", { href: href({ card: id }) }, h("small", {}, phrase(relation)), h("span", {}, title));
+  const buttons = actionsFor(shown).map((action) => actionButton(action, shown));
   return [
-    h("article", { class: "prose" }, shown.body.map(element)),
+    prose(shown.body),
     shown.remarks.map((remark) => h("p", { class: "notice" }, remark)),
-    shown.replaces.map((title) => h("p", { class: "notice" }, t("Approving it replaces “{}”.", title))),
-    h("div", { class: "actions" }, button(t("Edit"), edit, { "data-key": "edit" }), actionsFor(card).map(act)),
+    shown.is_waiting && grounds(shown),
+    h("div", { class: "actions" }, button([t("Edit"), h("kbd", { "aria-hidden": true }, "e")], edit, { "data-key": "edit" }), buttons),
+    shown.is_waiting && h("div", { class: "consequences" }, consequences(shown).filter(Boolean).map((line) => h("p", {}, line))),
+    versions.length > 1 && section("related versions", t("History"), versions.map((other, place) => version(other, place, shown))),
     h("dl", {}, fields(shown).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
-    neighbours.length > 0 && h("section", { class: "related" }, h("h3", {}, t("Related")), neighbours.map(related)),
+    neighbours.length > 0 && section("related", t("Related"), neighbours.map(related)),
+  ];
+}
+
+const prose = (body) => h("article", { class: "prose" }, body.map(element));
+const section = (kind, title, ...children) => h("section", { class: kind }, h("h3", {}, title), children);
+
+function version(other, place, { card, versions }) {
+  const own = versions.findIndex(({ id }) => id === card.id);
+  const relation = place === own ? t("this card") : place < own ? t("replaced") : t("replaced by");
+  return h("a", { href: href({ card: other.id }), "aria-current": place === own },
+    h("small", {}, relation), h("span", {}, other.title), h("time", { datetime: other.date }, date(other.date)));
+}
+
+// What a decision rests on.
+function grounds({ card, replaces, passages }) {
+  const quote = ({ speaker, text }) => h("blockquote", {}, h("small", {}, speaker === "user" ? t("You") : "Claude"), h("p", {}, text));
+  const title = card.status === "pending" ? t("It would replace") : t("It replaces");
+  return [
+    replaces.map(([old, body]) => section("replaced", [title, h("a", { href: href({ card: old.id }) }, old.id)], prose(body))),
+    card.source && section("passages", t("From the session"), passages.map(quote), !passages.length && h("small", {}, t("The session's log has no such passage."))),
+  ];
+}
+
+function consequences({ card, replaces }) {
+  const isPending = card.status === "pending";
+  const titles = (wanted) => replaces.filter(([old]) => wanted(old)).map(([old]) => old.title);
+  return [
+    isPending && t("It is not recalled until you approve it."),
+    ...titles((old) => ["project", "main"].includes(old.shelf)).map((title) => t("Sharing replaces “{}” for the whole team.", title)),
+    ...titles((old) => old.shelf === "private").map((title) => t("Sharing archives your draft “{}”.", title)),
+    ...titles(() => !isPending).map((title) => t("Dropping brings “{}” back.", title)),
+    t("Dropping also erases it from the session logs and summaries. A summary that is named after it goes whole."),
   ];
 }
 
@@ -73,7 +102,9 @@ function actionButton(action, shown) {
   // The second half of a double click could land on the next card's button.
   const onclick = (event) => event.detail < 2 && change(action, shown);
   const key = action.replace(/^un/, "").replace("restore", "archive"); // shared with its opposite
-  return button(t(ACTIONS[action][0]), onclick, { "data-key": key, class: action === "approve" && "primary" });
+  const label = (shown.card.status === "pending" && APPROVING[action]) || ACTIONS[action][0];
+  const hint = DECISIONS[action] && h("kbd", { "aria-hidden": true }, DECISIONS[action]);
+  return button([t(label), hint], onclick, { "data-key": key, class: action === "share" && shown.is_waiting && "primary" });
 }
 
 function element(node) {
@@ -82,15 +113,17 @@ function element(node) {
   return h(tag, attributes.card ? { href: href({ card: attributes.card }) } : attributes, children.map(element));
 }
 
-function actionsFor(card) {
-  if (card.status === "pending") return ["approve", "forget"];
-  return [
-    ...(card.shelf === "private" ? ["share"] : []),
-    card.pinned ? "unpin" : "pin",
+function actionsFor({ card, is_waiting }) {
+  const isRecalled = ["active", "fading"].includes(card.status) && !card.muted;
+  const decisions = [["private", "pending"].includes(card.shelf) && "share", is_waiting && "keep"];
+  const upkeep = [
+    card.pinned ? "unpin" : (isRecalled || card.status === "expired") && "pin",
     card.status === "archived" ? "restore" : "archive",
     card.muted ? "unmute" : "mute",
     "forget",
   ];
+  const isDeciding = card.status === "pending" || (is_waiting && route().view === "drafts");
+  return [...decisions, ...(isDeciding ? ["drop"] : upkeep)].filter(Boolean);
 }
 
 function fields({ card, cues, path }) {
@@ -109,24 +142,23 @@ function fields({ card, cues, path }) {
   ].filter(([, value]) => value.length !== 0);
 }
 
-async function change(action, { card, file }) {
-  const { project } = route();
-  const warning = h("p", {}, t("“{}” is deleted, and the same fact is not learned again.", card.title));
-  if (action === "forget" && !(await dialog(t("Forget this card?"), warning, t("Cancel"), t("Forget")))) return;
-  try {
-    const result = await ask("change", { project, id: card.id, version: file.version, action });
-    toast(result?.in_git?.length ? t("Forgotten. Git's history still holds it.") : t(ACTIONS[action][1]));
-    if (route().card === card.id) moveOn(action, card);
-  } catch (error) {
-    toast(error.message);
-  }
-  refresh();
+async function change(action, { card, file, is_waiting }) {
+  if (isBusy) return;
+  isBusy = true;
+  const question = { id: card.id, version: file.version, confirmed: is_waiting && action in DECISIONS };
+  const attempt = async () => (await undoOpposite(action, card.id)) || act(action, question);
+  const isDone = await attempt().catch((error) => toast(error.message));
+  isBusy = false;
+  if (isDone && route().card === card.id) showFresh({ card: following(action, card.id) });
+  else refresh();
 }
 
-// In the queue, a decision opens the next card.
-function moveOn(action, card) {
-  if (route().view === "pending") {
-    const row = $(`main [data-card="${CSS.escape(card.id)}"]`);
-    go({ card: (row?.nextElementSibling ?? row?.previousElementSibling)?.dataset.card }, { replace: true });
-  } else if (action === "forget") go({ card: "" }, { replace: true });
+// Among the drafts, a decision opens the next one.
+function following(action, id) {
+  if (route().view !== "drafts" || !(action in DECISIONS)) return ["forget", "drop"].includes(action) ? "" : id;
+  const row = $(`main [data-card="${CSS.escape(id)}"]`);
+  const next = row?.nextElementSibling ?? row?.previousElementSibling;
+  row?.remove();
+  next?.scrollIntoView({ block: "nearest" });
+  return next?.dataset.card;
 }

@@ -5,7 +5,8 @@ import { FILTERS, UNFILTERED, go, route } from "./route.js";
 import { t } from "./words.js";
 
 const STATUSES = ["all", "active", "fading", "pending", "archived", "superseded", "expired"];
-const LABELS = { type: "Type", status: "Status", tag: "Tag", bucket: "Bucket", source: "Session", entity: "Entity" };
+const KINDS = ["pinned", "muted", "project", "shared", "drafts", "personal"];
+const LABELS = { type: "Type", status: "Status", only: "Only", tag: "Tag", bucket: "Bucket", source: "Session", entity: "Entity" };
 const PAUSE_MS = 200;
 
 // Calls back when typing pauses, but never in the middle of composing a Chinese word.
@@ -42,6 +43,7 @@ export function syncFilters(facets) {
 const choicesOf = (facets) => ({
   type: facets.types.map((type) => [type, t(type)]),
   status: STATUSES.map((status) => [status, t(status)]),
+  only: KINDS.map((kind) => [kind, t(kind)]),
   tag: facets.tags.map((tag) => [tag, tag]),
   bucket: facets.buckets.map((bucket) => [bucket, bucket]),
   source: facets.sources.map(([id, topic]) => [id, `${id.slice(0, 8)} ${topic}`]),

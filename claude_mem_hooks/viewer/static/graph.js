@@ -2,27 +2,37 @@
 
 import { ask } from "./api.js";
 import { h, svg } from "./dom.js";
-import { cardLink, noCards, typeLabel } from "./list.js";
-import { FILTERS, hrefOfAll, selection } from "./route.js";
+import { cardLink, embeddingNotice, noCards, typeLabel } from "./list.js";
+import { FILTERS, hrefOfAll, route, selection } from "./route.js";
 import { cardCount, t } from "./words.js";
 
 const MARGIN = { x: 90, y: 36 };
+const RELATIONS = { supersedes: "replaces", links: "links to", cites: "cites" };
 const LABEL_WIDTH = 26; // a Chinese character counts two
 
 export const graphView = {
   title: "Graph",
-  about: "Cards, and the names and files that they share.",
+  about: "Open a card, or search, to see what lies around it.",
+  followsCard: true,
   filters: ["q", ...FILTERS],
   async draw() {
-    const graph = await ask("graph", selection({ status: "all" }));
+    const graph = await ask("graph", { ...selection({ status: "all" }), id: route().card });
     if (!graph.total) return noCards();
     const kinds = [...new Set(graph.nodes.map((node) => node.kind))];
     const count = graph.shown < graph.total ? t("{} of {} cards. Search or filter to see others.", graph.shown, graph.total) : cardCount(graph.total);
     return h("div", { class: "graph panel" },
+      embeddingNotice(graph),
       h("div", { class: "canvas" }, drawing(graph)),
-      h("div", { class: "meta" }, kinds.map(typeLabel), h("small", {}, count)));
+      h("div", { class: "meta" }, kinds.map(typeLabel), Object.entries(RELATIONS).map(lineLabel), h("small", {}, count)));
   },
 };
+
+const lineLabel = ([relation, label]) =>
+  h("span", { class: "legend" }, svg("svg", { width: 26, height: 10 }, svg("line", { class: relation, x2: 26, y1: 5, y2: 5 })), t(label));
+
+const arrowhead = () =>
+  svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
+    svg("path", { d: "M0 0L8 4L0 8z" }));
 
 function drawing({ nodes, edges, points }) {
   const near = nodes.map((_, place) => new Set([place]));
@@ -32,7 +42,7 @@ function drawing({ nodes, edges, points }) {
   }
   const lines = edges.map(([, , relation]) => svg("line", { class: relation }));
   const marks = nodes.map((node, place) => mark(node, near[place].size, (on) => light(on ? place : -1)));
-  const picture = svg("svg", {}, lines, marks);
+  const picture = svg("svg", {}, arrowhead(), lines, marks);
   const byWeight = [...nodes.keys()].sort((one, other) => near[other].size - near[one].size);
 
   function light(centre) {
@@ -45,7 +55,9 @@ function drawing({ nodes, edges, points }) {
     const at = points.map(([x, y]) => [width / 2 + x * Math.max(width / 2 - MARGIN.x, width / 3), height / 2 - 8 + y * (height / 2 - MARGIN.y)]);
     marks.forEach((element, place) => element.setAttribute("transform", `translate(${at[place]})`));
     edges.forEach(([one, other], place) => {
-      const [[x1, y1], [x2, y2]] = [at[one], at[other]];
+      const [[x1, y1], [x, y]] = [at[one], at[other]];
+      const reach = 1 - sizeOf(near[other].size) / (Math.hypot(x - x1, y - y1) || 1); // an arrow ends at the rim
+      const [x2, y2] = [x1 + (x - x1) * reach, y1 + (y - y1) * reach];
       for (const [name, value] of Object.entries({ x1, y1, x2, y2 })) lines[place].setAttribute(name, value);
     });
     placeLabels(byWeight.map((place) => marks[place]), picture.getBoundingClientRect());
@@ -56,9 +68,11 @@ function drawing({ nodes, edges, points }) {
   return frame;
 }
 
+const sizeOf = (degree) => Math.min(4 + degree * 0.8, 11);
+
 function mark({ kind, id, label }, degree, light) {
   const isCard = kind !== "entity" && kind !== "file";
-  const size = Math.min(4 + degree * 0.8, 11);
+  const size = sizeOf(degree);
   const [enter, leave] = [() => light(true), () => light(false)];
   const link = isCard ? cardLink(id) : { href: hrefOfAll("entity", id), class: "thing" };
   return svg("a", { ...link, "data-kind": kind, onpointerenter: enter, onpointerleave: leave, onfocus: enter, onblur: leave },

@@ -1,5 +1,7 @@
 // The keyboard.
 
+import { undo } from "./actions.js";
+import { createCard } from "./create.js";
 import { closeDetail } from "./detail.js";
 import { $, dialog, h } from "./dom.js";
 import { go, route } from "./route.js";
@@ -10,8 +12,12 @@ const KEYS = {
   "/": ["Search cards", () => ($("#search") ?? $("#prompt"))?.focus()],
   j: ["Next card", () => step(1)],
   k: ["Previous card", () => step(-1)],
+  s: ["Share", () => press("share")],
   e: ["Edit", () => press("edit")],
-  a: ["Approve", () => press("approve")],
+  p: ["Keep private", () => press("keep")],
+  d: ["Drop", () => press("drop")],
+  u: ["Undo", () => undo()],
+  n: ["New card", () => createCard()],
   Escape: ["Close", () => route().card && closeDetail()],
   "?": ["Keyboard", showKeys],
 };
@@ -31,9 +37,10 @@ export function onKey(event) {
     if (event.key === "Escape" || (event.key === "Enter" && event.target.id === "search")) event.target.blur();
     return;
   }
-  // The pane lags behind the address while a card loads, and a held key would approve the queue.
-  const isUnseen = event.repeat || $("#detail").dataset.id !== route().card;
-  if (["a", "e"].includes(event.key) && isUnseen) return;
+  // The pane lags behind the address while a card loads, and a held key would empty the queue.
+  const isUnseen = $("#detail").dataset.id !== route().card;
+  if (/^[sepd]$/.test(event.key) && isUnseen) return;
+  if (/^[sepdu]$/.test(event.key) && event.repeat) return;
   const view = /^[1-9]$/.test(event.key) && document.querySelectorAll("nav a")[event.key - 1];
   const action = view ? () => view.click() : KEYS[event.key]?.[1];
   if (action) event.preventDefault();
@@ -42,7 +49,7 @@ export function onKey(event) {
 
 export function showKeys() {
   const own = Object.entries(KEYS).map(([key, [label]]) => [key.slice(0, 3), t(label)]);
-  const rows = [["1–6", t("Change the view")], ...own, ["Ctrl+Enter", t("Save")]];
+  const rows = [["1–7", t("Change the view")], ...own, ["Ctrl+Enter", t("Save")]];
   const list = h("dl", {}, rows.map(([key, label]) => [h("dt", {}, h("kbd", {}, key)), h("dd", {}, label)]));
   dialog(t("Keyboard"), list, t("Close"));
 }

@@ -8,10 +8,8 @@ import { refresh } from "./route.js";
 import { date, phrase, t } from "./words.js";
 
 const EVIDENCE = { keywords: "keywords", meaning: "meaning", identifier: "exact name", error_line: "error line" };
-const EMBEDDING_POLL_MS = 1000;
 // Not in the address: a prompt may hold a secret, and addresses go into the browser's history.
 const box = onTyped(h("textarea", { id: "prompt", rows: 3 }), refresh);
-let poll;
 
 export const recallView = {
   title: "Recall",
@@ -23,8 +21,6 @@ export const recallView = {
 };
 
 function preview(result) {
-  clearTimeout(poll);
-  if (result.embedding) poll = setTimeout(() => box.isConnected && refresh(), EMBEDDING_POLL_MS);
   return [
     embeddingNotice(result),
     h("section", { class: "panel" },

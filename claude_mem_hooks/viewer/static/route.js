@@ -1,6 +1,6 @@
 // Where the user is. It lives in the address, so Back, reloading and new tabs all work.
 
-export const FILTERS = ["type", "status", "tag", "bucket", "source", "entity"];
+export const FILTERS = ["type", "status", "only", "tag", "bucket", "source", "entity"];
 export const UNFILTERED = Object.fromEntries([...FILTERS, "q", "offset"].map((name) => [name, ""]));
 
 export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -17,9 +17,15 @@ export function go(changes, { replace = false } = {}) {
 
 // All cards with one value of a field.
 export const hrefOfAll = (field, value) =>
-  href({ ...UNFILTERED, view: route().view === "graph" ? "graph" : "", card: "", [field]: value });
+  href({ ...UNFILTERED, view: route().view === "graph" ? "graph" : "cards", card: "", [field]: value });
 
 export const refresh = () => dispatchEvent(new Event("refresh"));
+
+// After a change: another place, read anew.
+export function showFresh(changes) {
+  history.replaceState(null, "", href(changes));
+  refresh();
+}
 
 export function selection(defaults = {}) {
   const now = route();

@@ -1,12 +1,13 @@
 // The project, the views and the switches.
 
+import { done, undo } from "./actions.js";
 import { button, h, icon, iconButton } from "./dom.js";
 import { showKeys } from "./keys.js";
 import { UNFILTERED, go, href, refresh, route } from "./route.js";
 import { isChinese, number, switchLanguage, switchTheme, t } from "./words.js";
 
 export function sidebar(views, current, projects, facets) {
-  const counts = { cards: facets?.recalled, pending: facets?.pending };
+  const counts = { cards: facets?.recalled, drafts: facets?.waiting };
   const link = ([name, view]) =>
     h("a", { href: hrefOfView(name, view), "aria-current": name === current && "page", "data-key": name },
       icon(name),
@@ -18,6 +19,7 @@ export function sidebar(views, current, projects, facets) {
     h("nav", {}, Object.entries(views).map(link)),
     h("footer", {},
       button(isChinese() ? "English" : "中文", changeLanguage, { class: "quiet", "data-key": "language" }),
+      done().length > 0 && iconButton("undo", t("Undo the last change"), () => undo()),
       iconButton("theme", t("Light or dark"), switchTheme),
       iconButton("keys", t("Keyboard"), showKeys)),
   ];
@@ -28,10 +30,10 @@ function changeLanguage() {
   refresh();
 }
 
-// The filters that the other view has go along.
+// The filters that the other view has go along, and to the graph the open card.
 function hrefOfView(name, view) {
   const kept = (view.filters ?? []).map((field) => [field, route()[field]]);
-  return href({ ...UNFILTERED, ...Object.fromEntries(kept), view: name, card: "" });
+  return href({ ...UNFILTERED, ...Object.fromEntries(kept), view: name, card: view.followsCard && route().card });
 }
 
 function projectPicker(projects) {

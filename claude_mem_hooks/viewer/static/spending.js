@@ -37,7 +37,7 @@ export const spendingView = {
 const tile = (label, figure, ...remark) =>
   h("div", { class: "panel tile" }, h("h3", {}, label), h("strong", {}, figure), h("small", {}, remark));
 
-const column = ([day, input, output]) => ({
+const column = ({ day, input, output }) => ({
   label: shortDate(day),
   title: `${date(day)}: ${t("{} in, {} out", input, output)}`,
   parts: Object.entries({ input, output }),

@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { bars } from "./chart.js";
 import { h } from "./dom.js";
-import { badges, cardLink, noCards, pager, typeLabel } from "./list.js";
+import { badges, cardLink, historyOf, noCards, pager, typeLabel } from "./list.js";
 import { FILTERS, href, selection } from "./route.js";
 import { cardCount, date, shortDate, t } from "./words.js";
 
@@ -15,8 +15,7 @@ export const timelineView = {
     const asked = { ...selection({ status: "all" }), text: "" };
     const [page, weeks] = await Promise.all([ask("cards", asked), ask("weeks", asked)]);
     if (!page.total) return noCards();
-    const days = Map.groupBy(page.cards, (card) => date(card.date));
-    return [h("div", { class: "panel" }, h("h3", {}, t("Cards per week")), bars(weeks.map(column))), [...days].map(day), pager(page)];
+    return [h("div", { class: "panel" }, h("h3", {}, t("Cards per week")), bars(weeks.map(column))), byDay(page.rows, entry), pager(page)];
   },
 };
 
@@ -30,12 +29,15 @@ function column({ day, types, offset }) {
   };
 }
 
-function day([name, cards]) {
-  const entry = (card) =>
-    h("a", cardLink(card.id, { "data-kind": card.type, "data-status": card.status }),
-      h("h3", {}, card.title),
-      h("span", { class: "meta" }, badges(card), typeLabel(card.type)));
-  return h("section", { class: "day" },
-    h("h2", {}, name, h("small", {}, date(cards[0].date, { weekday: "long" }))),
-    h("div", {}, cards.map(entry)));
+function entry(row) {
+  const { card } = row;
+  return h("a", cardLink(card.id, { class: "entry", "data-kind": card.type, "data-status": card.status }),
+    h("div", {}, h("h3", {}, card.title), historyOf(row)),
+    h("span", { class: "meta" }, badges(card), typeLabel(card.type)));
 }
+
+export const byDay = (rows, draw) =>
+  [...Map.groupBy(rows, ({ card }) => date(card.date))].map(([name, some]) =>
+    h("section", { class: "day" },
+      h("h2", {}, name, h("small", {}, date(some[0].card.date, { weekday: "long" }))),
+      h("div", {}, some.map(draw))));
