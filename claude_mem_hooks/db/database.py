@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, system
 from claude_mem_hooks.errors import CmhError
 
 # Step N takes a database from format N to N + 1. Released steps never change.
@@ -70,10 +70,10 @@ MIGRATIONS = [
     """,
 ]
 # The page cache is small because each of the daemon's threads has its own.
-_PRAGMAS = """
-    PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;
-    PRAGMA cache_size=-256
-"""
+_PRAGMAS = "PRAGMA secure_delete=ON; PRAGMA cache_size=-256"
+_LOCAL_JOURNAL = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
+# WAL needs memory that all its users share, which the machines of a network do not have.
+_NETWORK_JOURNAL = "PRAGMA journal_mode=TRUNCATE"
 
 
 class _Closer:
@@ -148,7 +148,8 @@ class Database:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise CmhError(f"{self.path} was written by a newer release; upgrade to open it")
-            connection.executescript(_PRAGMAS)
+            journal = _NETWORK_JOURNAL if system.is_on_a_network(self.path) else _LOCAL_JOURNAL
+            connection.executescript(f"{journal}; {_PRAGMAS}")
             for number, step in enumerate(MIGRATIONS[version:], version + 1):
                 connection.executescript(f"BEGIN; {step}; PRAGMA user_version={number}; COMMIT")
         return connection
