@@ -5,16 +5,21 @@ standard library only.
 """
 
 import compileall
+import itertools
+import os
 import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
+import time
 import tomllib
 from pathlib import Path
 
 # jieba is published as source only, and is pure Python.
 WHEELS_ONLY = ("--only-binary", ":all:", "--no-binary", "jieba")
+_PROGRESS_SECONDS = 10
 
 
 def requirements(pyproject: Path) -> dict[str, list[str]]:
@@ -63,7 +68,14 @@ def _is_semantic_off() -> bool:
     return done.stdout.strip() == b"false"
 
 
+def _show_progress() -> None:
+    for seconds in itertools.count(_PROGRESS_SECONDS, _PROGRESS_SECONDS):
+        time.sleep(_PROGRESS_SECONDS)
+        os.write(1, f"  still at it ({seconds} s)\n".encode())
+
+
 def main(options: list[str]) -> int:
+    threading.Thread(target=_show_progress, daemon=True).start()
     parts = requirements(Path("pyproject.toml"))
     if not _install_core(parts):
         return 1
