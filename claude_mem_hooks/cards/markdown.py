@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from claude_mem_hooks import dates, yaml_text
+from claude_mem_hooks.cards import status
 from claude_mem_hooks.cards.card import TYPES, Card
 from claude_mem_hooks.errors import CmhError
 
@@ -14,6 +15,14 @@ _FRONT_MATTER = re.compile(
     r"\A\s*---[ \t]*(?>\r\n?|\n)(.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL
 )
 _HEADING = re.compile(r"\A#{1,6}[ \t\xa0\u3000]+([^\n]{1,300})$", re.MULTILINE)
+_SECTION = re.compile(r"^(?:#{2,4} |-{3,}$|\*\*[^*\n]{1,40}\*\*$)", re.MULTILINE)
+_IS_ADR = re.compile(r"ADR\b|ADR-?\d|\d{1,4}[.:-] ", re.I)
+# A line such as `description: Use X: not Y`, which YAML refuses and its author meant as text.
+_UNQUOTED = re.compile(
+    r"^([ \t]*[\w-]+: ++)"
+    r"((?![\"'\[{|>#])[^\r\n]*:(?:[ \t][^\r\n]*)?|(?:[`@]|\*(?!\w))[^\r\n]*)(?=\r|$)",
+    re.M,
+)
 _TAG_LINE = re.compile(r"^[*_]{0,2}(?:标签|標籤|Tags)[*_]{0,2} ?[:：][*_]{0,2}(.*)$", re.I | re.M)
 _CONFLICT_START = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
 _CONFLICT_END = re.compile(r"^>{7}(?: |$)", re.MULTILINE)
@@ -43,6 +52,9 @@ def parse(text: str) -> tuple[Card | None, list[Problem]]:
     # Under a title from the front matter, a lesser heading opens a section.
     if heading and not (fields.get("title") and body.startswith("##")):
         fields["title"], body = heading[1].strip(), body[heading.end() :].strip()
+    # Only in a document: a short card may well quote an order's "status: rejected".
+    if "status" not in fields and (_SECTION.search(body) or _IS_ADR.match(fields.get("title", ""))):
+        fields["status"] = _status(status.stated_in(body))
     description = fields.pop("description", "")
     if description not in body and description != fields.get("title"):
         body = f"{description}\n\n{body}".strip()
@@ -66,12 +78,13 @@ def _split(text: str) -> tuple[dict[str, Any], str, list[Problem]]:
         return {}, text, [Problem(1, "front matter has no closing `---`")] if unclosed else []
     above = text.count("\n", 0, match.start(1))
     try:
-        raw = yaml_text.load_mapping(match[1])
+        raw = yaml_text.load_mapping(_as_meant(match[1]))
     except yaml_text.YamlError as error:
         problem = Problem(above + error.line, f"broken front matter: {error.problem}")
         return {}, text, [problem]
     if isinstance(metadata := raw.get("metadata"), dict) and "type" in metadata:
         raw.setdefault("type", metadata["type"])
+    raw.setdefault("status", raw.get("状态") or raw.get("狀態"))
     raw.setdefault("title", raw.get("name", ""))
     fields, problems = {}, []
     for name, read in _READERS.items():
@@ -82,6 +95,17 @@ def _split(text: str) -> tuple[dict[str, Any], str, list[Problem]]:
                 line = above + yaml_text.line_of(match[1], name)
                 problems.append(Problem(line, f"bad value for `{name}`: {error}"))
     return fields, text[match.end() :], problems
+
+
+def _as_meant(front_matter: str) -> str:
+    """With quotes around the values that need them. Valid YAML stays as it is."""
+    if not _UNQUOTED.search(front_matter):
+        return front_matter
+    try:
+        yaml_text.load_mapping(front_matter)
+    except yaml_text.YamlError:
+        return _UNQUOTED.sub(lambda m: m[1] + yaml_text.dump_value(m[2].strip()), front_matter)
+    return front_matter
 
 
 def _line(value: object) -> str:
@@ -119,8 +143,7 @@ def _type(value: object) -> str:
 
 
 def _status(value: object) -> str:
-    retired = _line(value).lower().startswith(("archived", "superseded", "deprecated"))
-    return "archived" if retired else "active"
+    return "archived" if status.is_retired(_line(value)) else "active"
 
 
 def _flag(value: object) -> bool:
@@ -224,7 +247,7 @@ def with_field(text: str, name: str, value: object) -> str:
     if not match[1]:
         return f"{text[: match.end(1)]}{name}: {written}{newline}{text[match.end(1) :]}"
     try:
-        changed = yaml_text.set_field(match[1], name, written)
+        changed = yaml_text.set_field(_as_meant(match[1]), name, written)
     except yaml_text.YamlError as error:
         raise CmhError(f"front matter, {error}") from None
     return text[: match.start(1)] + changed + text[match.end(1) :]

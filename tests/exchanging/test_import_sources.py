@@ -126,7 +126,7 @@ def test_auto_memory(sandbox, repo, auto_memory):
         "auto-memory/plain": "fact",
         "personal:profile/role": "preference",
         "personal:profile/flow": "preference",
-        "personal:profile/broken": "fact",
+        "personal:profile/broken": "preference",
         "personal:profile/user_hours": "preference",
     }
     assert described(repo)["auto-memory/plain"]["source"] == "auto-memory"

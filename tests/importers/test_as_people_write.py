@@ -5,7 +5,34 @@ import json
 import pytest
 
 from claude_mem_hooks import paths
+from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.importers import importing, sources
+
+STATUS_FORMS = [
+    "## Status\n\n§",
+    "## 2. Status\n\n**§**",
+    "## Status: §",
+    "Status\n------\n\n§",
+    "* **Status:** §",
+    "> **Status**: ❌ §",
+    "| Field | Value |\n|---|---|\n| **Status** | § |\n| Owner | Ann |",
+    "| Date | Status |\n|---|---|\n| 2024-01-02 | § |",
+    "状态：§",
+    "## 狀態\n\n~~已接受~~ §",
+]
+RETIRED = [
+    "Rejected",
+    "superseded by [7](7.md)",
+    "Withdrawn",
+    "已否决",
+    "已廢棄",
+    "已被 ADR-7 取代",
+]
+IN_FORCE = ["Accepted", "Accepted; supersedes the rejected ADR 2", "已采纳，取代 ADR-2"]
+
+
+def adr(status):
+    return f"# Use MongoDB\n\n{status}\n\n## Decision\n\nOrders go into MongoDB.\n"
 
 
 def take(memory, path):
@@ -17,6 +44,46 @@ def write(folder, texts):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+@pytest.mark.parametrize("form", STATUS_FORMS)
+def test_an_adrs_status_is_read_in_any_usual_form(form):
+    for words, expected in (RETIRED, "archived"), (IN_FORCE, "active"):
+        for word in words:
+            assert markdown.parse(adr(form.replace("§", word)))[0].status == expected, word
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("---\nstatus: Rejected\n---\nUse MongoDB.", "archived"),
+        ("---\n状态: 已否决\n---\nUse MongoDB.", "archived"),
+        ("---\nstatus: active\n---\n" + adr("Status: Rejected"), "active"),
+        ("# Note\n\nStatus: rejected — too slow\n\n## Problem\n\nSlow.", "archived"),
+        ("A refused order is stored with\nstatus: rejected", "active"),
+        (adr("| Status | Meaning |\n|---|---|\n| rejected | refused |\n| paid | done |"), "active"),
+    ],
+)
+def test_only_the_notes_own_status_counts(text, expected):
+    assert markdown.parse(text)[0].status == expected
+
+
+def test_a_rejected_adr_is_not_recalled_whether_copied_or_imported(sandbox, repo, memory):
+    repo.write_card("copied.md", adr("Status: Rejected"))
+    notes = {"1.md": "# 用 MongoDB\n\n| 状态 | 已否决 |\n\nOrders go into MongoDB shards."}
+    assert take(memory, write(sandbox.root / "adr", notes)).imported
+    assert memory.search("orders MongoDB") == []
+
+
+@pytest.mark.parametrize("value", ["Use X: not Y", "`uv run`: always", "@ann said so", "Note:"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_unquoted_value_is_text(value, newline):
+    text = f"---\nname: Pool\ndescription: {value}\nmetadata:\n  type: feedback\n---\nBody."
+    pinned = markdown.with_field(text.replace("\n", newline), "pinned", True)
+    for written in text, pinned.replace("\r", ""):
+        card, problems = markdown.parse(written)
+        assert (card.title, card.type, problems) == ("Pool", "constraint", [])
+        assert card.body == f"{value}\n\nBody."
 
 
 AUTO_MEMORY = {

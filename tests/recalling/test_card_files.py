@@ -82,7 +82,7 @@ def test_folders_are_tags_and_some_files_are_not_cards(repo, memory):
 
 def test_broken_front_matter_is_named_and_still_recalled(repo, memory):
     repo.write_card(
-        "a.md", "---\ntype: fact\ntags: a: b: c\n---\nKafka offsets commit after the write."
+        "a.md", "---\ntype: fact\ntags: [a, b\n---\nKafka offsets commit after the write."
     )
     assert "Kafka offsets" in memory.preview("when do kafka offsets commit?").text
     assert problems(memory)[0][:2] == ("a.md", 3)
