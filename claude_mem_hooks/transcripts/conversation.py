@@ -7,10 +7,11 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from claude_mem_hooks.transcripts.agenda import Agenda
 from claude_mem_hooks.transcripts.records import Block, Origin, Record, blocks_of, unpack
 from claude_mem_hooks.transcripts.rewinds import History
 from claude_mem_hooks.transcripts.speech import is_custom_command, own_words
-from claude_mem_hooks.transcripts.tool_results import UNKNOWN_CALL, Call, result_turn
+from claude_mem_hooks.transcripts.tool_results import UNKNOWN_CALL, Call, notified_turn, result_turn
 from claude_mem_hooks.transcripts.turn import Turn
 
 
@@ -22,6 +23,7 @@ class Conversation:
         self._turns: list[Turn] = []
         self._nodes = array("i")  # for each turn, its place in the history
         self._history = History()
+        self._agenda = Agenda()
         self._open_calls: dict[str, Call] = {}
         self._hashes: Counter[str] = Counter()
 
@@ -44,6 +46,8 @@ class Conversation:
             self._add_user_line(record, blocks_of(record.message.content))
         elif words := _queued_words(record):
             self._keep(record, [Turn("", "user", words)], is_step=True)
+        elif record.attachment and (report := _report(blocks_of(record.attachment.prompt))):
+            self._keep(record, [report])
         elif record.uuid:
             self._keep(record, [])
 
@@ -60,24 +64,30 @@ class Conversation:
         if _is_from_model(record):
             self.context_tokens = _context_tokens(record) or self.context_tokens
             text = "\n\n".join(filter(None, map(str.strip, _texts(blocks))))
+        turns = [Turn("", "assistant", text) if text else None]
         for block in blocks:
             if block.type == "tool_use":
                 self._open_calls[block.id] = Call.of(block)
-        self._keep(record, [Turn("", "assistant", text)] if text else [], is_step=True)
+                turns.append(self._agenda.plan_in_call(block))
+        self._keep(record, turns, is_step=True)
 
     def _add_user_line(self, record: Record, blocks: list[Block]) -> None:
         if results := [block for block in blocks if block.type == "tool_result"]:
-            turns = [
-                result_turn(self._open_calls.pop(block.tool_use_id, UNKNOWN_CALL), block, record)
-                for block in results
-            ]
-            self._keep(record, turns, is_step=True)
+            self._keep(record, [self._result(block, record) for block in results], is_step=True)
+        elif plan := self._agenda.plan_in_prompt(record, "\n".join(_texts(blocks))):
+            self._keep(record, [plan], is_step=True)
+        elif report := _report(blocks):
+            self._keep(record, [report])
         elif not _is_from_person(record):
             self._keep(record, [])
         elif words := _words(blocks):
             self._keep(record, [Turn("", "user", words)], is_prompt=True)
         else:
             self._keep(record, [], is_prompt=any(map(is_custom_command, _texts(blocks))))
+
+    def _result(self, block: Block, record: Record) -> Turn | None:
+        call = self._open_calls.pop(block.tool_use_id, UNKNOWN_CALL)
+        return result_turn(call, block, record, self._agenda)
 
     def _keep(
         self,
@@ -97,6 +107,7 @@ class Conversation:
                     at=record.timestamp,
                     cwd=sys.intern(record.cwd),
                     branch=sys.intern(record.git_branch or ""),
+                    unattended=_is_unattended(record),
                 )
                 self._turns.append(placed)
                 self._nodes.append(node)
@@ -114,6 +125,15 @@ def _texts(blocks: list[Block]) -> list[str]:
 
 def _words(blocks: list[Block]) -> str:
     return "\n\n".join(filter(None, map(own_words, _texts(blocks))))
+
+
+def _report(blocks: list[Block]) -> Turn | None:
+    return next(filter(None, map(notified_turn, _texts(blocks))), None)
+
+
+def _is_unattended(record: Record) -> bool:
+    """Editors and the desktop app use the SDK too, under entry points of their own."""
+    return (record.entrypoint or record.prompt_source).startswith(("sdk", "claude-code-github"))
 
 
 def _is_human(origin: Origin | None) -> bool:

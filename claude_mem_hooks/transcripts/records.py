@@ -16,6 +16,13 @@ class ToolInput(msgspec.Struct, gc=False):
     command: str = ""
     file_path: str = ""
     notebook_path: str = ""
+    # Any tool may have an argument of these names, of any type.
+    content: Raw = Raw()
+    plan: Raw = Raw()
+    todos: Raw = Raw()
+    subject: Raw = Raw()
+    status: Raw = Raw()
+    task_id: Raw = msgspec.field(default=Raw(), name="taskId")
 
 
 class Block(msgspec.Struct, gc=False):
@@ -72,6 +79,7 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     attachment: Attachment | None = None
     origin: Origin | None = None
     prompt_source: str = ""
+    entrypoint: str = ""
     content: Raw = Raw()  # of a `system` line
     plan_content: Raw = Raw()
     tool_use_result: Raw = Raw()

@@ -22,7 +22,9 @@ _MACHINE_MADE = re.compile(
     """,
     re.VERBOSE,
 )
-_WRAPPER = re.compile(r"<(system-reminder|ide_[a-z_]{1,30})>")
+_WRAPPER = re.compile(r"<(system-reminder|system[_-]instructions?|ide_[a-z_]{1,30})>")
+_HANDED_OVER = "Implement the following plan:\n"
+_AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 
 
 def is_machine_prompt(text: str) -> bool:
@@ -42,6 +44,14 @@ def own_words(text: str) -> str:
     if words.startswith("<command-message>"):
         return words.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
     return "" if _MACHINE_MADE.match(words) else words
+
+
+def plan_of(text: str) -> str:
+    """The plan that the client hands to a fresh session; empty for any other prompt."""
+    words = _without_wrappers(text)
+    if not words.startswith(_HANDED_OVER):
+        return ""
+    return words.removeprefix(_HANDED_OVER).rpartition(_AFTER_A_PLAN)[0].strip()
 
 
 def _without_wrappers(text: str) -> str:

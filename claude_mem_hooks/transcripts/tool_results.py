@@ -1,14 +1,17 @@
-"""The turn in a tool's result: a command, an edit, or words of the user's that it carries."""
+"""The turn in a tool's result: a command, an edit, or words of the user's or a subagent's."""
 
 import re
 from typing import NamedTuple
 
+from claude_mem_hooks.transcripts.agenda import Agenda
 from claude_mem_hooks.transcripts.error_lines import telling_lines
-from claude_mem_hooks.transcripts.records import Block, Record, unpack
+from claude_mem_hooks.transcripts.records import Block, Record, ToolInput, unpack
 from claude_mem_hooks.transcripts.speech import own_words
 from claude_mem_hooks.transcripts.turn import Turn
 
 _EDITORS = frozenset({"Edit", "Write", "MultiEdit", "NotebookEdit"})
+_TODO_TOOLS = frozenset({"TodoWrite", "TaskCreate", "TaskUpdate"})
+_AGENT_TRAILER = re.compile(r"^(?:agentId: |<usage>)", re.MULTILINE)
 
 _REJECTION = re.compile(
     r"The user doesn't want to proceed with this tool use\. (?:The tool use was rejected"
@@ -33,12 +36,15 @@ _INTERRUPTED = ("[Request interrupted by user", "<error>Command was aborted")
 class Call(NamedTuple):
     tool: str
     subject: str  # the command line or the path
+    todo: ToolInput | None = None
 
     @classmethod
     def of(cls, block: Block) -> "Call":
         given = block.input
         if given is None:
             return cls(block.name, "")
+        if block.name in _TODO_TOOLS:
+            return cls(block.name, "", given)
         path = given.file_path or given.notebook_path
         return cls(block.name, given.command if block.name == "Bash" else path)
 
@@ -46,10 +52,16 @@ class Call(NamedTuple):
 UNKNOWN_CALL = Call("", "")
 
 
-def result_turn(call: Call, result: Block, record: Record) -> Turn | None:
+def result_turn(call: Call, result: Block, record: Record, agenda: Agenda) -> Turn | None:
     """A turn that still lacks its id, time and place."""
     if result.is_error:
         return _error_turn(call, _output(result), record)
+    if call.todo:
+        return agenda.todos_after(call.tool, call.todo, _output(result))
+    if call.tool in ("Agent", "Task"):
+        report = _AGENT_TRAILER.split(_output(result))[0].strip()
+        is_done = report and not report.startswith("Async agent launched")
+        return Turn("", "subagent", report) if is_done else None
     if call.tool == "AskUserQuestion":
         answers = _answers(result, record)
         return Turn("", "user", answers) if answers else None
@@ -58,6 +70,14 @@ def result_turn(call: Call, result: Block, record: Record) -> Turn | None:
     if call.tool in _EDITORS and call.subject:
         return Turn("", "edit", call.subject)
     return None
+
+
+def notified_turn(text: str) -> Turn | None:
+    """A subagent that ran in the background reports in a prompt of the client's."""
+    head, _, rest = text.partition("<result>")
+    report = rest.rpartition("</result>")[0].strip()
+    is_agent = head.lstrip().startswith("<task-notification>") and "<summary>Agent " in head
+    return Turn("", "subagent", report) if is_agent and report else None
 
 
 def _error_turn(call: Call, output: str, record: Record) -> Turn | None:
@@ -79,7 +99,7 @@ def _user_rejected(call: Call, record: Record) -> bool:
         return record.tool_denial_kind == "user-rejected"
     details = unpack(record.tool_use_result)
     if call.tool.startswith("mcp__"):  # a server chooses every word of its errors
-        return details == "User rejected tool use"
+        return details in (None, "User rejected tool use")
     return not isinstance(details, dict | list)  # a tool that ran leaves structured details
 
 

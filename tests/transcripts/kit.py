@@ -50,6 +50,8 @@ def encode(lines):
 
 def label(turn):
     flags = "".join(
-        f" {flag}" for flag in ("failed", "correction", "rewound") if getattr(turn, flag)
+        f" {flag}"
+        for flag in ("failed", "correction", "rewound")
+        if getattr(turn, flag)
     )
     return f"{turn.kind}{flags}: {turn.text}"

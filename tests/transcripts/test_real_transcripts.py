@@ -48,6 +48,7 @@ EXPECTED = {
     "04-subagent": [
         "user: Use a subagent to find who calls total().",
         "assistant: A subagent is searching.",
+        "subagent: total() is called only from check.py.",
         "assistant: Only check.py calls total(), so its signature is safe to change.",
     ],
     "04-subagent/subagents/agent-a3fea8b183f4b7df2": [],

@@ -59,7 +59,6 @@ def test_prompts_that_only_resemble_them(read, text):
         user("a", isMeta=True),
         user("a", isCompactSummary=True),
         user("a", isSidechain=True),
-        user("a", planContent="# Plan"),
         user("a", origin={"kind": "task-notification"}),
         user("a", promptSource="system"),
         user("a", type="api-request-blob"),
