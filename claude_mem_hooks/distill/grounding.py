@@ -6,9 +6,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from claude_mem_hooks.distill.local.language.pastes import without_pastes
 from claude_mem_hooks.distill.notes import Fact, Notes
-from claude_mem_hooks.text import tokens
+from claude_mem_hooks.text import pastes, tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts.turn import Turn
 
@@ -99,7 +98,7 @@ def _is_users_own(fact: Fact, turn: Turn) -> bool:
     """Said by the user, as opposed to pasted by them."""
     if turn.kind != "user":
         return False
-    own = without_pastes(turn.text)
+    own = pastes.removed(turn.text)
     return _quotes(fact, _letters(own)) or _bears_out(set(tokens.words(own)), _claims(fact))
 
 

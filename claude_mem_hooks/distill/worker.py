@@ -15,14 +15,23 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import jobs, notices, sessions
 from claude_mem_hooks.db.jobs import Job
-from claude_mem_hooks.distill import accounts, blockers, ingest, llm, local, plan, prompt, rules
+from claude_mem_hooks.distill import (
+    accounts,
+    blockers,
+    ingest,
+    llm,
+    local,
+    plan,
+    progress,
+    prompt,
+    rules,
+)
 from claude_mem_hooks.distill.drafts import Drafter
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search import runtime
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
@@ -117,16 +126,14 @@ class Worker:
                 self._recover(job, turns, error)
 
     def _extract(self, turns: Sequence[Logged]) -> Notes:
-        notes, length = Notes([], []), min(self._workspace.settings.summary_max_length, 300)
-        encoder = runtime.SHARED.load_encoder() if self._workspace.settings.semantic else None
+        notes, log = Notes([], []), Log(self._db, self._project)
         for session in dict.fromkeys(logged.session for logged in turns):
             places = [n for n, logged in enumerate(turns) if logged.session == session]
             own = [turns[n].turn for n in places]
-            found = Grounding(own).checked(
-                local.extract(own, length, encoder.encode if encoder else None)
-            )
+            found = Grounding(own).checked(Notes([], local.extract(own)))
             notes.facts += [replace(f, turn=places[f.turn]) for f in found.facts]
-            notes.summaries += [replace(s, turn=places[s.turn]) for s in found.summaries]
+            if summary := progress.summary([logged.turn for logged in log.of_session(session)]):
+                notes.summaries.append(replace(summary, turn=places[-1]))
         return notes
 
     def _ask(self, job: Job, turns: Sequence[Logged]) -> Notes:

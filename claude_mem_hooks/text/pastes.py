@@ -3,13 +3,18 @@
 import re
 
 BLANK = "\0"
-_QUOTED = re.compile(
-    r"""(?s:(```|~~~).*?(?:\1|\Z)) | (?s:\"\"\".*?(?:\"\"\"|\Z)) | `[^`\n]{1,300}`
-    | "[^"\n]{1,400}" | “[^“”]{1,400}” | 「[^「」]{1,400}」 | 『[^『』]{1,400}』
-    | (?<!\w)['‘](?:[^'’\n]|['’](?=\w)){1,200}['’](?!\w)
+_BLOCK = re.compile(
+    r"""(?s:(```|~~~).*?(?:\1|\Z)) | (?s:\"\"\".*?(?:\"\"\"|\Z))
     | (?m:^(?:[ ]*[>|$+]|[ ]{4}|\t|[ ]*(?://|/\*|--[ ]|\#)|\[?\d{4}-\d\d-\d\d).*)""",
     re.VERBOSE,
 )
+_QUOTATION = re.compile(
+    r"""`[^`\n]{1,300}` | "[^"\n]{1,400}" | “[^“”]{1,400}” | 「[^「」]{1,400}」 | 『[^『』]{1,400}』
+    | (?<!\w)['‘](?:[^'’\n]|['’](?=\w)){1,200}['’](?!\w)""",
+    re.VERBOSE,
+)
+# A pasted document has no clear end.
+_DOCUMENT = re.compile(r"^(?:#{1,6} |---$|<[a-z][\w-]*[ >])", re.MULTILINE)
 # After one of these come someone else's words.
 _LEAD_IN = re.compile(
     r"(?:\b(?:says?|said|reads?|wrote|writes|prints?|shows?|translate|proofread|rewrite|rephrase"
@@ -25,9 +30,26 @@ _MOST_TYPED = 3000  # characters, at either end of a message
 
 def blanked(text: str) -> str:
     """The text with what was pasted or quoted blanked out, and every character in its place."""
-    typed = _QUOTED.sub(lambda quoted: BLANK * len(quoted[0]), text)
-    if (middle := len(text) - 2 * _MOST_TYPED) > 0:
-        typed = typed[:_MOST_TYPED] + BLANK * middle + typed[-_MOST_TYPED:]
+    return _after_lead_in(_QUOTATION.sub(_blank, _blocks(text)))
+
+
+def removed(text: str) -> str:
+    """The user's own words, with the names and phrases that they put in quotes."""
+    end = found.start() if (found := _DOCUMENT.search(text)) else len(text)
+    return _after_lead_in(_blocks(text[:end])).replace(BLANK, "")
+
+
+def _blank(found: re.Match[str]) -> str:
+    return BLANK * len(found[0])
+
+
+def _blocks(text: str) -> str:
+    typed = _BLOCK.sub(_blank, text)
+    middle = len(text) - 2 * _MOST_TYPED
+    return typed[:_MOST_TYPED] + BLANK * middle + typed[-_MOST_TYPED:] if middle > 0 else typed
+
+
+def _after_lead_in(typed: str) -> str:
     lead_in = _LEAD_IN.search(typed) if ":" in typed or "：" in typed else None
     if not lead_in or typed.startswith(BLANK, lead_in.end()):  # quotes say where a paste ends
         return typed

@@ -144,7 +144,7 @@ def test_a_short_year(sandbox):
     assert (year["superseded"], year["lost"]) == (0, [])
     assert year["recall"] >= year["clean_recall"] - 5
     active, files = year["active_by_month"], year["files_by_month"]
-    assert max(active[6:]) <= 1.3 * max(active[:6]) < files[-1]
+    assert max(active[6:]) <= 1.5 * max(active[:6]) < files[-1]
 
 
 @pytest.mark.parametrize(

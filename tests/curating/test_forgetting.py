@@ -48,7 +48,7 @@ def work_on(project, prompt):
     """A session that changes a file, and so leaves a hand-off."""
     session = Session(project)
     edit = {"tool": "Edit", "input": {"file_path": "a.py"}, "result": "ok"}
-    session.play([{"user": prompt, "steps": [edit, {"say": "Done."}]}])
+    session.play([{"user": prompt, "steps": [edit, {"say": prompt}]}])
     finish(session)
     return session
 

@@ -104,7 +104,8 @@ def test_a_death_at_any_write_loses_and_doubles_nothing(desk, repo, sandbox):
     for number in itertools.count():
         name = "".join("bcdfghjklm"[int(digit)] * 3 for digit in str(number))
         talk = desk.tell(f"The {name}x gateway is on port 1{number:03}")
-        talk.say(f"The {name}y queue holds 2{number:03} messages")
+        talk.say(f"The {name}y queue holds 2{number:03} messages", "go on")
+        talk.edit("queue.py")
         desk.db._local.__dict__.pop("connection").close()  # SQLite's must not cross a fork
         died = dies_at_write(number, desk, talk)
         desk.distil(talk)

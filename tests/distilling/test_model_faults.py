@@ -78,7 +78,7 @@ def test_local_cards_stand_in_for_a_slow_answer_which_is_still_used(desk, api, m
     stood_in = []
 
     def slow(request):
-        stood_in.append(wait_until(lambda: len(desk.project.cards()) == 2, 60))
+        stood_in.append(wait_until(lambda: len(desk.project.cards()) == 1, 60))
         return echo(request)
 
     api.load(slow)

@@ -50,8 +50,6 @@ def encode(lines):
 
 def label(turn):
     flags = "".join(
-        f" {flag}"
-        for flag in ("failed", "correction", "rewound")
-        if getattr(turn, flag)
+        f" {flag}" for flag in ("failed", "correction", "rewound") if getattr(turn, flag)
     )
     return f"{turn.kind}{flags}: {turn.text}"
