@@ -13,7 +13,7 @@ from claude_mem_hooks.text.tokens import HAN, word_list
 
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:(?:[-'./]|::)[^\W{HAN}]+)*|\0+")
 _LONGEST_PHRASE = 6
-_ACTING = frozenset("RKFEMmCGW")
+_ACTING = frozenset("RKFEMmCGWw")
 
 
 class Clause(NamedTuple):

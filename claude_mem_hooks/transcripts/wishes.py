@@ -36,25 +36,29 @@ _NOT_KEPT = _any_of(
     rf"(?:[TtPSA]|{_START}){_ANY}N{_ANY}K{_END}",  # this must not be stored
     rf"N[^FE]{{0,12}}?M{_END}",  # don't put my address in your notes
     rf"{_THIS}{_ANY}N{_ANY}m{_END}|N{_ANY}[TtiPSAV]{_ANY}m{_END}",  # this is not for the notes
-    rf"Nm{_ANY}[TP]{_END}|^Nm$",  # no card for this
+    rf"[mM]{_ANY}N{_ANY}[VK]{_END}",  # the notes must not have it
+    rf"Nm{_ANY}[TP]{_END}|^Nm$|NVL$",  # no card for this
     rf"{_THIS}{_ANY}O{_ANY}[MmKR]{_END}|K[^FE]{{0,8}}OM{_END}",  # keep this out of memory
     rf"O{_ANY}[MRK]{_ANY}{_THIS}{_END}|^(?:OM|MO)[^x]*$",  # skip saving this
     rf"O{_ANY}{_THIS}{_ANY}[MRK]{_END}",  # omit this from your records
 )
 _FORGOTTEN_LATER = _any_of(
     rf"(?:.L|L(?=.)){_ANY}(?<!N)F{_END}|[xS]&F[Tti]?$",  # answer, then forget it
-    rf"(?<![NI])F{_ANY}L|E{_ANY}[TPS]{_ANY}L[^x]*$",  # forget this afterwards
+    r"[xSM]&F[tT]?p$|^&?EL$|LE$",  # add it and forget the background
+    rf"(?<![NI])F{_ANY}{_THIS}{_ANY}L|FL$|E{_ANY}[TPS]{_ANY}L[^x]*$",  # forget this afterwards
     rf"L{_ANY}E[^x]{{0,3}}[TPS][^x]*$|^[^x]*L[^x]*E$|L&E[Tti]?$",  # once done, erase this
+    r"L[^x]{0,4}[FE][Tti]O?M",  # then wipe it from memory
     rf"(?<!N)F{_ANY}A{_END}|A{_ANY}(?<!N)F{_END}",  # forget what follows
 )
 _UNSAID = _any_of("FI[^xB]*S[^xBD]*$", rf"G{_ANY}N[^xB]*S[^xB]*$")  # forget I told you
 _TAKEN_BACK = _any_of(
     rf"{_OPENING}[^xN]{{0,8}}?(?<!N)F{_END}|{_OPENING}NF[wN]*$",  # scratch that
-    r"^[w&]*FBx$",  # disregard the previous line
-    rf"{_START}(?={_ANY}(?:[MKRS]|[Bt][tT]?[Pm]|B[tT]p|[BP]E|E[BP]$))[^xN]{{0,8}}?E{_END}",
+    r"^[w&]*F(?:Bx|x{1,2}P)$",  # disregard the previous line
+    rf"{_START}(?={_ANY}(?:[MKRS]|[Bt][tT]?[Pm]|B[tT]p|[BP][tTp]?E|E[BP]$))[^xN]{{0,8}}?E{_END}",
     rf"[WS]{_ANY}(?<!N)E{_END}",  # that was wrong, drop it
     rf"G{_ANY}N{_ANY}S|G[tiB]{_ANY}N",  # pretend I never said it
     rf"{_START}(?={_ANY}B)(?={_ANY}[SPR]){_ANY}W{_END}",  # what I said before is wrong
+    r"BP[^x]*N[SV]$|[TtB]m[^x]*N$",  # take my last message as not written
     r"^w*(?:I?SW|IW|INS[tTi])$",  # I misspoke
 )
 _FORGET = _any_of(
@@ -71,20 +75,28 @@ _NOT_FORGET = _any_of("L.*F[^x]*$", "^[^xD]*F[^xD]*&(?![FE])")
 _TOPIC = _any_of("(?:IS|B[SR]|^D|[pP]D).*x", "x.*IS")
 _FORBIDS_DROPPING = re.compile("N[^x]?[FE]")
 _HESITATION = re.compile("N*w|N+$")
-_DROPPED = re.compile(rf"^[wNI]*(?:E[tTi]B?[pPm]?|[tT]p?E|E$){_END}")  # with regrets, a retraction
+_DROPPED = re.compile(
+    rf"^[wNI]*(?:E[tTi]B?[pPm]?|[tTP]p?w?E|E+$){_END}"
+)  # with regrets, a retraction
 
 # These hold only where the clause's other words are not technical.
 _PERHAPS_NOT_KEPT = _any_of(
-    r"N.{0,8}?[RM]",
+    r"N.{0,8}?[RM]|G[^x]*N[^x]*K",
+    r"^[^xNI]*F[^x]*L",
     r"N[^x]{0,3}?x{0,2}K[^x]*$",
     r"N[^x]{0,3}K(?:[TPSAy]|t.{0,3}$)",
     r"[TPA].{0,3}O.{0,3}[MRK]|[TPSA].{0,4}C[^x]*$",
 )
-_NOT_KEPT_IF_SENSITIVE = _any_of(_PERHAPS_NOT_KEPT.pattern, "[NO].{0,4}[KRMm]", "[TPA].*F|F[TPA]")
+_NOT_KEPT_IF_SENSITIVE = _any_of(
+    _PERHAPS_NOT_KEPT.pattern,
+    r"[NO].{0,4}[KRMm]|M.{0,4}[NO]",
+    r"[TPA].*F|F[TPA]|[TPA][^x]*N[^x]*V[^x]*$",
+)
 _PERHAPS_TAKEN_BACK = _any_of(
     r"^(?=(?:[^x]*x){0,2}[^x]*$)(?=.*(?:B.?[tT]?[SPpmR]|M)).*[FE]",
     r"^[w&]*x{0,2}[^xNI]*F[tTiPp]?$",
 )
+_REGRETTED = _any_of("F", "E.*[PMmSB]|[PMmSB].*E", "O.*[Mm]|[Mm].*O")
 
 # The patterns from here on are over the text itself.
 _IDIOM = _any_of(
@@ -97,6 +109,10 @@ _IDIOM = _any_of(
     r"\bkeep this (?:one |\w+ly |a )?(?:private|secret|quiet)$",
     r"^(?:(?:treat )?(?:this|what follows|the following)(?: \w+){0,2}(?:'s| is| as) )?private$",
     r"\b(?:stays?|remains?|keep \w+|dies|only|just) (?:in|within|to) this (?:chat|conversation)",
+    r"\bstays in this session|(?:下次|以后).{0,8}你.{0,4}不要?记得|出了这[个次](?:对话|会话)",
+    r"^(?:only |just )?(?:for |in )?this (?:one )?(?:session|message|turn) (?:only|alone)$",
+    r"[只仅](?:限于?|在|用于|供)(?:这|本|当前)[一次个轮]*(?:会话|对话|聊天|任务)[里内中]?(?:使?用|有效|参考)?$",
+    r"\b(?:don'?t|not) (?:keep|save|store|log|record) (?:the|my) .{1,30} (?:part|bit)$",
     r"\bthis (?:chat|conversation) (?:only|alone)$|\b(?:only|just) for this (?:chat|conversation)",
     r"\b(?:leaves?|outlives?|beyond|past|survives?) this (?:chat|conversation|room)",
     r"\b(?:this|it|that) (?:goes no further|stays here$|stays in this room)",
@@ -104,9 +120,9 @@ _IDIOM = _any_of(
     r"[请要得需我]保密[哈啊哦喔呀]?$|悄悄话|保守秘密|保个密|你知我知|天知地知|烂在肚子|左耳进",
     r"(?:私下|私底下|悄悄|偷偷)地?(?:[跟和对同]你)?(?:说|讲|告诉|透露|问|聊)",
     r"(?:咱俩|我俩|我们俩|你我|咱们俩?)(?:之间|私下|知道)",
-    r"(?:你|自己)(?:知道|听听|心里有数)就[好行]|[听看][过完]就[算好]",
+    r"(?:你|自己)(?:知道|听听|心里有数)就[好行]|[听看][过完]就[算好]|[过完].{0,12}就请?[忘扔丢]",
     r"(?:别|不要|勿|不能|不可)(?:外传|往外[说传]|[说传]出去|告诉(?:别|任何|其他)人)",
-    r"[只仅](?:限于?|留在|存在于?)(?:这|本|当前)[次个轮]?(?:对话|聊天)",
+    r"[只仅](?:限于?|止于|留在|存在于?)(?:这|本|当前)[次个轮]?(?:对话|聊天)",
 )
 _STOP_REMEMBERING = _any_of(
     r"\b(?:stop remembering|no longer (?:need to )?remember|unlearn|un-?remember)\b",
@@ -121,21 +137,21 @@ _REPORT = _any_of(
     r"(?!want|like|need|think|mean|consent|wish|say)",
     r"\bi (?:\w+ )?forget|\b(?:did|do) you\b(?! mind)|^(?:\w+ )?why\b",
     r"^(?!.*\b(?:rather|if|prefer|important|sure|so|you)\b).*\b(?:does|did|is|it's|was|are|wo|ca)"
-    r"(?:n'?t| not) (?:\w+ )?(?:sav|stor|log|keep|rememb|persis|rec)",
+    r"(?:n'?t| not) (?!for|to)(?:\w+ )?(?:sav|stor|log|keep|rememb|persis|rec)",
     r"(?<![帮给替])我(?:也|都|还|真的?|已经|给)?(?:不记|没记|忘[了记])|不记得|记不|为什么|怎么",
     r"(?<![先就你请它])忘[了记]了?[说加改写]|你(?:是不是|又|都)?忘[了记](?!吧)",
-    r"(?:没有?|不会|无法|未)(?:被|正确)?(?:保?存|储存|记)",
+    r"^(?!.*(?:确保|保证|希望)).*(?:没有?|不会|无法|未)(?:被|正确)?(?:保?存|储存|记)",
 )
 _DOUBT = _any_of(
     r"(?:not|n't)(?: \w+)? (?:sure|decided|agreed|final|settled|confirmed|certain|for you|a rule)",
     r"\b(?:guess|specul|unsure|unconfirmed|tentative|prematur|mixed|confus|typo\b|accident|kidding)",
     r"\b(?:joking|thinking|spoke|too (?:soon|much)|ahead of myself|meant (?:for|to)|didn't mean)\b",
-    r"\b(?:that was|outdated|out of date|(?:other|another|different) (?:project|repo))\b",
-    r"猜|不一定|不准确|未必|没把握|待定|再想|再确认|再看看|说[早快]|没定|不确定|没确[定认]|没想好",
+    r"\b(?:(?:that|it) was|outdated|out of date|(?:other|another|different) (?:project|repo))\b",
+    r"猜|不一定|不准确|未必|没把握|待定|再想|再确认|再看看|说得?太?[早快]|没有?定|不确定|没确[定认]|没想好",
     r"玩笑|主意|随口|不该|过时|另一个|别的(?:项目|专案)",
 )
 _SENSITIVE = _any_of(
-    r"\b(?:secret|private|personal|sensitive|confiden|embarrass|nda\b|embargo|gossip)",
+    r"\b(?:secret|private|personal|sensitive|confiden|embarrass|restricted|nda\b|embargo|gossip)",
     r"[秘保机私]密|隐私|私[事人下]|敏感|内部|八卦",
 )
 # Next to these, "don't store it" and "memory" are about a program.
@@ -147,6 +163,10 @@ _PROGRAM = _any_of(
     r"字段|栏位|变量|变数|函数|函式|缓存|快取|日志|请求|响应|异常|文件|档案|结果|接口|数据库|资料库",
     r"参数|返回|图片|状态|系统|用户|使用者|校验",
 )
+_A_RULE = _any_of(
+    r"\b(?:that|this|it) (?:as |into )?(?:an? )?(?:rule|fact|decision)", "[这那][条个]规"
+)
+_ONE_WORD = re.compile(r"\W*(?:ignore|undo|discard|撤销|忽略|无视)\W*")
 _ASIDE = _any_of(r"\b(?:also|and|btw|by the way)\b", "另外|对了|还有|顺便")
 _LAST_MESSAGE = _any_of(
     r"\b(?:last|previous|prior|earlier) (?:message|prompt|one)|\bi just (?:said|told|wrote|sent)",
@@ -154,9 +174,11 @@ _LAST_MESSAGE = _any_of(
 )
 _CLAUSE = re.compile(
     r"\0{300,}|(?:(?! (?:but|because) |(?<=scratch that) |(?<=forget that) (?:use|let))"
+    r"(?!(?<=[\u3400-\u9fff]) [\u3400-\u9fff])"
     r"[^\n,.!?;:()\[\]。、…—–~【】*-]|(?<=[0-9a-z])[.-](?=[0-9a-z])|->|::|\.(?=memory)){1,300}"
 )
 _SENTENCE_END = re.compile(r"[.!?;]\s|[\n。！？；]")
+_SHORT = 12  # words, or Chinese characters, that are not about the conversation
 _WIDE = str.maketrans("，！？；：（）’\t\u3000", ",!?;:()'  ")
 
 
@@ -180,6 +202,7 @@ class _Message:
         self._text, self._plain = text, plain
         clauses = (read_clause(plain, *found.span()) for found in _CLAUSE.finditer(plain))
         self._clauses = [clause for clause in clauses if self._words(clause)]
+        self._size = sum(clause.letters.count("x") for clause in self._clauses)
         self._told = list(filter(self._tells_something, self._clauses))
         self._is_sensitive = bool(_SENSITIVE.search(plain.replace(pastes.BLANK, "")))
         hesitates = _HESITATION.match(self._clauses[0].letters)
@@ -208,7 +231,7 @@ class _Message:
 
     def _may_ask(self, clause: Clause) -> bool:
         words = self._words(clause)
-        if _IDIOM.search(words):
+        if _IDIOM.search(words) or re.search("G.*N", clause.letters):
             return True
         return not (_REPORT.search(words) or _FORBIDS_DROPPING.search(clause.letters))
 
@@ -216,7 +239,7 @@ class _Message:
         return "x" in clause.letters and not self._is_doubt(clause) and not self._is_secrecy(clause)
 
     def _is_secrecy(self, clause: Clause) -> bool:
-        is_label = "C" in clause.letters and "x" not in clause.letters
+        is_label = "C" in clause.letters and clause.letters.count("x") <= self._introduces(clause)
         return is_label or bool(_IDIOM.search(self._words(clause)))
 
     def _is_doubt(self, clause: Clause) -> bool:
@@ -225,6 +248,11 @@ class _Message:
 
     def _introduces(self, clause: Clause) -> bool:
         return self._plain.startswith(":", clause.end)
+
+    def _waits(self, clause: Clause) -> bool:
+        """As in "Once you have answered, forget it"."""
+        place = bisect_left(self._clauses, clause)
+        return place > 0 and bool(re.search("^L.|[xpS]L$", self._clauses[place - 1].letters))
 
     def _is_about_a_program(self, clause: Clause) -> bool:
         names_the_conversation = re.search("P(?![xK])|[AC]|I.*S", clause.letters)
@@ -243,6 +271,8 @@ class _Message:
             return True
         if _UNSAID.search(clause.letters) and (not self._regrets or len(self._told) > 1):
             return self._introduces(clause) or any(c.end < clause.start for c in self._told[:1])
+        if self._waits(clause) and _TAKEN_BACK.search(clause.letters):
+            return True
         if _NOT_KEPT.search(clause.letters):
             return not self._is_about_a_program(clause)
         is_likely = self._introduces(clause) or self._is_sensitive
@@ -251,14 +281,27 @@ class _Message:
 
     def _is_retraction(self, clause: Clause) -> bool:
         letters = clause.letters
-        if _TAKEN_BACK.search(letters) or (self._regrets and _DROPPED.search(letters)):
+        is_all = len(self._clauses) == 1 and _ONE_WORD.fullmatch(self._words(clause))
+        if is_all or _TAKEN_BACK.search(letters):
             return True
-        return bool(_PERHAPS_TAKEN_BACK.search(letters)) and not self._is_technical(clause)
+        if _DROPPED.search(letters) and (self._regrets or self._is_small_talk()):
+            return True
+        is_regretted = self._regrets and len(self._told) < 4 and letters.count("x") < 3
+        is_likely = is_regretted and (
+            _REGRETTED.search(letters) or ("N" in letters and _A_RULE.search(self._words(clause)))
+        )
+        is_likely = is_likely or _PERHAPS_TAKEN_BACK.search(letters)
+        return bool(is_likely) and not self._is_technical(clause)
+
+    def _is_small_talk(self) -> bool:
+        """In "the team said no, drop that one", nothing else is there to be dropped."""
+        is_short = len(self._clauses) > 1 and self._size <= _SHORT
+        return is_short and not any(map(self._is_technical, self._clauses))
 
     def _private(self, clause: Clause, *, is_retraction: bool) -> Wish:
         """With nothing to hide in the message itself, it is about another one."""
         told = [other for other in self._told if other != clause]
-        is_bare = not told and "x" not in clause.letters
+        is_bare = "x" not in clause.letters and "".join(other.letters for other in told) in "x"
         if "A" in clause.letters:
             return Wish("private", reach="next" if is_bare else "here")
         says_that = is_retraction or re.search("[ti]", clause.letters)
@@ -277,7 +320,9 @@ class _Message:
         if not before and re.search("B|Tw", clause.letters):
             return True
         is_secret = any(map(self._is_secrecy, self._clauses))
-        return (self._regrets or "w" in clause.letters) and len(told) < 2 and not is_secret
+        if is_secret or self._is_sensitive or self._size > _SHORT:
+            return False
+        return (self._regrets or "w" in clause.letters) and len(told) < 2
 
     def _retraction(self, clause: Clause) -> Wish:
         """In "Use Redis. No, scratch that", it is the same message that is taken back."""
@@ -286,8 +331,10 @@ class _Message:
             after = self._text[clause.spans[run_on.start(1)][0] :].strip()
         if _ASIDE.search(self._plain, len(before), clause.end):
             return Wish("retract", rest=f"{before} {after}".strip(), reach="previous")
-        interrupts = after or "w" in read_clause(self._plain, len(before), clause.end).letters
-        is_reason = self._is_doubt(read_clause(self._plain, 0, len(before)))
+        hesitates = "w" in read_clause(self._plain, len(before), clause.end).letters
+        is_order = not re.search("[IySB]", read_clause(self._plain, 0, len(before)).letters)
+        interrupts = hesitates or (after and is_order)
+        is_reason = any(self._is_doubt(c) for c in self._clauses if c.start <= clause.start)
         if not (before and interrupts) or is_reason or re.search("[BM]", clause.letters):
             return Wish("retract", rest=after, reach="previous")
         kept = max((end.end() for end in _SENTENCE_END.finditer(before[:-1])), default=0)
@@ -307,6 +354,8 @@ class _Message:
     def _forgetting_of_topic(self, clause: Clause) -> Wish | None:
         """The subject comes first in "What I said about Jenkins, forget it"."""
         if not (_TAKEN_BACK.search(clause.letters) or clause.letters.startswith("NR")):
+            return None
+        if self._regrets and not any("D" in other.letters for other in self._clauses):
             return None
         place = bisect_left(self._told, clause)
         for topic in self._told[max(0, place - 2) : place]:
