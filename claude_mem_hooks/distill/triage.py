@@ -39,6 +39,5 @@ def _tells_something(sentence: statements.Sentence) -> bool:
     words = len(tokens.topic_words(sentence.plain))
     if sentence.is_question:
         return words > 0 and bool(_ABOUT_THE_PROJECT.search(sentence.plain))
-    if sentence.is_order:
-        return words > 3
-    return words > 3 or (words > 0 and names_a_concept(sentence.text))
+    is_technical = names_a_concept(sentence.text) or re.search(r"\d|[a-z][_./][a-z]", sentence.text)
+    return bool(is_technical) and words > (3 if sentence.is_order else 1)

@@ -284,7 +284,7 @@ class _Message:
         is_all = len(self._clauses) == 1 and _ONE_WORD.fullmatch(self._words(clause))
         if is_all or _TAKEN_BACK.search(letters):
             return True
-        if _DROPPED.search(letters) and (self._regrets or self._is_small_talk()):
+        if _DROPPED.search(letters) and self._regrets and self._size <= 2 * _SHORT:
             return True
         is_regretted = self._regrets and len(self._told) < 4 and letters.count("x") < 3
         is_likely = is_regretted and (
@@ -292,11 +292,6 @@ class _Message:
         )
         is_likely = is_likely or _PERHAPS_TAKEN_BACK.search(letters)
         return bool(is_likely) and not self._is_technical(clause)
-
-    def _is_small_talk(self) -> bool:
-        """In "the team said no, drop that one", nothing else is there to be dropped."""
-        is_short = len(self._clauses) > 1 and self._size <= _SHORT
-        return is_short and not any(map(self._is_technical, self._clauses))
 
     def _private(self, clause: Clause, *, is_retraction: bool) -> Wish:
         """With nothing to hide in the message itself, it is about another one."""

@@ -57,6 +57,7 @@ ORDINARY = [
     "never mind the tests, just build",
     "forget the linter for now",
     "no, keep it",
+    "行，那去掉",
     "remember this: never use mocks",
     "What does std::mem::forget do?",
     'Add a button that says "don\'t remember this"',
