@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.prose import PARAGRAPH, Block
-from claude_mem_hooks.distill.notes import Fact
-from claude_mem_hooks.text import tokens
+from claude_mem_hooks.distill.notes import Fact, FactType
+from claude_mem_hooks.text import sentences, tokens
 from claude_mem_hooks.transcripts.turn import Turn
 
 _WIDEST_CAUSE, _WIDEST_FIX = 330, 170
@@ -96,9 +96,7 @@ def facts_in(turns: Sequence[Turn]) -> Iterator[Fact]:
     ends = [*starts[1:], len(turns), len(turns)]
     done, is_trouble = 0, False
     for start, end, next_end in zip(starts, ends, ends[1:], strict=False):
-        is_trouble = is_trouble or (
-            turns[start].kind == "user" and _has(_TROUBLE, turns[start].text)
-        )
+        is_trouble |= turns[start].kind == "user" and _has(_TROUBLE, turns[start].text)
         # A fix is made at once, or after the user's next word.
         stop = end if _edited(turns[start:end]) else next_end
         edited = _edited(turns[start:stop])
@@ -246,11 +244,7 @@ def _gotcha(finding: _Finding, edited: list[str]) -> Fact | None:
     why = prose.joined(cause[is_in_title:])
     symptom, mended = ("症状：", "修法：") if tokens.HAN_RUN.search(why) else ("Symptom: ", "Fix: ")
     parts = [why, finding.symptom and f"{symptom}{finding.symptom}.", mended + prose.joined(fix)]
-    text = "\n\n".join(filter(None, parts))
-    files = _files(f"{title} {text}", edited)
-    return Fact(
-        type="gotcha", title=title, text=text, turn=finding.position, quote=cause[0], files=files
-    )
+    return _fact("gotcha", title, "\n\n".join(filter(None, parts)), finding.position, edited)
 
 
 def _traces_a_path(sentence: str) -> bool:
@@ -272,14 +266,12 @@ def _approach(plan: list[Block], position: int, edited: list[str]) -> Fact | Non
     why = prose.joined(context[max(0, fault - _points_back(context[fault])) : fault + 1])
     if "`" not in why:
         return None
-    text = f"{why}\n\n{prose.joined(chosen)}"
-    files = _files(text, edited)
-    return Fact(
-        type="decision", title=title, text=text, turn=position, quote=chosen[0], files=files
-    )
+    return _fact("decision", title, f"{why}\n\n{prose.joined(chosen)}", position, edited)
 
 
-def _files(text: str, edited: list[str]) -> list[str]:
-    """The changed files that it names, or else the few that were changed because of it."""
-    named = [path for path in edited if PurePosixPath(path).name in text]
-    return named[:_MOST_FILES] or (edited if len(edited) <= _MOST_FILES else [])
+def _fact(kind: FactType, title: str, text: str, position: int, edited: list[str]) -> Fact:
+    """Its files are the changed ones that it names, or else the few that were changed."""
+    named = [path for path in edited if PurePosixPath(path).name in f"{title} {text}"]
+    files = named[:_MOST_FILES] or (edited if len(edited) <= _MOST_FILES else [])
+    quote = "".join(sentences.split(text)[:1])
+    return Fact(type=kind, title=title, text=text, turn=position, quote=quote, files=files)
