@@ -1,48 +1,146 @@
 """Fit the gate, and write `claude_mem_hooks/search/calibration.json`.
 
-    python benchmarks/fit_gate.py
+    python benchmarks/fit_gate.py PROJECT_FOLDER... [--score [--keywords] [--pooled]]
 
-The probe is fitted on `data/prompt-kinds`, and the weights on `coding` and `coding-wide`, in stores
-of several sizes. `coding-held-out` is never read here.
+The folders hold real sessions, as for `score_sessions.py`. They are replayed through the product's
+own hook code, which yields the evidence. `data/recall/coding-wide` adds cards with no front matter,
+and the probe is fitted on `data/prompt-kinds`. --score first scores each project through the hooks,
+with weights fitted on the others.
 """
 
+import argparse
+import itertools
 import json
-import random
-import tempfile
+import os
+import sys
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import cache
-from itertools import islice
 from pathlib import Path
 from unittest import mock
 
 import msgspec
 import numpy as np
-from rig.sandbox import SHARED_MODELS, read_jsonl
+import score_sessions
+from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
-from claude_mem_hooks.cards.store import Store
-from claude_mem_hooks.search import cache as disk_cache
-from claude_mem_hooks.search import gate, query, ranking, vectors
+from claude_mem_hooks import Memory
+from claude_mem_hooks.daemon.events import Event, Payload
+from claude_mem_hooks.daemon.hooks import EVENTS
+from claude_mem_hooks.search import actions, gate, select
 from claude_mem_hooks.search.embedding.encoder import Encoder
 from claude_mem_hooks.search.embedding.fetch import install_model
-from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.focus import Focus
 from claude_mem_hooks.search.retriever import PROMPT_TOKENS
 
 DATA = Path(__file__).parent / "data"
+CMH = Path(sys.executable).with_name("cmh")
 CALIBRATION = Path(gate.__file__).with_name("calibration.json")
-SETS = ("coding", "coding-wide")
-SMALL_STORE = 1
-KEYWORD_EVIDENCE = ("keywords", "identifier", "error_line", "pasted")
-HYBRID_EVIDENCE = (*KEYWORD_EVIDENCE, "meaning", "specific")
-FALSE_INJECTION = 0.02  # hard negatives left out; under the 5% aimed at, as other data will differ
-CANDIDATES = 6
+# With the model, and without it.
+FULL = {True: ("lead", "specific", "error_line"), False: ("lead", "error_line")}
+ACTION = ("lead", "action", "when")
+# The fitted chance that a card bears on the turn, from which it goes in full. The bar is higher at
+# a tool call, since nobody asked and a turn has many.
+SURE_FOR_A_PROMPT, SURE_AT_AN_ACTION = 0.59, 0.73
+RIVALS = 3  # of a prompt's candidates, the nearest
+# Naming is a matter of lists, not of single cards, so its weights are searched for.
+NAMING = {
+    True: {
+        "meaning": [10],
+        "keywords": [1.5, 2, 2.5, 3],
+        "session": [0, 1.5, 3],
+        "specific": [1, 1.5, 2],
+        "field": [-4, -6, -8],  # never 0: in a large store, some card is near any prompt
+    },
+    False: {"keywords": [7], "session": [0, 1.5, 3], "field": [-8, -12, -16]},
+}
+FALSE_NAMING = 0.15  # of the model-written prompts that need no card
+LINE_COST = 0.03  # a line more for each prompt must name so many more of the needed cards
 
 
-@dataclass
-class Case:
-    prompt: dict
-    evidence: list
-    relevant: list
+class Recorder(Session):
+    """Answers hooks in this process, and keeps each candidate's evidence."""
+
+    def __init__(self, project, memory):
+        super().__init__(project, client=object())
+        self.memory, self.focus, self.seen = memory, Focus(), []
+
+    def fire(self, event, **fields):
+        place = {"cwd": str(self.project.path), "transcript_path": str(self.transcript)}
+        payload = msgspec.convert(fields | place, Payload)
+        subject = fields.get("tool_name", "")
+        respond = next(answer for name, answer in EVENTS.values() if name == event)
+        if next(self.project.hooks(event, subject), None):
+            with self._watching(select, "Candidates"), self._watching(actions, "weigh"):
+                respond(Event(self.memory, payload, self.focus, ""))
+        return Outcome(0, "", 0)
+
+    def _watching(self, module, name):
+        real = getattr(module, name)
+
+        def watch(*arguments):
+            self.seen.append(result := real(*arguments))
+            return result
+
+        return mock.patch.object(module, name, watch)
+
+    def add_cases(self, cases, label):
+        """A card that the turn needs counts twice as much as one that is only related."""
+
+        def weighted(hit, evidence):
+            is_needed = hit.stored.id in label["relevant"]
+            return evidence, is_needed or hit.stored.id in label.get("related", ()), 1 + is_needed
+
+        while self.seen:
+            if isinstance(found := self.seen.pop(), list):
+                for hit, evidence in found:  # a turn repeats its tool calls; the strongest counts
+                    key = label["uuid"], hit.stored.id, evidence.when
+                    known = cases["action"].setdefault(key, weighted(hit, evidence))
+                    if evidence.action > known[0].action:
+                        cases["action"][key] = weighted(hit, evidence)
+                continue
+            cases["full"] += [(*weighted(hit, hit.evidence)[:2], 1) for hit in found.hits[:RIVALS]]
+            listed = [(hit.evidence, hit.stored.id in label["relevant"]) for hit in found.hits]
+            cases["named"].append((listed, bool(label["relevant"])))
+
+
+def real_cases(sandbox, folder, semantic):
+    project, cases = sandbox.project(folder.name), defaultdict(list, action={})
+    project.configure(semantic=semantic)
+    score_sessions.fill_store(project, read_jsonl(folder / "cards.jsonl"))
+    memory = Memory(project.path)
+    for records, labels in score_sessions.sessions_of(folder, project):
+        session = Recorder(project, memory)
+        for turn, _, _ in score_sessions.replay(session, records, labels):
+            if turn:
+                session.add_cases(cases, labels[turn])
+    cases["action"] = list(cases["action"].values())
+    return cases
+
+
+def written_cases(sandbox, semantic):
+    """`needless` holds the candidates of each prompt that needs no card."""
+    folder, cases = DATA / "recall/coding-wide", defaultdict(list)
+    cards, prompts = read_jsonl(folder / "cards.jsonl"), read_jsonl(folder / "queries.jsonl")
+    for name in dict.fromkeys(card["project"] for card in cards):
+        project = sandbox.project(name)
+        project.configure(semantic=semantic)
+        for card in (card for card in cards if card["project"] == name):
+            project.write_card(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}\n")
+        memory = Memory(project.path)
+        for prompt in (prompt for prompt in prompts if prompt["project"] == name):
+            session = Recorder(project, memory)
+            session.prompt(prompt["query"])
+            if not prompt["relevant"]:
+                cases["needless"].append([h.evidence for f in session.seen for h in f.hits])
+            session.add_cases(cases, prompt)
+    return cases
+
+
+def collect(folders, semantic):
+    """The cases of each project, and under None the model-written ones."""
+    with Sandbox(CMH) as sandbox, mock.patch.dict(os.environ, sandbox.env, clear=True):
+        sandbox.configure(semantic=semantic)
+        real = {folder: real_cases(sandbox, folder, semantic) for folder in folders}
+        return {**real, None: written_cases(sandbox, semantic)}
 
 
 def logistic(features, labels, penalty):
@@ -69,63 +167,58 @@ def fit_landmarks(encode):
     return origin.round(5).tolist(), probe.round(3).tolist(), round(float(bias), 3)
 
 
-def collect(encoder, encode, folder):
-    """The cases for each size of store, with the model and without."""
-    cards, prompts = (
-        [row for name in SETS for row in read_jsonl(DATA / "recall" / name / file)]
-        for file in ("cards.jsonl", "queries.jsonl")
-    )
-    store = Store("main", folder / "cards")
-    for card in cards:
-        store.write(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}\n")
-    index = Index([store])
-    index.refresh()
-    rng, hybrid, keywords = random.Random(0), defaultdict(list), defaultdict(list)
-    for project in dict.fromkeys(card["project"] for card in cards):
-        own = [card for card in cards if card["project"] == project]
-        small = [rng.sample(own, SMALL_STORE) for _ in range(30)]
-        for store in own, cards, *small:
-            ids = {card["id"] for card in store}
-            with index.without([stored for stored in index.catalog if stored.id not in ids]):
-                vectors.fill(index, encoder)
-                for prompt in (prompt for prompt in prompts if prompt["project"] == project):
-                    hybrid[len(store)].append(judge(index, prompt, encode))
-                    keywords[len(store)].append(judge(index, prompt, lambda text: None))
-    return hybrid, keywords
+def features(evidence, names):
+    return [getattr(evidence, name) for name in names]
 
 
-def judge(index, prompt, encode):
-    parsed = query.parse(prompt["query"])
-    hits = ranking.rank(index, parsed, encode(parsed.text), index.present())
-    hits = list(islice(hits, CANDIDATES)) if parsed.has_topic else []
-    relevant = [hit.stored.id in prompt["relevant"] for hit in hits]
-    return Case(prompt, [hit.evidence for hit in hits], relevant)
+def rounded(names, weights, bias):
+    fitted = zip((*names, "bias"), (*weights, bias), strict=True)
+    return {name: round(float(weight), 2) for name, weight in fitted}
 
 
-def fit_weights(by_size, names):
-    """Weigh the evidence on the projects' own stores; then let the bar rise with a store's size."""
+def fit_sure(cases, names, chance):
+    rows = [(features(found, names), good) for found, good, count in cases for _ in range(count)]
+    weights, bias = logistic(*map(np.array, zip(*rows, strict=True)), penalty=0.2)
+    return rounded(names, weights, bias - np.log(chance / (1 - chance)))
 
-    def features(evidence):
-        return np.array([getattr(evidence, name) for name in names])
 
-    def bar(cases):
-        silent = (c for c in cases if not c.prompt["relevant"] and c.prompt["kind"] != "hard")
-        best = [max((features(e) @ weights for e in c.evidence), default=-99) for c in silent]
-        return np.quantile(best, 1 - FALSE_INJECTION)
+def fit_naming(prompts, needless, grid):
+    lists = [([features(e, grid) for e, _ in found], [y for _, y in found]) for found, _ in prompts]
+    lists = [(np.array(rows), np.array(needed)) for rows, needed in lists if rows]
+    silent = [np.array([features(e, grid) for e in found]) for found in needless]
 
-    small, own, large = sorted(by_size)
-    # The gate's question is whether the nearest card is right, so the runners-up are left out.
-    nearest = [case for case in by_size[own] if case.evidence]
-    rows = np.array([features(case.evidence[0]) for case in nearest])
-    weights, _ = logistic(rows, np.array([case.relevant[0] for case in nearest]), penalty=0.05)
-    crowd = {
-        size: np.mean([case.evidence[0].crowd for case in cases if case.evidence])
-        for size, cases in by_size.items()
-    }
-    rise = (bar(by_size[large]) - bar(by_size[small])) / (crowd[large] - crowd[small])
-    bias = rise * crowd[own] - bar(by_size[own])  # the default threshold is then one half
-    named = {**dict(zip(names, weights, strict=True)), "crowd": -rise}
-    return gate.Weights(round(float(bias), 2), {k: round(float(w), 2) for k, w in named.items()})
+    def bar(weights):
+        best = [(rows @ weights).max() if len(rows) else -99 for rows in silent]
+        return np.quantile(best, 1 - FALSE_NAMING)
+
+    def merit(weights):
+        least, found, lines = bar(weights), 0, 0
+        for rows, needed in lists:
+            odds = rows @ weights
+            best = np.argsort(-odds)[: select.MOST_NAMED]
+            named = best[odds[best] >= max(least, odds.max() - select.NAMING_MARGIN)]
+            found, lines = found + needed[named].any(), lines + len(named)
+        return found / sum(needs for _, needs in prompts) - LINE_COST * lines / len(prompts)
+
+    weights = max(itertools.product(*grid.values()), key=merit)
+    return rounded(grid, weights, -bar(weights))
+
+
+def fit(cases, without=""):
+    """The weights with the model and without it."""
+
+    def of(kind, semantic):
+        sources = (found for key, found in cases[semantic].items() if key != without)
+        return [case for source in sources for case in source[kind]]
+
+    return [
+        {
+            "full": fit_sure(of("full", mode), FULL[mode], SURE_FOR_A_PROMPT),
+            "named": fit_naming(of("named", mode), of("needless", mode), NAMING[mode]),
+            "action": fit_sure(of("action", mode), ACTION, SURE_AT_AN_ACTION),
+        }
+        for mode in (True, False)
+    ]
 
 
 def save(calibration):
@@ -136,18 +229,25 @@ def save(calibration):
 
 
 def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("projects", type=Path, nargs="+")
+    for flag in "--score", "--keywords", "--pooled":
+        parser.add_argument(flag, action="store_true")
+    args = parser.parse_args()
     install_model(SHARED_MODELS)
-    encoder = Encoder(SHARED_MODELS)
-    encode = cache(lambda text: encoder.encode(text, PROMPT_TOKENS))
-    landmarks = fit_landmarks(encode)
-    save(gate.Calibration(gate.Weights(0, {}), gate.Weights(0, {}), *landmarks))
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch).resolve()
-        with mock.patch.object(disk_cache.paths, "cache_folder", return_value=folder / "cache"):
-            hybrid, keywords = collect(encoder, encode, folder)
-    weights = fit_weights(hybrid, HYBRID_EVIDENCE), fit_weights(keywords, KEYWORD_EVIDENCE)
-    save(gate.Calibration(*weights, *landmarks))
-    print(*weights, sep="\n")
+    encoder, old = Encoder(SHARED_MODELS), gate.calibration()
+    landmarks = fit_landmarks(lambda text: encoder.encode(text, PROMPT_TOKENS))
+    save(gate.Calibration(old.hybrid, old.keywords_only, *landmarks))
+    cases = {semantic: collect(args.projects, semantic) for semantic in (True, False)}
+    scored, pool = [], args.projects if args.pooled else ()
+    try:
+        for folder in args.projects if args.score else ():
+            save(gate.Calibration(*fit(cases, without=folder), *landmarks))
+            scored.append(score_sessions.score(CMH, folder, semantic=not args.keywords, pool=pool))
+            print(folder.name, score_sessions.figures(scored[-1]), flush=True)
+    finally:
+        save(gate.Calibration(*fit(cases), *landmarks))
+    print("all", score_sessions.figures(*scored)) if scored else print(*fit(cases), sep="\n")
 
 
 if __name__ == "__main__":

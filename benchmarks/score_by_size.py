@@ -31,10 +31,15 @@ def mark_among(marks, size, project, memory, cards, prompts):
     for mode, semantic in ("hybrid", True), ("keywords", False):
         project.sandbox.configure(semantic=semantic)
         for prompt in prompts:
-            given = {card.id for card in memory.preview(prompt["query"]).cards}
+            found = memory.preview(prompt["query"])
+            given = {card.id for card in found.cards}
+            named = given | {card.id for card in found.named}
             wanted = set(prompt["relevant"])
             metric = "delivered" if wanted else prompt.get("metric", "false_injection")
             marks[size, mode][metric].append(bool(given & wanted if wanted else given))
+            if metric != "unanswered":
+                listing = "named" if wanted else "false_naming"
+                marks[size, mode][listing].append(bool(named & wanted if wanted else named))
     for path in paths:
         path.unlink()
 

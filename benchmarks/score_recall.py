@@ -3,8 +3,9 @@
     python benchmarks/score_recall.py CMH SET_FOLDER...            default settings
     python benchmarks/score_recall.py CMH SET_FOLDER... --ranking  gate off, five cards: hit@5
 
-delivered: prompts with a relevant card that got one. false_injection: prompts with none that got
-any card. precision: injected cards that were relevant.
+delivered: prompts with a relevant card that got one in full; named: at least by its path.
+false_injection: prompts with none that got any card in full; false_naming: even a path.
+precision: cards given in full that were relevant.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from statistics import fmean
 from rig.sandbox import Sandbox, ask, read_jsonl, warm_up
 
 CARD_NAME = re.compile(r"\bc\d{5}(?=\.md)")
+CARD_IN_FULL = re.compile(r'<card path="[^"]*(c\d{5})\.md')
 
 
 def score(
@@ -37,9 +39,12 @@ def score(
                 sandbox.configure(recall_threshold=0, recall_count=5, recall_max_tokens=4000)
             session = warm_up(project)
             for query in (q for q in queries if q["project"] == name):
-                stems = set(CARD_NAME.findall(ask(session, query["query"]).context))
-                if len(stems) > 5:
-                    raise RuntimeError(f"{len(stems)} cards injected for one prompt")
+                context = ask(session, query["query"]).context
+                named, stems = CARD_NAME.findall(context), CARD_IN_FULL.findall(context)
+                if query["relevant"]:
+                    marks["named"].append(any(own[s]["id"] in query["relevant"] for s in named))
+                else:
+                    marks["false_naming"].append(bool(named))
                 relevant = [own[stem]["id"] in query["relevant"] for stem in stems]
                 metric = "delivered" if query["relevant"] else "false_injection"
                 mark = any(relevant) if query["relevant"] else bool(stems)

@@ -23,4 +23,5 @@ def plain_environment() -> dict[str, str]:
         "PATH": "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin",
         "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
         "MALLOC_ARENA_MAX": "2",
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # the model is read a tenth faster
     }

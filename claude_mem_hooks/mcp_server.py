@@ -19,13 +19,14 @@ from claude_mem_hooks import checkout, dates, hook, views
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.search import injection
+from claude_mem_hooks.search import render
 from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.search.runtime import KeywordsOnly
 from claude_mem_hooks.text import passages, printable, shorten, tokens
 from claude_mem_hooks.workspace import Home
 
 _ANSWER_TOKENS, _PART_TOKENS, _FRAME_TOKENS = 2800, 1500, 100
+_MOST_PASSAGES, _PASSAGE_TOKENS = 3, 160  # of the session logs
 _SPARE_ROWS = 20  # asked for in addition, as muted and pending cards are left out
 _NO_CARDS = "No cards."
 # Claude Code loads the tools on demand, so this is all that it knows of them at first.
@@ -47,11 +48,14 @@ class Tools:
         limit: Annotated[int, Field(ge=1, le=10)] = 5,
         outdated: Annotated[bool, Field(description="Add superseded and archived cards")] = False,
     ) -> str:
-        """Search this project's memory of past decisions, rules and fixes. English or Chinese."""
+        """Search this project's memory cards and the logs of past sessions. English or Chinese."""
         with self._turn():
             found = _visible(self._search(query, limit + _SPARE_ROWS, outdated))[:limit]
-        share = _ANSWER_TOKENS // max(len(found), 1) - _FRAME_TOKENS
-        return _fenced([_card_block(card, _excerpt(card, query, share)) for card in found])
+            said = self._memory().search_sessions(query, limit=min(limit, _MOST_PASSAGES))
+        room = _ANSWER_TOKENS - _PASSAGE_TOKENS * len(said)
+        share = room // max(len(found), 1) - _FRAME_TOKENS
+        cards = [_card_block(card, _excerpt(card, query, share)) for card in found]
+        return _fenced([*cards, *map(_passage_block, said)])
 
     def show(
         self,
@@ -71,7 +75,7 @@ class Tools:
         return _fenced(
             [
                 _card_block(shown.card, text, **position),
-                *(injection.note_block(about, "\n".join(n)) for about, n in notes.items() if n),
+                *(render.note_block(about, "\n".join(n)) for about, n in notes.items() if n),
             ]
         )
 
@@ -86,7 +90,7 @@ class Tools:
             rows = self._ask("cards", filter=wanted, limit=limit + _SPARE_ROWS)
         cards = _visible(msgspec.convert(rows, list[views.CardInfo]))[:limit]
         lines = "\n".join(map(_timeline_line, cards))
-        return _fenced([injection.note_block("timeline", lines)] if cards else [])
+        return _fenced([render.note_block("timeline", lines)] if cards else [])
 
     def remember(
         self,
@@ -144,9 +148,14 @@ def _state(card: views.CardInfo) -> str:
     return "" if card.status in ("active", "fading") else card.status
 
 
-def _card_block(card: views.CardInfo, text: str, **more: str) -> injection.Block:
+def _card_block(card: views.CardInfo, text: str, **more: str) -> render.Block:
     attributes = {"id": card.id, "type": card.type, "date": _day(card), "status": _state(card)}
-    return injection.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
+    return render.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
+
+
+def _passage_block(passage: views.Passage) -> render.Block:
+    about = {"about": "session log", "speaker": passage.speaker, "date": passage.date[:10]}
+    return render.Block("note", about, passage.text)
 
 
 def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
@@ -170,8 +179,8 @@ def _timeline_line(card: views.CardInfo) -> str:
     return f"{_day(card)} {card.type}{state} {card.id}: {shorten(card.title, 80)}"
 
 
-def _fenced(blocks: Sequence[injection.Block]) -> str:
-    return injection.render(blocks, _ANSWER_TOKENS)[0] or _NO_CARDS
+def _fenced(blocks: Sequence[render.Block]) -> str:
+    return render.render(blocks, _ANSWER_TOKENS)[0] or _NO_CARDS
 
 
 def _plain(message: str) -> str:

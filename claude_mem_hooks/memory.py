@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from claude_mem_hooks import checkout, paths, views
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card, CardType
@@ -17,12 +15,12 @@ from claude_mem_hooks.curation import editing, graph, history, overview, undo
 from claude_mem_hooks.curation.browse import Browser
 from claude_mem_hooks.db import journal, projects, prompts
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search import brief, drift, injection, query, vectors
+from claude_mem_hooks.search import brief, drift, explain, render, select, vectors
 from claude_mem_hooks.search.embedding.model import is_installed
+from claude_mem_hooks.search.focus import Focus
 from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.ranking import Hit
-from claude_mem_hooks.search.retriever import GIVEN, Retriever
+from claude_mem_hooks.search.retriever import PROMPT_TOKENS, Retriever
 from claude_mem_hooks.workspace import Home, Workspace
 
 _MOST_MATCHES, _INDEX_KEPT_SECONDS = 200, 600
@@ -127,7 +125,7 @@ class Memory:
             return remember.add(workspace, index, text, fields, "agent", personal=personal)
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
-        """The few cards that bear on a prompt, or none. A `session` is given each card once."""
+        """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
         given = prompts.given(self.workspace.db, session) if session else prompts.NOTHING
         recollection = self.preview(prompt, folder=self._folder, given=given)
         self.note_given(recollection, session)
@@ -137,14 +135,17 @@ class Memory:
         self, prompt: str, *, folder: str = "", given: prompts.Given = prompts.NOTHING
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
-        with self.retriever() as retriever:
-            hits, verdicts = retriever.choose(query.parse(prompt), folder, given)
-            recollection = self.present(retriever, hits)
-        fitted = {card.id for card in recollection.cards}
-        for verdict in verdicts:
-            if verdict.outcome == GIVEN and verdict.card not in fitted:
-                verdict.outcome = "past recall_max_tokens"
-        return replace(recollection, verdicts=verdicts)
+        with self.retriever(folder) as retriever:
+            chosen = select.for_prompt(retriever, select.Prompt(prompt), Focus(), given)
+            recollection = self.present(retriever, chosen)
+            recollection.verdicts = explain.verdicts(chosen, recollection)
+            explain.add_words(retriever.index, prompt, recollection.verdicts)
+        return recollection
+
+    def brief(self) -> views.Recollection:
+        """What a new session would be given at its start, without counting it as used."""
+        with self.retriever(self._folder, by_meaning=False) as retriever:
+            return self.present(retriever, select.Selection(brief.for_session(retriever)))
 
     def forget(
         self,
@@ -333,7 +334,11 @@ class Memory:
 
     def why(self, *, count: int = 5) -> views.Why:
         """What the last prompts were given, and what came of the last sessions."""
-        return history.why(self.workspace, count)
+        found = history.why(self.workspace, count)
+        with (index := self.index()).lock:
+            for each in (each for each in found.prompts if each.prompt != prompts.HIDDEN):
+                explain.add_words(index, each.prompt, each.verdicts)
+        return found
 
     # The rest serves this package's own interfaces, and may change.
 
@@ -439,6 +444,10 @@ class Memory:
             return 0, 0
         return vectors.count_missing(index), int(index.present().sum())
 
+    def embed_soon(self, prompt: select.Prompt) -> None:
+        if prompt.query.has_topic and self.workspace.settings.semantic:
+            prompt.embed = self._host.runtime.embed_soon(prompt.query.text, PROMPT_TOKENS)
+
     def survey(self) -> None:
         """Check what the cards cite against the code."""
         from claude_mem_hooks.search.survey import survey
@@ -466,34 +475,46 @@ class Memory:
             yield Browser(self.workspace, index.catalog)
 
     @contextlib.contextmanager
-    def retriever(self, *, by_meaning: bool = True) -> Iterator[Retriever]:
+    def retriever(self, cwd: str = "", *, by_meaning: bool = True) -> Iterator[Retriever]:
         index, settings = self.index(), self.workspace.settings
         wanted = by_meaning and settings.semantic and len(index.catalog)
         encoder = self._host.runtime.encoder_for(index) if wanted else None
         with index.lock:
-            yield Retriever(self.workspace, settings, index, encoder)
+            yield Retriever(self.workspace, settings, index, encoder, cwd)
 
     def present(
-        self, retriever: Retriever, hits: Sequence[Hit], notes: Sequence[injection.Block] = ()
+        self,
+        retriever: Retriever,
+        chosen: select.Selection,
+        notes: Sequence[render.Block] = (),
+        began: str = "",
     ) -> views.Recollection:
-        if not hits and not notes:
+        """`began` is the folder that the client was started in."""
+        if not (chosen.full or chosen.named or notes):
             return views.Recollection()
-        remarks = drift.Drift(self.workspace).remarks
-        blocks = [*notes, *(injection.card_block(hit, remarks) for hit in hits)]
-        text, fitted = injection.render(blocks, retriever.settings.recall_max_tokens)
+        found, remarks = self.workspace.checkout, drift.Drift(self.workspace).remarks
+        root = str(found.root) if found else ""
+        folders = [began, retriever.cwd or began] if began else [root, root]
+        view = render.View(*(folder and os.path.realpath(folder) for folder in folders))
+        blocks = [render.card_block(hit, view, remarks(hit.stored)) for hit in chosen.full]
+        lines = [render.card_line(hit.stored, view, remarks(hit.stored)) for hit in chosen.named]
+        text, fitted = render.render([*notes, *blocks], retriever.settings.recall_max_tokens, lines)
         browser = Browser(self.workspace, retriever.index.catalog)
-        return views.Recollection(
-            text, [browser.describe(hit.stored, hit) for hit in hits if hit.stored in fitted]
+        full, named = (
+            [browser.describe(hit.stored, hit) for hit in hits if hit.stored in fitted]
+            for hits in (chosen.full, chosen.named)
         )
+        return views.Recollection(text, full, named=named)
 
     def note_given(
         self, recollection: views.Recollection, session: str | None, agent: str = ""
     ) -> None:
-        if texts := {card.id: card.text for card in recollection.cards}:
+        """A card that was only named does not count as used."""
+        if given := prompts.given_by(recollection):
             with self.workspace.db.transaction():
-                self.workspace.usage.recalled(texts)
+                self.workspace.usage.recalled(card.id for card in recollection.cards)
                 if session:
-                    prompts.give(self.workspace.db, session, agent, texts)
+                    prompts.give(self.workspace.db, session, agent, given)
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

@@ -38,13 +38,20 @@ class CardFile(msgspec.Struct):
 class Verdict(msgspec.Struct):
     card: str
     score: float
-    outcome: str  # "given", or why it was held back
+    outcome: str  # "given", "named", or why it was held back
+    tier: str = ""  # "full" or "named"; empty when it was held back
+    words: list[str] = []  # those of the prompt that the card shares, best first
+
+    def __post_init__(self) -> None:
+        if self.outcome == "given":  # as it was stored before there were tiers
+            self.tier = "full"
 
 
 class Recollection(msgspec.Struct):
     text: str = ""  # ready to put before a model; empty when nothing is relevant
-    cards: list[CardInfo] = []
+    cards: list[CardInfo] = []  # given in full
     verdicts: list[Verdict] = []
+    named: list[CardInfo] = []  # given as a line with title and path
 
 
 class Remembered(msgspec.Struct):

@@ -100,8 +100,14 @@ class Catalog:
         return self._group("cites", path)
 
     def for_the_brief(self) -> Iterator[StoredCard]:
-        """Pinned cards, preferences and todos."""
+        """Pinned cards, the user's own words, preferences and todos."""
         return self._group("brief")
+
+    def with_activities(self) -> Iterator[StoredCard]:
+        return self._group("when")
+
+    def summaries(self) -> Iterator[StoredCard]:
+        return self._group("summary")
 
     def _group(self, *name: str) -> Iterator[StoredCard]:
         return map(self._cards.__getitem__, self._groups.get(name, ()))
@@ -194,6 +200,10 @@ def _groups_of(card: Card) -> set[tuple[str, ...]]:
     groups.update(("cites", path) for path in card.files)
     if card.key:
         groups.add(("subject", card.key, card.scope))
-    if card.pinned or card.type in ("preference", "todo"):
+    if card.pinned or card.told or card.type in ("preference", "todo"):
         groups.add(("brief",))
+    if card.when:
+        groups.add(("when",))
+    if card.type == "session":
+        groups.add(("summary",))
     return groups

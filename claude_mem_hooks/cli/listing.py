@@ -11,6 +11,7 @@ from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, CardId, print_json, print_table, say
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.text import shorten
 
 if TYPE_CHECKING:
     from claude_mem_hooks.views import Passage
@@ -225,12 +226,19 @@ def why(limit: Limit = 5, as_json: AsJson = False) -> None:
 def _print_prompts(prompts: list[Row], threshold: float) -> None:
     say(f"Prompts, newest first (threshold {threshold}):")
     for prompt in prompts:
-        say(f"\n{dates.minute(prompt['at'])}  {prompt['prompt'] or '(not logged)'}")
-        print_table(("", _figure(v["score"]), v["outcome"], v["card"]) for v in prompt["verdicts"])
+        say(f"\n{dates.minute(prompt['at'])}  {shorten(prompt['prompt'], 80) or '(not logged)'}")
+        print_table(
+            ("", _figure(v["score"]), _outcome(v), v["card"], ", ".join(v["words"]))
+            for v in prompt["verdicts"]
+        )
         if not prompt["verdicts"]:
             say("  no card has anything in common with it, or it names no subject")
     if not prompts:
         say("  none yet; if you have used Claude Code here, run `cmh doctor`")
+
+
+def _outcome(verdict: Row) -> str:
+    return str(verdict["outcome"]).replace("given", "given in full", verdict["tier"] == "full")
 
 
 def _print_sessions(sessions: list[Row]) -> None:

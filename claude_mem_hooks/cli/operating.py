@@ -59,10 +59,12 @@ def evaluate(
         print_json(rows)
         return
     current = memory.workspace.settings.recall_threshold
-    table = [["threshold", "delivered (recall)", "precision", "false injection"]]
+    table = [
+        ["threshold", "delivered (recall)", "precision", "false injection", "named", "false naming"]
+    ]
     for row in rows:
         threshold = f"{row.threshold:g}" + (" (yours)" if row.threshold == current else "")
-        shares = row.delivered, row.precision, row.false_injection
+        shares = row.delivered, row.precision, row.false_injection, row.named, row.false_naming
         table.append([threshold, *("-" if share is None else f"{share:.0f}%" for share in shares)])
     console.print_table(table)
 

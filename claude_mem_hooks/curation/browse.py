@@ -20,7 +20,7 @@ from claude_mem_hooks.cards.store import DRAFTS
 from claude_mem_hooks.db import jobs, spending
 from claude_mem_hooks.db.usage import UNUSED, Usage
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search.ranking import Hit
+from claude_mem_hooks.search.rank import Hit
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
@@ -50,6 +50,9 @@ class Browser:
         problem = f"`{name}` fits several cards" if found else f"no card `{name}`"
         ids = [stored.id for stored in found[:5]] or self._spelled_like(name.removesuffix(".md"))
         raise CmhError(problem + (f"; did you mean {', '.join(ids)}?" if ids else ""))
+
+    def get(self, card_id: str) -> StoredCard | None:
+        return self._catalog.get(card_id)
 
     def matching(self, name: str) -> list[StoredCard]:
         stem = name.removesuffix(".md")

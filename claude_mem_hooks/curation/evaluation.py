@@ -10,7 +10,9 @@ from claude_mem_hooks import files
 from claude_mem_hooks.curation.browse import Browser
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import query
+from claude_mem_hooks.search.rank import Ranking
 from claude_mem_hooks.search.retriever import Retriever
+from claude_mem_hooks.search.select import Candidates, Selection
 
 _MOST_BYTES = 64 << 20
 _THRESHOLDS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -28,6 +30,8 @@ class TradeOff(msgspec.Struct):
     delivered: float | None
     precision: float | None
     false_injection: float | None
+    named: float | None  # in full or as a line
+    false_naming: float | None
 
 
 def read_labels(path: Path) -> list[Label]:
@@ -49,19 +53,31 @@ def trade_off(retriever: Retriever, labels: Sequence[Label]) -> list[TradeOff]:
     browser = Browser(retriever.workspace, retriever.index.catalog)
     wanted = [{browser.find(name).id for name in label.relevant} for label in labels]
     queries = [query.parse(label.query) for label in labels]
-    candidates = [retriever.candidates(parsed, "") for parsed in queries]
+    candidates = [
+        Candidates(retriever, Ranking(retriever.index, q, retriever.facts, retriever.embed(q)))
+        for q in queries
+    ]
     rows = []
     for threshold in sorted({*_THRESHOLDS, retriever.settings.recall_threshold}):
-        delivered, precise, false = [], [], []
-        for parsed, found, relevant in zip(queries, candidates, wanted, strict=True):
-            chosen = [hit.stored.id for hit in retriever.select(parsed, *found, threshold)[0]]
-            precise += [card in relevant for card in chosen]
-            if relevant:
-                delivered.append(not relevant.isdisjoint(chosen))
-            else:
-                false.append(bool(chosen))
-        shares = (
-            round(100 * fmean(marks), 1) if marks else None for marks in (delivered, precise, false)
-        )
-        rows.append(TradeOff(threshold, *shares))
+        chosen = [
+            found.select(threshold=threshold) if parsed.has_topic or not threshold else Selection()
+            for parsed, found in zip(queries, candidates, strict=True)
+        ]
+        rows.append(_measure(threshold, chosen, wanted))
     return rows
+
+
+def _measure(threshold: float, chosen: list[Selection], wanted: list[set[str]]) -> TradeOff:
+    marks: dict[str, list[bool]] = {name: [] for name in TradeOff.__struct_fields__[1:]}
+    for selection, relevant in zip(chosen, wanted, strict=True):
+        full = {hit.stored.id for hit in selection.full}
+        named = full | {hit.stored.id for hit in selection.named}
+        marks["precision"] += [card in relevant for card in full]
+        if relevant:
+            marks["delivered"].append(bool(full & relevant))
+            marks["named"].append(bool(named & relevant))
+        else:
+            marks["false_injection"].append(bool(full))
+            marks["false_naming"].append(bool(named))
+    shares = (round(100 * fmean(found), 1) if found else None for found in marks.values())
+    return TradeOff(threshold, *shares)

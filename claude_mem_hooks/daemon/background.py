@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import files, paths
@@ -9,6 +10,7 @@ from claude_mem_hooks.search import vectors
 from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, model_folder
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.runtime import Runtime
+from claude_mem_hooks.search.space import Vector
 
 if TYPE_CHECKING:
     from claude_mem_hooks.search.embedding.encoder import Encoder
@@ -43,6 +45,7 @@ class BackgroundRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__()
         self.chores = Chores()
+        self._embedders = ThreadPoolExecutor()
         self._loading = threading.Lock()
         self._tried: files.Signature | None = None
 
@@ -51,6 +54,11 @@ class BackgroundRuntime(Runtime):
         if lacking:
             self.chores.start(index, lambda: self._embed(index)).join(patience)
         return self.encoder
+
+    def embed_soon(self, text: str, tokens: int) -> Callable[[], Vector] | None:
+        if not self.encoder:
+            return None
+        return self._embedders.submit(self.encoder.encode, text, tokens).result
 
     @property
     def is_loading(self) -> bool:

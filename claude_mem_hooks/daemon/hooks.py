@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from functools import lru_cache
 
 import msgspec
 
@@ -19,6 +20,7 @@ from claude_mem_hooks.db import notices, sessions
 from claude_mem_hooks.distill import accounts, consent
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.paths import is_possible
+from claude_mem_hooks.search.focus import Focus
 from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.workspace import Workspace
 
@@ -26,13 +28,15 @@ from claude_mem_hooks.workspace import Workspace
 EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
     "start": ("SessionStart", Event.start),
     "prompt": ("UserPromptSubmit", Event.prompt),
-    "file": ("PostToolUse", Event.file),
+    "file": ("PostToolUse", Event.tool),
+    "stop": ("Stop", Event.stop),
     "failure": ("PostToolUseFailure", Event.failure),
     "subagent": ("SubagentStart", Event.subagent),
     "compact": ("PreCompact", lambda event: Answer()),
     "end": ("SessionEnd", lambda event: Answer()),
 }
 _SURVEY_SECONDS = 30
+_REMEMBERED_SESSIONS = 64
 _LONG_WINDOW = 1_000_000
 
 
@@ -40,6 +44,7 @@ class Hooks:
     def __init__(self, host: Host, supervisor: Supervisor, chores: Chores) -> None:
         self._host, self._supervisor, self._chores = host, supervisor, chores
         self._db = host.home.db
+        self._focus_of = lru_cache(_REMEMBERED_SESSIONS)(lambda session: Focus())
         self._surveyed: dict[checkout.Checkout | None, float] = {}
 
     def answer(self, request: Request) -> Reply:
@@ -55,7 +60,7 @@ class Hooks:
                 return Reply()
             if request.operation in ("start", "compact", "end"):
                 self._track(request, payload, memory)
-            answer = respond(Event(memory, payload))
+            answer = respond(self._event(request, payload, memory))
         except Exception as error:  # noqa: BLE001
             return self._fault(request, error)
 
@@ -66,6 +71,10 @@ class Hooks:
             self._follow_up(request, payload, memory, answer)
 
         return Reply(_output(name, answer), afterwards)
+
+    def _event(self, request: Request, payload: Payload, memory: Memory) -> Event:
+        focus = self._focus_of(payload.session_id) if payload.session_id else Focus()
+        return Event(memory, payload, focus, request.environment.get("CLAUDE_PROJECT_DIR", ""))
 
     def _fault(self, request: Request, error: Exception) -> Reply:
         text = f"a hook failed: {errors.record(error)}"

@@ -59,7 +59,6 @@ def expire_logs(workspace: Workspace) -> None:
             log = Log(db, project.id)
             log.erase(f"logged < ? AND {unqueued}", limit)
             log.drop_empty_jobs()
-        db.run("UPDATE sessions SET handoff = '' WHERE seen < ?", limit)
         db.run("DELETE FROM prompts WHERE at < ?", limit)
         db.run("DELETE FROM given WHERE at < ?", now - _GIVEN_DAYS * dates.DAY)
     db.flush()

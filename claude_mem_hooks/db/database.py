@@ -67,6 +67,8 @@ MIGRATIONS = [
     ALTER TABLE tombstones ADD COLUMN session TEXT NOT NULL DEFAULT '';
     ALTER TABLE tombstones ADD COLUMN is_subject INTEGER NOT NULL DEFAULT 0;
     UPDATE tombstones SET at = strftime('%s', 'now');
+    DROP INDEX sessions_handed_off;
+    UPDATE sessions SET branch = '', handoff = '';
     """,
 ]
 # The page cache is small because each of the daemon's threads has its own.

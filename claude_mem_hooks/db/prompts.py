@@ -6,11 +6,12 @@ from types import MappingProxyType
 
 from claude_mem_hooks import files
 from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.views import Recollection
 
-_KEPT_PROMPTS = 200
+_KEPT_PROMPTS = 1000
 HIDDEN = "[redacted:private]"
 
-Given = Mapping[str, str]  # the digest of each card's text, by id
+Given = Mapping[str, str]  # the digest of each card's text, by id; empty if it was only named
 NOTHING: Given = MappingProxyType({})
 
 
@@ -19,8 +20,13 @@ def given(db: Database, session: str, agent: str = "") -> Given:
     return dict(db.rows(sql, session, agent))
 
 
-def give(db: Database, session: str, agent: str, texts: Mapping[str, str]) -> None:
-    rows = [(session, agent, card, time.time(), files.digest(texts[card])) for card in texts]
+def given_by(recollection: Recollection) -> Given:
+    named = {card.id: "" for card in recollection.named}
+    return named | {card.id: files.digest(card.text) for card in recollection.cards}
+
+
+def give(db: Database, session: str, agent: str, cards: Given) -> None:
+    rows = [(session, agent, card, time.time(), digest) for card, digest in cards.items()]
     db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?, ?)", rows)
 
 
@@ -43,6 +49,16 @@ def is_hidden(db: Database, session: str) -> bool:
     """Once one prompt of a session has gone without its words, the later ones do too."""
     return bool(
         db.value("SELECT 1 FROM prompts WHERE session = ? AND excerpt = ?", session, HIDDEN)
+    )
+
+
+def add_verdict(db: Database, project: str, session: str, verdict: str) -> None:
+    """To the session's last prompt, in whose turn a tool call brought the card."""
+    db.run(
+        "UPDATE prompts SET verdicts = json_insert(verdicts,"
+        " '$[' || json_array_length(verdicts) || ']', json(?))"
+        " WHERE rowid = (SELECT max(rowid) FROM prompts WHERE project = ? AND session = ?)",
+        *(verdict, project, session),
     )
 
 

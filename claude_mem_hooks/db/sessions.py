@@ -20,8 +20,6 @@ class Session:
     due: float = 0  # when it was queued; 0 once it has been read
     read_size: int = 0
     outcome: str = ""
-    branch: str = ""
-    handoff: str = ""
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"

@@ -127,12 +127,10 @@ class Drafter:
     def _sum_up(self, session: str, summary: Summary | None, cards: int) -> None:
         logged = Log(self._workspace.db, self._workspace.project.id).of_session(session)
         turns = [each for each in logged if not each.turn.rewound]
-        said = [each.turn for each in turns]
         card = self._summary(summary, turns) if summary and turns else None
         if card and card.title:
             self._write_summary(card)
-        handoff = progress.handoff(said, card.title if card else "")
-        self._plan.outcomes[session] = Outcome(cards, said[-1].branch if said else "", handoff)
+        self._plan.outcomes[session] = Outcome(cards)
 
     def _summary(self, summary: Summary, turns: list[Logged]) -> Card:
         session = turns[-1].session

@@ -13,8 +13,6 @@ from claude_mem_hooks.workspace import Workspace
 
 class Outcome(msgspec.Struct):
     cards: int
-    branch: str = ""
-    handoff: str = ""
 
 
 class JobPlan(Plan):
@@ -42,8 +40,6 @@ def apply(workspace: Workspace, plan: JobPlan) -> None:
             sessions.update(db, project, session, outcome=f"wrote {plural(outcome.cards, 'card')}")
         else:
             sessions.note_no_card(db, project, session, "nothing new that will last")
-        if outcome.handoff:
-            sessions.update(db, project, session, branch=outcome.branch, handoff=outcome.handoff)
     if plan.clashes:
         text = "a session contradicts one of your own cards; see `cmh review`"
         notices.post(db, project, "clash", text)

@@ -99,18 +99,6 @@ def _title(turns: Sequence[Turn], outcome: list[str]) -> str:
     return prose.title_of(next(telling, changed or ran or _last(turns, "todos")))
 
 
-def handoff(turns: Sequence[Turn], topic: str) -> str:
-    """For the next session on this branch. A session that changed no file left no work."""
-    if not (changed := changed_files(turns)):
-        return ""
-    last = next((turn for turn in reversed(turns) if turn.kind == "command"), None)
-    return _labelled(
-        ("Working on", topic),
-        ("Changed", ", ".join(changed[:_MOST_FILES])),
-        ("Still failing", shorten(last.text, 150) if last and last.failed else ""),
-    )
-
-
 def telling(turns: list[Turn]) -> list[Turn]:
     """A session's opening and its recent part."""
     kept = [turn for turn in turns if not turn.rewound]

@@ -59,9 +59,6 @@ def erase_passages(workspace: Workspace, turns: Sequence[Logged], tombstones: To
     for row, session, excerpt in db.rows(quoted, project):
         if tombstones.removed_from(excerpt, session) != excerpt:
             db.run("DELETE FROM prompts WHERE rowid = ?", row)
-    for each in sessions.where(db, "project = ? AND handoff != ''", project):
-        if tombstones.removed_from(each.handoff, each.id) != each.handoff:
-            sessions.update(db, project, each.id, handoff="")
 
 
 def erase_cards(workspace: Workspace, cards: Sequence[StoredCard]) -> None:
@@ -112,7 +109,7 @@ class Logs:
             ("session = ?", "id = ?") if self.session else ("at < ?", "seen < ?")
         )
         db.run(f"DELETE FROM prompts WHERE project = ? AND {by_prompt}", *values)
-        forgotten = "handoff = '', branch = '', outcome = 'forgotten'"
+        forgotten = "outcome = 'forgotten'"
         db.run(f"UPDATE sessions SET {forgotten} WHERE project = ? AND {by_session}", *values)
 
     def _pass_over_unread_turns(self) -> None:

@@ -1,4 +1,4 @@
-"""How sure we are that a card bears on a prompt: a weighted sum of evidence, from 0 to 1.
+"""How sure we are that a card bears on the work: a weighted sum of evidence, from 0 to 1.
 
 `benchmarks/fit_gate.py` writes the calibration.
 """
@@ -6,6 +6,7 @@
 import math
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -14,26 +15,28 @@ from numpy.typing import NDArray
 # A store counts as holding this many unrelated cards more. Else the words of a one-card store
 # would have no weight, and that card would be the mean one.
 UNSEEN_CARDS = 30
-# An exact match passes the default threshold by itself, in a store of any size.
-_RARE_NAME, _EXACT_ODDS = 0.7, 0.1
-# By meaning, any technical prompt is somewhat near any card. So the bar stops sinking with the
-# store's size at about six cards, or a new user's first would be given for one question in four.
-_LEAST_CROWD = 2.0
+
+# Give it in full for a prompt? Name it for a prompt? Give it in full at a tool call?
+Decision = Literal["full", "named", "action"]
+Weights = dict[Decision, dict[str, float]]  # by the name of the evidence, and `bias`
 
 
 class Evidence(msgspec.Struct):
-    keywords: float  # BM25, where one word that no other card has counts 1
-    identifier: float  # up to 1 when the card has a name from the prompt; -1 when no card has
-    error_line: float  # 1 when the card quotes an error line of the prompt
-    pasted: float  # 1 when the prompt holds pasted output, which matches more by chance
-    crowd: float  # how far the store's size raises the best chance match
+    keywords: float  # BM25, scaled by the prompt's length
     meaning: float | None  # cosine, apart from what all prompts or all cards here share
+    session: float  # as `keywords`, for the previous prompt and answer
+    field: float  # how near those three put the nearest 40 cards, on average
+    lead: float  # standard deviations by which it is ahead of that field
     specific: float  # -1 for chatter and chores, up to 1 for a question about the project
+    identifier: float  # up to 1 when the card has a rare name from the prompt
+    error_line: float  # 1 when the card quotes an error line
 
 
-class Weights(msgspec.Struct):
-    bias: float
-    by_evidence: dict[str, float]
+class ActionEvidence(msgspec.Struct):
+    lead: float  # for the current prompt or plan, or for an error that the card quotes
+    action: float  # as `keywords`, for the command and its errors, or for the edit
+    when: float  # 1 when the card lists this command or file under `when`
+    error_line: float
 
 
 class Calibration(msgspec.Struct):
@@ -61,16 +64,13 @@ def specificity(vector: NDArray[np.float32]) -> float:
     return math.tanh((float(vector @ landmarks()[1]) + calibration().probe_bias) / 2)
 
 
-def log_odds(evidence: Evidence) -> float:
-    weights, values = calibration().keywords_only, msgspec.structs.asdict(evidence)
-    if evidence.meaning is not None:
-        weights, values["crowd"] = calibration().hybrid, max(evidence.crowd, _LEAST_CROWD)
-    terms = (weight * values[name] for name, weight in weights.by_evidence.items())
-    odds = weights.bias + math.fsum(terms)
-    # In pasted output, names are mostly those of libraries and frames.
-    is_named = evidence.identifier >= _RARE_NAME and not evidence.pasted
-    is_exact = is_named or evidence.error_line == 1
-    return max(odds, _EXACT_ODDS + evidence.keywords / 100) if is_exact else odds
+def log_odds(decision: Decision, evidence: Evidence | ActionEvidence, by_meaning: bool) -> float:
+    """Each decision's bias puts its default bar at 0."""
+    weights = (calibration().hybrid if by_meaning else calibration().keywords_only)[decision]
+    return sum(
+        weight if name == "bias" else weight * (getattr(evidence, name) or 0)
+        for name, weight in weights.items()
+    )
 
 
 def score(odds: float) -> float:

@@ -12,6 +12,7 @@ from claude_mem_hooks import dates, system
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.markdown import Problem
 from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.search.activities import Activities
 from claude_mem_hooks.search.entry import Passage
 from claude_mem_hooks.search.mirror import Mirror
 from claude_mem_hooks.search.postings import Postings
@@ -35,9 +36,13 @@ class Index:
         self.postings = Postings()
         self.lengths = np.zeros(0, np.float32)
         self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
+        self._opens_card = np.zeros(0, np.bool_)
+        self._in_summary = np.zeros(0, np.bool_)
         self.space = Space()
         self._dead_rows = 0
         self._hidden: set[str] = set()
+        self.version = object()  # another after every change
+        self._activities: Activities | None = None
 
     def refresh(self) -> None:
         with self.lock:
@@ -72,6 +77,19 @@ class Index:
     def present(self) -> Mask:
         return self._until[: len(self.owners)] > _GONE
 
+    @property
+    def summary_rows(self) -> Mask:
+        return self._in_summary[: len(self.owners)]
+
+    @property
+    def first_rows(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self._opens_card[: len(self.owners)])
+
+    @property
+    def activities(self) -> Activities:
+        self._activities = self._activities or Activities(self.catalog.with_activities())
+        return self._activities
+
     def problems(self) -> Iterator[tuple[Store, str, Problem]]:
         for mirror in self.mirrors:
             for name, entry in mirror.entries.items():
@@ -86,13 +104,16 @@ class Index:
         self._reserve(len(self.owners))
         new = self.passages[first_new:]
         self.lengths[first_new : len(self.owners)] = [sum(passage.counts) for passage in new]
+        self._opens_card[first_new : len(self.owners)] = [not passage.start for passage in new]
         for stored in self.catalog.update(cards):
             rows, status = self.rows_of[stored.id], self.catalog.status(stored, -math.inf)
             until = {"active": stored.lapses, "pending": _PENDING}.get(status, _RETIRED)
             self._until[rows.start : rows.stop] = until
+            self._in_summary[rows.start : rows.stop] = stored.card.type == "session"
         if self._dead_rows > len(self.owners) // 2:
             self._drop_dead_rows()
         self.postings.extend(self.passages)
+        self.version, self._activities = object(), None
         if len(new) > _BULK:
             system.return_freed_memory()
 
@@ -136,4 +157,6 @@ class Index:
         spare = 0, capacity - len(kept)
         self.lengths = np.pad(self.lengths[kept], spare)
         self._until = np.pad(self._until[kept], spare)
+        self._opens_card = np.pad(self._opens_card[kept], spare)
+        self._in_summary = np.pad(self._in_summary[kept], spare)
         self.space = self.space.rebuilt(kept, capacity)

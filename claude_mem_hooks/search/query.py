@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from claude_mem_hooks.text import passages, tokens
-from claude_mem_hooks.text.terms import exact_names, weighted_terms
+from claude_mem_hooks.text.terms import concept, exact_names, weighted_terms
 
 # The question stands at either end of a long prompt; errors may be anywhere in this much of it.
 _SCANNED = 60_000
@@ -61,7 +61,16 @@ class Query:
 
     @cached_property
     def has_topic(self) -> bool:
-        return bool(self.names or self.errors or self.context or tokens.topic_words(self.question))
+        """False for chatter. A common word counts if it is a software term, as "tests" is."""
+        if self.names or self.errors or self.context:
+            return True
+        common = tokens.common_words()
+        return any(w not in common or concept(w) != w for w in tokens.words(self.question))
+
+    @cached_property
+    def length(self) -> float:
+        """About how many telling words it has."""
+        return sum(self.weights.values())
 
 
 def plain_words(text: str) -> list[str]:
@@ -71,13 +80,20 @@ def plain_words(text: str) -> list[str]:
 
 def parse_output(output: str) -> Query:
     """A query for what a failed command printed."""
-    return _compose("", output)
+    return _compose("", ends(output, _SCANNED // 3))
+
+
+def parse_plain(text: str) -> Query:
+    """A query for a short text in which every word counts alike."""
+    return Query(dict(weighted_terms(text)), set(), text, [], "")
+
+
+def ends(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
 
 
 def parse(prompt: str) -> Query:
-    if len(prompt) > _SCANNED:
-        prompt = f"{prompt[: _SCANNED // 2]}\n{prompt[-_SCANNED // 2 :]}"
-    return _compose(*_divide(prompt.strip().replace("\r\n", "\n")))
+    return _compose(*_divide(ends(prompt, _SCANNED).strip().replace("\r\n", "\n")))
 
 
 def _compose(asked: str, pasted: str) -> Query:

@@ -4,11 +4,11 @@ import time
 from itertools import islice
 
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.search import query, ranking
+from claude_mem_hooks.search import query, rank
 from claude_mem_hooks.search.index import Index
 
 
 def nearest(index: Index, text: str, count: int = 12) -> list[StoredCard]:
     """By keywords, among the cards that are active or pending. Summaries are left out."""
-    hits = ranking.rank(index, query.parse(text), None, index.current(time.time()))
-    return list(islice((hit.stored for hit in hits if hit.stored.card.type != "session"), count))
+    hits = rank.Ranking(index, query.parse(text), index.current(time.time()) & ~index.summary_rows)
+    return [hit.stored for hit in islice(hits, count)]

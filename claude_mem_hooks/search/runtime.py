@@ -1,6 +1,7 @@
 """How an index is embedded in a program that can wait. The daemon has its own."""
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import paths
@@ -8,6 +9,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import vectors
 from claude_mem_hooks.search.embedding.model import is_installed
 from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.space import Vector
 
 if TYPE_CHECKING:
     from claude_mem_hooks.search.embedding.encoder import Encoder
@@ -26,6 +28,10 @@ class Runtime:
         if encoder := self.load_encoder():
             vectors.fill(index, encoder)
         return encoder
+
+    def embed_soon(self, text: str, tokens: int) -> "Callable[[], Vector] | None":
+        """Start on a vector, where the model is loaded and other work can be done meanwhile."""
+        return None
 
     def load_encoder(self) -> "Encoder | None":
         if self.encoder is None and is_installed(paths.models_folder()):

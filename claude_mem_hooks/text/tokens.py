@@ -64,6 +64,11 @@ def topic_words(text: str) -> list[str]:
     return [word for word in words(text) if word not in common]
 
 
+def spellings(text: str) -> list[str]:
+    """Its words and identifiers as they are written."""
+    return [w for c in chunks(text) for w in (segmenter().cut(c) if is_chinese(c) else [c])]
+
+
 def lone_word(text: str) -> str:
     """The word, if the text is one topic word and nothing else."""
     pieces = [segmenter().cut(c) if is_chinese(c) else parts(c) for c in chunks(text)]
@@ -120,6 +125,11 @@ def word_list(name: str) -> list[str]:
 @cache
 def stop_words() -> frozenset[str]:
     return frozenset(" ".join(word_list("stop.txt")).split())
+
+
+@cache
+def workflow_words() -> frozenset[str]:
+    return frozenset(map(stem, " ".join(word_list("workflow.txt")).split()))
 
 
 @cache

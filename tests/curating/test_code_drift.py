@@ -125,5 +125,5 @@ def test_through_the_hooks(project):
     session = Session(project)
     session.start()
     assert wait_until(lambda: "renamed to src/ledger.py" in ask(session, PROMPT).context, 60)
-    read = session.fire("PostToolUse", tool_name="Read", tool_input={"file_path": "src/ledger.py"})
-    assert TEXT in read.context
+    change = {"file_path": "src/ledger.py", "new_string": "round(line)  # banker's rounding"}
+    assert TEXT in session.fire("PostToolUse", tool_name="Edit", tool_input=change).context

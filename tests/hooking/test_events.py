@@ -57,32 +57,6 @@ def test_fix_it_leans_on_the_turn_before(project, session):
     assert "pool_recycle" in session.prompt("fix it").context
 
 
-def test_a_file_brings_the_card_that_cites_it(project, session):
-    (project.path / "refund.py").touch()
-    project.write_card("refunds.md", f"---\nfiles: [refund.py]\n---\n{RULE}")
-
-    def touch(name, tool="Read", **fields):
-        path = {"file_path": str(project.path / name)}
-        return session.fire("PostToolUse", tool_name=tool, tool_input=path, **fields).context
-
-    assert touch("other.py") == ""
-    assert RULE in touch("refund.py")
-    assert touch("refund.py", "Edit") == ""
-    assert RULE in touch("refund.py", "Edit", agent_id="a1")
-
-
-def test_a_known_error_brings_its_fix(project, session):
-    project.write_card("pool.md", FIX)
-
-    def fail(error):
-        return session.fire(
-            "PostToolUseFailure", tool_name="Bash", tool_input={}, error=error
-        ).context
-
-    assert fail("Exit code 1\nError: the proxy server has idle links") == ""
-    assert "pool_recycle" in fail(TRACE)
-
-
 def test_a_subagent_gets_pinned_constraints(project, session):
     project.write_card("rule.md", f"---\ntype: constraint\npinned: true\n---\n{RULE}")
     project.write_card("fact.md", "---\npinned: true\n---\nThe office is in Lisbon.")
@@ -107,7 +81,7 @@ def test_the_brief_holds_profile_pins_own_todos_and_where_work_stopped(project, 
     project.cmh("process", "--pending")
     later = Session(project)
     brief = later.start().context
-    assert all(part in brief for part in ("in Chinese", "Backfill", RULE, "Changed: cart.py"))
+    assert all(part in brief for part in ("in Chinese", "Backfill", RULE, "cart.py"))
     assert not any(part in brief for part in ("teammate", "force pushes"))
     assert later.prompt(ASKED).stdout == ""
     project.git("switch", "-c", "other")

@@ -95,7 +95,7 @@ def test_after_a_reboot_the_next_start_distils(sandbox, project):
 
 def test_tools_and_subagents_get_their_cards(project, client, api):
     (project.path / "export.py").write_text("pass\n")
-    project.write_card("file.md", f"---\nfiles: [export.py]\n---\n{FACT}")
+    project.write_card("file.md", f"---\nwhen: [export.py]\n---\n{FACT}")
     project.write_card("fix.md", 'For "could not open the ledger socket", start ledgerd first.')
     project.write_card(
         "pin.md", "---\ntype: constraint\npinned: true\n---\nNever touch the thermostat."

@@ -93,9 +93,9 @@ def test_files_that_we_made_go_but_later_additions_stay(project):
 
 def test_an_older_hook_is_replaced_and_its_neighbour_kept(user_file):
     old = {"type": "command", "command": "~/.local/share/claude-mem-hooks/bin/hook stop"}
-    user_file.write_text(json.dumps({"hooks": {"Stop": [{"hooks": [old, *THEIRS["hooks"]]}]}}))
+    user_file.write_text(json.dumps({"hooks": {"Setup": [{"hooks": [old, *THEIRS["hooks"]]}]}}))
     setup.install(Workspace(Home(), None))
-    expected = {"Stop": [THEIRS], **client_settings.our_hooks()}
+    expected = {"Setup": [THEIRS], **client_settings.our_hooks()}
     assert json.loads(user_file.read_text())["hooks"] == expected
 
 

@@ -183,5 +183,6 @@ def test_every_public_card_is_recalled(repo, memory):
         repo.write_card(str(path.relative_to(PUBLIC_CARDS)), path.read_bytes())
     cards = memory.cards(Filter(status="all"))
     assert len(cards) == len(list(PUBLIC_CARDS.rglob("*.md")))
+    cards = [card for card in cards if card.status != "archived"]  # rejected proposals
     missed = [c.id for c in cards if c.id not in [r.id for r in memory.preview(c.title).cards]]
     assert missed == []

@@ -1,6 +1,8 @@
 """Reading the model's files, and noticing when they have changed."""
 
 import mmap
+import os
+import weakref
 import zlib
 from pathlib import Path
 
@@ -10,19 +12,19 @@ from numpy.typing import NDArray
 from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, DIMENSIONS, MODEL_FILES
 
 Floats = NDArray[np.float32]
+_ROW_BYTES = 2 * DIMENSIONS
 
 
 class TokenTable:
     """One vector per token: 138 MB that stay on disk."""
 
     def __init__(self, path: Path) -> None:
-        self._pages = _map(path)
-        self._rows = np.frombuffer(self._pages, "<u2").reshape(-1, DIMENSIONS)
+        self._file = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._file)
 
     def look_up(self, token_ids: list[int]) -> Floats:
-        rows = self._rows[token_ids]
-        self._pages.madvise(mmap.MADV_DONTNEED)  # or the whole table ends up resident
-        return widen_bfloat16(rows)
+        rows = b"".join([os.pread(self._file, _ROW_BYTES, n * _ROW_BYTES) for n in token_ids])
+        return widen_bfloat16(np.frombuffer(rows, "<u2").reshape(-1, DIMENSIONS))
 
 
 def widen_bfloat16(bits: NDArray[np.uint16]) -> Floats:

@@ -124,22 +124,6 @@ def test_a_session_gets_a_card_once_and_no_runner_up_in_its_place(store):
     assert store.recall("订单列表查询很慢", session="two").cards
 
 
-def test_a_fact_is_not_given_twice_through_its_session_card(repo, memory):
-    fact = "Payroll exports are encrypted with the finance key."
-    repo.write_card("fact.md", f"---\nsource: s1\n---\n{fact}")
-    repo.write_card(
-        "summary.md", f"---\nsource: s1\ntype: session\n---\n# Payroll exports\n\n{fact}"
-    )
-    assert recalled(memory, "how are payroll exports encrypted?") == ["fact"]
-
-
-def test_a_session_card_that_matches_brings_its_fact(repo, memory):
-    repo.write_card("fact.md", "---\nsource: s1\n---\nThe finance key is in the vault; see ops.")
-    summary = "# Encrypt the payroll exports for the finance team\n\n- [[fact]]"
-    repo.write_card("summary.md", f"---\nsource: s1\ntype: session\n---\n{summary}")
-    assert recalled(memory, "how do we encrypt payroll exports for the finance team?") == ["fact"]
-
-
 def test_projects_do_not_see_each_other(sandbox, store):
     other = sandbox.repo("other")
     other.write_card("own.md", "Something else.")

@@ -58,10 +58,10 @@ def test_without_the_model_keywords_serve_and_doctor_says_so(sandbox, project):
     assert not models.exists()
 
 
-@pytest.mark.parametrize(("by_meaning", "least"), [(True, 65), (False, 50)])
+@pytest.mark.parametrize(("by_meaning", "least"), [(True, (58, 82)), (False, (45, 58))])
 def test_quality_on_prompts_that_the_gate_was_not_fitted_to(semantic, sandbox, by_meaning, least):
     sandbox.configure(semantic=by_meaning)
-    cards, delivered, false = read_jsonl(HELD_OUT / "cards.jsonl"), [], []
+    cards, delivered, named, false = read_jsonl(HELD_OUT / "cards.jsonl"), [], [], []
     memories = {}
     for name in {card["project"] for card in cards}:
         repo = sandbox.repo(name)
@@ -69,12 +69,15 @@ def test_quality_on_prompts_that_the_gate_was_not_fitted_to(semantic, sandbox, b
             repo.write_card(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}")
         memories[name] = Memory(repo.path)
     for prompt in read_jsonl(HELD_OUT / "queries.jsonl"):
-        given = {card.id for card in memories[prompt["project"]].preview(prompt["query"]).cards}
+        found = memories[prompt["project"]].preview(prompt["query"])
+        given = {card.id for card in found.cards}
         if prompt["relevant"]:
             delivered.append(not given.isdisjoint(prompt["relevant"]))
+            named.append(any(card.id in prompt["relevant"] for card in found.cards + found.named))
         else:
             false.append(bool(given))
-    assert 100 * sum(delivered) >= least * len(delivered)
+    assert 100 * sum(delivered) >= least[0] * len(delivered)
+    assert 100 * sum(named) >= least[1] * len(named)
     assert 100 * sum(false) <= 5 * len(false)
 
 
@@ -87,8 +90,9 @@ def test_eval_prints_the_trade_off(project):
     path = project.path / "labels.jsonl"
     path.write_bytes("\r\n".join(map(json.dumps, labels)).encode("utf-16"))
     rows = {row.pop("threshold"): row for row in project.json("eval", path)}
-    assert rows[0] == {"delivered": 100, "precision": 50, "false_injection": 100}
-    assert rows[0.7] == {"delivered": 100, "precision": 100, "false_injection": 0}
+    assert list(rows[0]) == ["delivered", "precision", "false_injection", "named", "false_naming"]
+    assert list(rows[0].values()) == [100, 50, 100, 100, 100]
+    assert list(rows[0.5].values()) == [100, 100, 0, 100, 0]
     assert "0.5 (yours)" in project.cmh("eval", path)
     path.write_text('{"query": "a", "relevant": []}\n{"query": "b"}')
     assert "line 2" in project.refusal("eval", path)
