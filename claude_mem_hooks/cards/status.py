@@ -11,6 +11,9 @@ _NOT_IN_FORCE = re.compile(
     r"|作[废廢]|放[弃棄]|[归歸][档檔]|[过過][时時]|失效|(?:[被由].{0,60})?(?:取代|替代)|[不未][采採][纳納用])",
     re.IGNORECASE,
 )
+_UNDECIDED = re.compile(
+    r"proposed|draft|under review|已?提[议議案]|草[案稿]|待[定审審]", re.IGNORECASE
+)
 # `Status: x`, `* **Status:** x`, `| Status | x |`, or `x` below a heading `Status`.
 _STATED = re.compile(
     rf"^(?:[-*>_ ]{{0,6}}{_LABEL}[*_ ]{{0,3}}[:：]|\|[*_ ]{{0,9}}{_LABEL}[*_:： ]{{0,40}}\|"
@@ -24,6 +27,10 @@ _DECORATION = re.compile(r"^(?:~~.*?~~|\d{4}-\d\d-\d\d|[\W_])*")
 
 def is_retired(status: str) -> bool:
     return bool(_NOT_IN_FORCE.match(_DECORATION.sub("", status[:300])))
+
+
+def is_proposed(status: str) -> bool:
+    return bool(_UNDECIDED.match(_DECORATION.sub("", status[:300])))
 
 
 def stated_in(body: str) -> str:

@@ -75,6 +75,11 @@ def test_a_rejected_adr_is_not_recalled_whether_copied_or_imported(sandbox, repo
     assert memory.search("orders MongoDB") == []
 
 
+def test_a_proposal_is_not_given_as_a_decision(repo, memory):
+    repo.write_card("mongo.md", adr("Status: Proposed"))
+    assert "only proposed" in memory.preview("Do orders go into MongoDB?").text
+
+
 @pytest.mark.parametrize("value", ["Use X: not Y", "`uv run`: always", "@ann said so", "Note:"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_an_unquoted_value_is_text(value, newline):
