@@ -247,7 +247,7 @@ def _adds_nothing(card: Card, old: StoredCard, author: Author) -> bool:
 
 def _is_the_users(old: StoredCard) -> bool:
     is_rule = old.card.type in ("constraint", "preference") and old.card.source != AGENT
-    return old.card.is_protected or old.card.told or is_rule
+    return old.card.is_protected or is_rule or (old.card.told and old.card.type != "todo")
 
 
 def _successor(card: Card, replaced: list[StoredCard]) -> Card:
@@ -359,7 +359,7 @@ def _record(write: Write, store: Store, usage: UsageTable) -> None:
     card_id = store.id_of(write.name)
     if write.generated:
         usage.update(card_id, written=files.digest(write.text))
-    if write.generated and store.is_draft and not write.expected:
+    if store.is_draft and not write.expected:
         usage.update(card_id, review="new")
     if write.told:
         usage.update(card_id, told=write.told)

@@ -11,6 +11,7 @@ from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import Yes, open_memory, say
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.paths import MEMORY_FOLDER
 from claude_mem_hooks.text import plural
 
 if TYPE_CHECKING:
@@ -35,6 +36,10 @@ def process(
     history: Annotated[
         bool, typer.Option("--history", help="This project's past sessions.")
     ] = False,
+    redo: Annotated[
+        bool,
+        typer.Option("--redo", help="The logged sessions again, replacing their untouched cards."),
+    ] = False,
     this_key: Annotated[
         bool,
         typer.Option("--this-key", help="Finish queued jobs on this shell's account."),
@@ -43,13 +48,15 @@ def process(
     yes: Yes = False,
 ) -> None:
     """Distil sessions into this project's cards. Returns when done."""
-    if bool(transcripts) + pending + history > 1:
-        raise CmhError("give transcripts, --pending or --history, not several of them")
+    if bool(transcripts) + pending + history + redo > 1:
+        raise CmhError("give transcripts, --pending, --history or --redo, not several of them")
     workspace = open_memory().workspace
     workspace.require_checkout()
     if transcripts or history:
         paths = transcripts or _agreed_history(workspace, force=force, yes=yes)
         _distil_files(workspace, paths, force=force)
+    elif redo:
+        _redo(workspace, force=force, yes=yes)
     else:
         _finish_queue(workspace, force=force, this_key=this_key)
     _report_unfinished(workspace)
@@ -64,6 +71,31 @@ def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[P
     question = "Go on? Ctrl-C stops it, and the same command resumes"
     console.confirm_or_abort(question, yes=yes or not past)
     return [session.path for session in past]
+
+
+def _redo(workspace: "Workspace", *, force: bool, yes: bool) -> None:
+    from claude_mem_hooks.distill import accounts, redo, runs
+    from claude_mem_hooks.distill.worker import Worker
+
+    (workspace.require_checkout().main / MEMORY_FOLDER).mkdir(exist_ok=True)  # `git clean`
+    main = runs.main_of(workspace)
+    found = redo.survey(main, force=force)
+    said = ([logged.turn for logged in turns] for turns in found.sessions.values())
+    tokens, count = sum(runs.input_tokens(main.settings, t) for t in said), len(found.sessions)
+    cards = plural(sum(map(len, found.cards.values())), "automatic card")
+    say(f"{plural(count, 'logged session')} to distil again: {cost_line(main, tokens, count)}.")
+    say(f"{cards} will be replaced. Those that you edited, shared or committed stay.")
+    console.confirm_or_abort("Go on?", yes=yes or not (found.sessions or found.cards))
+    redo.queue(main, found, account := accounts.current_fingerprint(main))
+    with console.progress() as bar:
+        bar.add_task("Distilling", total=None)
+        Worker(main, account).run()
+    if orphans := found.without_log:
+        console.print_table(((s.id, s.card.headline) for s in orphans), ends_in_title=True)
+        question = f"Archive {plural(len(orphans), 'automatic card')} whose log has gone?"
+        if console.confirm(question, yes=yes):
+            redo.archive(main, orphans)
+            say(f"Archived {plural(len(orphans), 'card')} whose log has gone.")
 
 
 def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:

@@ -127,6 +127,8 @@ class Hooks:
             sessions.record(self._db, session)
             if request.operation in ("compact", "end"):
                 sessions.queue(self._db, session, ended=request.operation == "end")
+        if payload.prompt:
+            self._supervisor.note_prompt(session.id, payload.prompt)
 
     def _account(
         self, request: Request, workspace: Workspace, payload: Payload, client: Client

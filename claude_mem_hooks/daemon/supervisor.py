@@ -6,17 +6,20 @@ import signal
 import subprocess
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from claude_mem_hooks import dates
 from claude_mem_hooks.checkout import find
 from claude_mem_hooks.children import plain_environment, python_command
 from claude_mem_hooks.daemon.clients import Clients
 from claude_mem_hooks.db import notices, sessions
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.distill import accounts, blockers
+from claude_mem_hooks.distill.local import asks_to_remember
+from claude_mem_hooks.transcripts.privacy import wish_of
 from claude_mem_hooks.transcripts.reader import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
 
@@ -34,6 +37,8 @@ class _Context:
     window: int = _DEFAULT_WINDOW
     transcript_size: int = 0
     was_full: bool = False
+    prompts: list[tuple[float, str]] = field(default_factory=list)  # not yet looked at
+    answer_due_since: float = 0  # to a prompt that says what to remember or forget
 
 
 @dataclass
@@ -64,6 +69,10 @@ class Supervisor:
 
     def note_window(self, session: str, tokens: int) -> None:
         self._contexts.setdefault(session, _Context()).window = tokens
+
+    def note_prompt(self, session: str, prompt: str) -> None:
+        with self._lock:  # a tick drops what is not recorded, and this comes after the record
+            self._contexts.setdefault(session, _Context()).prompts.append((time.time(), prompt))
 
     def try_again(self) -> None:
         self._crashes.clear()
@@ -100,7 +109,7 @@ class Supervisor:
                 worker.wait()
 
     def _check(self, session: Session, client_start: str) -> bool:
-        """Queue the session if it has died, gone idle or filled up. Returns whether it lives."""
+        """Queue the session if it is due to be read. Returns whether it lives."""
         if client_start != session.pid_start:
             sessions.queue(self._db, session, ended=True)
             return False
@@ -108,9 +117,25 @@ class Supervisor:
             status = os.stat(session.transcript)
             is_idle = time.time() - status.st_mtime > IDLE_SESSION_SECONDS
             unread = status.st_size != session.read_size and not session.due
-            if self._just_filled(session, status.st_size) or (is_idle and unread):
+            is_urgent = self._just_told(session) | self._just_filled(session, status.st_size)
+            if is_urgent or (is_idle and unread):
                 sessions.queue(self._db, session, ended=False)
         return True
+
+    def _just_told(self, session: Session) -> bool:
+        """Whether "remember this" or "forget that" has been answered. Both count at once."""
+        context = self._contexts.setdefault(session.id, _Context())
+        for at, prompt in context.prompts:
+            wish = wish_of(prompt)
+            if (wish and wish.reach == "previous") or asks_to_remember(prompt):
+                context.answer_due_since = at
+        context.prompts.clear()
+        turns = read_tail(Path(session.transcript)).turns if context.answer_due_since else []
+        answers = (dates.time_of(turn.at) for turn in turns if turn.kind == "assistant")
+        is_answered = any(at >= int(context.answer_due_since) for at in answers)
+        if is_answered:
+            context.answer_due_since = 0
+        return is_answered
 
     def _just_filled(self, session: Session, size: int) -> bool:
         context = self._contexts.setdefault(session.id, _Context())

@@ -15,11 +15,10 @@ from claude_mem_hooks.cards.store import file_name
 from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.curation.remember import new_writer
 from claude_mem_hooks.distill import progress
+from claude_mem_hooks.distill.instructions import Instructions
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
 from claude_mem_hooks.distill.plan import JobPlan, Outcome
-from claude_mem_hooks.distill.rules import Rules
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.text import shorten, tokens
 from claude_mem_hooks.text.similarity import statement
 from claude_mem_hooks.transcripts.log import Log, Logged
@@ -36,6 +35,7 @@ _HEADINGS = {
     "files": ("Files", "文件"),
     "next_steps": ("Next steps", "下一步"),
 }
+_UNPROVEN_CONFIDENCE = 0.5  # so it is pending
 _MOST_FILES, _MOST_LINES = 12, 8
 _LONGEST_TITLE, _LONGEST_LINE = 120, 400
 
@@ -48,15 +48,21 @@ class Drafter:
         self._root = workspace.require_checkout().root
         self._writer = new_writer(workspace, index)
         self._writer.plan = self._plan = JobPlan(stands_in=stands_in)
-        self._rules = Rules(self._root)
         self._commits: dict[str, str] = {}
 
     def plan(self, notes: Notes, turns: Sequence[Logged]) -> JobPlan:
         prompts = " ".join(logged.turn.text for logged in turns if logged.turn.kind == "user")
         asked = set(tokens.topic_words(prompts))
+        changed = progress.changed_files([logged.turn for logged in turns])
+        instructions = Instructions(self._root, changed)
         for fact in sorted(notes.facts, key=lambda fact: fact.turn):
+            if fact.relation == "new" and instructions.cover(fact.text):
+                continue
+            if not fact.told and instructions.contradict(fact.text):
+                fact = replace(fact, is_proven=False)
             self._add(fact, turns[fact.turn], asked)
-        written = Counter(stored.card.source for stored in self._writer.planned)
+        cards = (stored.card for stored in [*self._index.catalog, *self._writer.planned])
+        written = Counter(card.source for card in cards if card.type != "session")
         summaries = {turns[s.turn].session: s for s in notes.summaries if 0 <= s.turn < len(turns)}
         for session in dict.fromkeys(logged.session for logged in turns):
             self._sum_up(session, summaries.get(session), written[session])
@@ -72,8 +78,6 @@ class Drafter:
         card = self._card(fact, logged, asked, personal=personal)
         if named and fact.relation != "repeats":
             card = replace(card, supersedes=(named.id,))
-        elif not named and self._rules.cover(card.body):
-            return
         if fact.relation == "closes" and card.type == "todo":
             if not named:
                 return
@@ -85,9 +89,6 @@ class Drafter:
     def _named(self, fact: Fact) -> StoredCard | None:
         """The card that a fact speaks of. A model that names one with no word in common slipped."""
         catalog, said = self._index.catalog, statement(" ".join([fact.text, *fact.cues]))
-        if fact.relation == "closes" and not fact.card:
-            todos = (s for s in nearest(self._index, fact.text) if s.card.type == "todo")
-            return next((s for s in todos if said.retells([statement(s.card.body)])), None)
         named = catalog.get(fact.card) if fact.relation != "new" else None
         if not named or catalog.status(named, time.time()) not in ("active", "pending"):
             return None
@@ -107,7 +108,7 @@ class Drafter:
             type=fact.type,
             cues=self._lines(c for c in fact.cues if foreign.isdisjoint(tokens.words(c))),
             when=self._lines(fact.when),
-            confidence=round(fact.confidence, 2),
+            confidence=1 if fact.is_proven else _UNPROVEN_CONFIDENCE,
             ttl=SHORT_LIVED_TTL if fact.type == "todo" else 0,
             created=dates.time_of(logged.turn.at),
             source=logged.session,

@@ -6,13 +6,12 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from claude_mem_hooks.distill import local
 from claude_mem_hooks.distill.notes import Fact, Notes
 from claude_mem_hooks.text import pastes, tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts.turn import Turn
 
-LEAST_IMPORTANCE = 3
-_UNPROVEN_CONFIDENCE = 0.5
 _SHORTEST_QUOTE = 3
 _FEWEST_WORDS, _LEAST_SHARE = 3, 0.7  # of a loose quote, or of the fact's own text
 _NUMBER = re.compile(r"\d{3,}")
@@ -53,28 +52,32 @@ class Grounding:
         return Notes(summaries, [kept for _, kept in verdicts if kept])
 
     def _checked(self, fact: Fact) -> Fact | None:
-        position = self._position(fact)
-        is_trivial = fact.importance < LEAST_IMPORTANCE and fact.relation == "new"
-        if position is None or is_trivial or fact.relation == "doubts":
+        if (position := self._position(fact)) is None:
             return None
-        is_own = _is_users_own(fact, self._turns[position])
-        if not is_own and (fact.personal or fact.type == "preference"):
+        turn = self._turns[position]
+        # A script speaks as the user, and its orders hold for its own run.
+        is_scripted = turn.unattended and turn.kind == "user"
+        is_own = _is_users_own(fact, turn) and (
+            not is_scripted or local.asks_to_remember(turn.text)
+        )
+        if fact.personal and (is_scripted or not is_own):
             return None
-        proven = self._is_proven(fact.text)
+        if fact.type == "constraint" and is_scripted and not is_own:
+            return None
         return replace(
             fact,
             turn=position,
             told=is_own,
             type="fact" if fact.type == "constraint" and not is_own else fact.type,
-            importance=min(max(fact.importance, 1), 5),
-            confidence=max(min(fact.confidence, 1 if proven else _UNPROVEN_CONFIDENCE), 0),
+            is_proven=self._is_proven(fact.text),
             files=list(filter(self._was_said, fact.files)),
-            entities=list(filter(self._was_said, fact.entities)),
         )
 
     def _is_proven(self, text: str) -> bool:
-        values = [*_NUMBER.findall(text), *filter(_is_code, tokens.identifiers(text))]
-        return all(map(self._was_said, values))
+        """`Message.Parse` may have been said as `Message` and `Parse`."""
+        names = filter(_is_code, tokens.identifiers(text))
+        parts = (part for name in names for part in re.split(r"[./:]+", name))
+        return all(map(self._was_said, [*_NUMBER.findall(text), *parts]))
 
     def _was_said(self, value: str) -> bool:
         return _letters(value) in self._everything

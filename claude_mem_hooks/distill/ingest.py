@@ -16,6 +16,7 @@ from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.importers import importing, notes
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review import purge
 from claude_mem_hooks.review.forget import Forgetting
@@ -32,12 +33,12 @@ from claude_mem_hooks.workspace import Workspace
 JOB_CHARACTERS = 60_000
 # How much of a turn a model reads; the log keeps more, for searching.
 READ_CHARACTERS = {
-    "plan": 6000,
+    "plan": 4000,
     "subagent": 2000,
     "todos": 1000,
-    "user": 6000,
-    "assistant": 3000,
-    "command": 300,
+    "user": 4000,
+    "assistant": 2000,
+    "command": 200,
     "edit": 300,
 }
 _LOGGED_CHARACTERS = 20_000
@@ -59,6 +60,7 @@ def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool =
         here = replace(transcript, cwd=places[0])
         cleaned = clean(workspace, here, Path(session.root), json.loads(session.patterns))
         _honour_wishes(workspace, session.id, transcript.turns, cleaned, wanted)
+        _import_auto_memory(workspace, session.id, transcript.turns, wanted)
     with db.transaction():
         _append(workspace, session.id, [turn for turn in cleaned if turn.id in wanted])
         log.skip(session.id, transcript.turns)
@@ -93,6 +95,21 @@ def _honour_wishes(
                 forgetting = Forgetting(workspace, index)
                 forgetting.select_subject(wish.subject, dates.time_of(turn.at), unattended=True)
                 forgetting.carry_out()
+
+
+def _import_auto_memory(
+    workspace: Workspace, session: str, said: list[Turn], new: set[str]
+) -> None:
+    """The notes that the session wrote. They are not filtered, so any wish keeps them out."""
+    edits = (turn for turn in said if turn.kind == "edit" and turn.id in new and not turn.rewound)
+    outside = {Path(turn.text): turn for turn in edits if not workspace.relative(turn.text)}
+    written = [
+        p for p in outside if p.suffix == ".md" and p.is_file() and notes.is_auto_memory(p.parent)
+    ]
+    if not written or any(privacy.is_wish(turn.text) for turn in said if turn.kind == "user"):
+        return
+    for path in written:
+        importing.take_from_session(workspace, notes.read(path), session, outside[path].at)
 
 
 def _taken_back(workspace: Workspace, session: str, cleaned: list[Turn]) -> list[Logged]:
@@ -200,25 +217,26 @@ def _make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) ->
         if may_share and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
             shared.append(turns)
         else:
-            for chunk in _chunks(turns):
+            for chunk in chunks(turns):
                 add_job(workspace, session.account, chunk)
     for start in range(0, len(shared), _MOST_SESSIONS_IN_A_CALL):
         group = shared[start : start + _MOST_SESSIONS_IN_A_CALL]
         add_job(workspace, read[0].account, [logged for turns in group for logged in turns])
 
 
-def add_job(workspace: Workspace, account: str, turns: list[Logged]) -> None:
+def add_job(workspace: Workspace, account: str, turns: list[Logged]) -> jobs.Job:
     job = jobs.Job(files.digest(os.urandom(16)), workspace.project.id, account)
     with workspace.db.transaction():
         jobs.add(workspace.db, job)
         Log(workspace.db, job.project).assign(job.id, turns)
+    return job
 
 
 def _read_size(logged: Logged) -> int:
     return min(len(logged.turn.text), READ_CHARACTERS[logged.turn.kind]) + len(logged.turn.error)
 
 
-def _chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
+def chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
     """Where it can, a chunk ends before a prompt, so that an answer stays with its question."""
     chunk: list[Logged] = []
     size = 0

@@ -1,31 +1,33 @@
-"""What a distiller makes of a conversation, before it is merged into cards."""
+"""What a distiller makes of a conversation, before it becomes cards."""
 
 from typing import Literal
 
 import msgspec
 
 FactType = Literal["decision", "constraint", "gotcha", "fact", "preference", "goal", "todo"]
-Relation = Literal["new", "repeats", "replaces", "doubts", "closes"]
 
 
-class Fact(msgspec.Struct, kw_only=True):
+class Claim(msgspec.Struct, kw_only=True):
+    """A fact as a model gives it."""
+
     type: FactType
     title: str
     text: str
     turn: int  # the position of the turn that supports it
     quote: str  # words of that turn, letter for letter
-    key: str = ""
-    when: list[str] = []
     cues: list[str] = []
-    tags: list[str] = []
     files: list[str] = []
-    entities: list[str] = []
-    importance: int = 3
-    confidence: float = 1.0
-    personal: bool = False  # about the user wherever they work, not about this repo
-    relation: Relation = "new"
+    when: list[str] = []
+    relation: Literal["new", "repeats", "replaces", "closes"] = "new"
     card: str = ""  # the id of the existing card that `relation` speaks of
-    told: bool = False  # set by the grounding check
+
+
+class Fact(Claim, kw_only=True):
+    """What only we may say of it."""
+
+    personal: bool = False  # about the user wherever they work, not about this repo
+    told: bool = False  # in the user's own words
+    is_proven: bool = True  # its names and numbers come from the conversation
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -35,6 +37,11 @@ class Summary(msgspec.Struct, kw_only=True):
     outcome: str = ""
     decisions: list[str] = []
     next_steps: list[str] = []
+
+
+class Reply(msgspec.Struct):
+    summaries: list[Summary] = []
+    facts: list[Claim] = []
 
 
 class Notes(msgspec.Struct):

@@ -22,6 +22,7 @@ from claude_mem_hooks.workspace import Workspace
 
 _SESSIONS_AT_ONCE = 4  # few, so that stopping leaves little queued
 _FOLDER_NAME_LENGTH = 200
+_NOTHING_NEW = "nothing new; `cmh process --redo` distils logged sessions again"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def distil_files(workspace: Workspace, files: Sequence[Path], *, force: bool) ->
         worker.run([session for session, _ in group])
         for session, had_work in group:
             done = sessions.get(main.db, session.project, session.id) or session
-            yield done if had_work or not done.outcome else replace(done, outcome="nothing new")
+            yield done if had_work or not done.outcome else replace(done, outcome=_NOTHING_NEW)
 
 
 def _enrol(workspace: Workspace, path: Path, account: str) -> tuple[Session, bool]:
@@ -141,7 +142,7 @@ def skipped_since(workspace: Workspace, since: float) -> Path | None:
 
 def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
     """An estimate, without the existing cards that a model is shown as well."""
-    text = prompt.conversation([Logged(0, "", turn) for turn in turns], [], "", str)
+    text = prompt.conversation([Logged(0, "", turn) for turn in turns])
     calls = 1 + len(text) // ingest.JOB_CHARACTERS
     return count_tokens(text) + calls * count_tokens(prompt.system(settings))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-from msgspec.structs import replace
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards import writer
@@ -15,19 +14,8 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import jobs, notices, sessions
 from claude_mem_hooks.db.jobs import Job
-from claude_mem_hooks.distill import (
-    accounts,
-    blockers,
-    ingest,
-    llm,
-    local,
-    plan,
-    progress,
-    prompt,
-    rules,
-)
+from claude_mem_hooks.distill import accounts, blockers, extract, ingest, plan
 from claude_mem_hooks.distill.drafts import Drafter
-from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
@@ -37,7 +25,7 @@ from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
 # A slow answer is waited for, since it is paid for; meanwhile `local` cards stand in.
-PATIENCE_SECONDS, CALL_SECONDS = 40.0, 600.0
+PATIENCE_SECONDS = 40.0
 _FEWEST_TURNS_TO_SPLIT = 4
 _NO_KEY = "the account that a session used is not at hand"
 
@@ -114,7 +102,7 @@ class Worker:
         if not turns:
             jobs.remove(self._db, job)
         elif self._workspace.settings.distiller in (None, "local"):
-            self._commit(job, turns, self._extract(turns), stands_in=False)
+            self._commit(job, turns, extract.locally(self._workspace, turns), stands_in=False)
         elif not self._has_key:
             job.state, job.error = "waiting", _NO_KEY
             self._stand_in(job, turns)
@@ -125,34 +113,16 @@ class Worker:
             except ModelError as error:
                 self._recover(job, turns, error)
 
-    def _extract(self, turns: Sequence[Logged]) -> Notes:
-        notes, log = Notes([], []), Log(self._db, self._project)
-        for session in dict.fromkeys(logged.session for logged in turns):
-            places = [n for n, logged in enumerate(turns) if logged.session == session]
-            own = [turns[n].turn for n in places]
-            found = Grounding(own).checked(Notes([], local.extract(own)))
-            notes.facts += [replace(f, turn=places[f.turn]) for f in found.facts]
-            if summary := progress.summary([logged.turn for logged in log.of_session(session)]):
-                notes.summaries.append(replace(summary, turn=places[-1]))
-        return notes
-
     def _ask(self, job: Job, turns: Sequence[Logged]) -> Notes:
         if self._outage:  # it would only keep this job's stand-ins waiting
             raise self._outage
-        workspace = self._workspace
+        if extract.asked_for(turns):  # "remember this" does not wait for a model
+            self._stand_in(job, turns)
         self._index.refresh()
-        with self._index.without(self._stand_ins(job)):
-            existing = prompt.related_cards(self._index, turns)
-        project_rules = rules.of_project(workspace.require_checkout().root)
-        question = prompt.conversation(turns, existing, project_rules, workspace.redact)
-        system = prompt.system(workspace.settings)
+        with self._index.without(self._stand_ins()):
+            request = extract.Request(self._workspace, self._index, turns)
         with _meanwhile(lambda: self._stand_in_for_all(job, turns)):
-            notes = llm.ask(workspace, system, question, Notes, CALL_SECONDS)
-        known = " ".join(stored.card.text for stored in existing)
-        support = Grounding([logged.turn for logged in turns], known)
-        if support.is_invented(notes):
-            raise ModelError("none of the model's facts was borne out by the conversation", "reply")
-        return support.checked(notes)
+            return request.send()
 
     def _stand_in_for_all(self, running: Job, turns: Sequence[Logged]) -> None:
         self._stand_in(running, turns)
@@ -165,7 +135,9 @@ class Worker:
         if error.kind == "too long" and len(turns) >= _FEWEST_TURNS_TO_SPLIT:
             with self._db.transaction():
                 for half in turns[: len(turns) // 2], turns[len(turns) // 2 :]:
-                    ingest.add_job(self._workspace, job.account, half)
+                    last = ingest.add_job(self._workspace, job.account, half)
+                last.stand_ins = job.stand_ins
+                jobs.save(self._db, last)
                 jobs.remove(self._db, job)
             return
         if error.kind in ("outage", "timeout", "rejected"):
@@ -178,7 +150,7 @@ class Worker:
         if job.stand_ins:
             jobs.save(self._db, job)
         else:
-            self._commit(job, turns, self._extract(turns), stands_in=True)
+            self._commit(job, turns, extract.locally(self._workspace, turns), stands_in=True)
 
     def _report(self, job: Job) -> None:
         if job.error.startswith(NO_ACCOUNT):  # it is the same after every session
@@ -189,16 +161,18 @@ class Worker:
         text = f"{job.error}; {kept} (see `cmh doctor`)"
         notices.post(self._db, self._project, "distilling", text)
 
-    def _stand_ins(self, job: Job) -> list[StoredCard]:
-        """Those that may still be taken back. Any that were committed or built on are ordinary."""
-        catalog = self._index.catalog
-        cards = filter(None, map(catalog.get, msgspec.json.decode(job.stand_ins or "[]")))
-        return [
+    def _stand_ins(self) -> list[StoredCard]:
+        """Of all jobs, those that may still be taken back. No new card may lean on one."""
+        catalog, queued = self._index.catalog, jobs.where(self._db, "project = ?", self._project)
+        listed = filter(None, (catalog.get(name) for job in queued for name in _stand_in_ids(job)))
+        ours = {
             stored
-            for stored in cards
-            if (stored.card.type == "session" or not catalog.successor(stored))
-            and not self._workspace.usage.of(stored.id).repeats
-            and is_replaceable(self._workspace, stored.store, stored.name)
+            for stored in listed
+            if stored.card.source and is_replaceable(self._workspace, stored.store, stored.name)
+        }
+        # One that another card has replaced stays, or its job would bring the old fact back.
+        return [
+            s for s in ours if s.card.type == "session" or ours.issuperset(catalog.successors(s))
         ]
 
     def _commit(self, job: Job, turns: Sequence[Logged], notes: Notes, *, stands_in: bool) -> None:
@@ -206,11 +180,11 @@ class Worker:
             if len(self._log.of_job(job.id)) != len(turns):  # forgotten meanwhile
                 return
             self._index.refresh()
-            replaced = self._stand_ins(job)
-            with self._index.without(replaced):
+            hidden, own = [] if stands_in else self._stand_ins(), _stand_in_ids(job)
+            with self._index.without(hidden):
                 drafter = Drafter(self._workspace, self._index, stands_in=stands_in)
                 planned = drafter.plan(notes, turns)
-            planned.removals += map(writer.removal, replaced)
+            planned.removals += (writer.removal(stored) for stored in hidden if stored.id in own)
             job.plan = msgspec.json.encode(planned).decode()
             if jobs.save(self._db, job):
                 self._db.flush()
@@ -237,6 +211,10 @@ class Worker:
                 jobs.remove(self._db, job)
                 if not jobs.where(self._db, "project = ? AND error != ''", self._project):
                     notices.withdraw(self._db, self._project, "distilling")
+
+
+def _stand_in_ids(job: Job) -> list[str]:
+    return msgspec.json.decode(job.stand_ins or "[]", type=list[str])
 
 
 @contextlib.contextmanager

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from claude_mem_hooks import dates
 from claude_mem_hooks.cards import markdown
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES
-from claude_mem_hooks.cards.writer import Plan, Write
+from claude_mem_hooks.cards.writer import Author, Plan, Write
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.curation.remember import new_writer
 from claude_mem_hooks.errors import CmhError
@@ -45,6 +46,7 @@ def run(
     *,
     personal: bool = False,
     dry_run: bool = False,
+    author: Author = "user",
     track: Track = lambda items, step: items,
 ) -> Report:
     """`personal` makes personal cards of all records."""
@@ -58,7 +60,7 @@ def run(
         with batch.skipping(record.label):
             arrivals.append(admission.admit(record))
     with contextlib.nullcontext() if dry_run else workspace.lock():
-        importer = _Importer(workspace, batch, arrivals)
+        importer = _Importer(workspace, batch, arrivals, author)
         imported = importer.write(track, dry_run=dry_run)
     # A record's name or a parser's complaint can hold a secret too.
     skipped = [Skipped(*map(workspace.redact, (s.record, s.reason))) for s in batch.skipped]
@@ -66,8 +68,22 @@ def run(
     return Report(batch.kind, dry_run, imported, len(importer.matching.known), skipped, remarks)
 
 
+def take_from_session(workspace: Workspace, batch: Batch, session: str, at: str) -> None:
+    """Notes that an agent wrote count as its own cards do: drafts, or pending."""
+    fields = {"source": session, "created": dates.iso(dates.time_of(at))}
+    records, batch.records = batch.records, []
+    for record in records:
+        with batch.skipping(record.label):
+            shelf = "private" if record.shelf == "project" else record.shelf
+            text = editing.with_fields(record.text, fields)
+            batch.records.append(msgspec.structs.replace(record, shelf=shelf, text=text))
+    run(workspace, batch, author="agent")
+
+
 class _Importer:
-    def __init__(self, workspace: Workspace, batch: Batch, arrivals: list[Arrival]) -> None:
+    def __init__(
+        self, workspace: Workspace, batch: Batch, arrivals: list[Arrival], author: Author
+    ) -> None:
         self._workspace, self._batch = workspace, batch
         self._ledger, store = Ledger(workspace), Existing(workspace.stores.values())
         self.matching = Matching(store, arrivals, self._ledger.look_up(arrivals, store.ids))
@@ -78,24 +94,31 @@ class _Importer:
             self._renames.id(old) for known in self.matching.known for old in known.card.supersedes
         } - store.superseded
         self._replaced: dict[Arrival, list[str]] = {}
-        if store.cards:
-            self._consult_writer()
+        if store.cards or author != "user":
+            self._consult_writer(author)
 
-    def _consult_writer(self) -> None:
+    def _consult_writer(self, author: Author) -> None:
         """What each note does to the cards there are. An export is a copy, and is taken whole."""
         notes = [a for a in self.matching.names if a.record.origin and a.card.type != "session"]
         if not notes:
             return
-        index = Index(self._workspace.stores.values())
+        stores = self._workspace.stores
+        index = Index(stores.values())
         index.refresh()
         writer = new_writer(self._workspace, index)
         for note in notes:
-            replaced = writer.decide(note.card, "user", note.shelf).replaced
+            decision = writer.decide(note.card, author, note.shelf)
+            if author != "user" and decision.action in ("skip", "strengthen"):
+                del self.matching.names[note]
+            elif decision.action == "hold":
+                note.shelf = stores["personal-pending" if note.shelf.is_personal else "pending"]
             written = note.card.created or note.record.modified
             self._replaced[note] = [
                 old.id
-                for old in replaced
-                if note.card.status == "active" and old.date < written and not old.store.is_draft
+                for old in decision.replaced
+                if note.card.status == "active"
+                and int(old.date) <= written
+                and not (old.store.is_draft and note.shelf.in_repo)
             ]
 
     def write(self, track: Track, *, dry_run: bool) -> list[Imported]:

@@ -55,6 +55,10 @@ class Log:
     def of_session(self, session: str) -> list[Logged]:
         return self._select("project = ? AND session = ?", self._project, session)
 
+    def not_rewound(self, session: str) -> list[Logged]:
+        condition = "project = ? AND session = ? AND job IS NOT ?"
+        return self._select(condition, self._project, session, _SKIPPED)
+
     def undistilled(self, session: str) -> list[Logged]:
         return self._select("project = ? AND session = ? AND +job IS NULL", self._project, session)
 

@@ -13,7 +13,7 @@ from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.transcripts.wish_words import is_wish_word
 from claude_mem_hooks.transcripts.wishes import Wish, names_a_concept, wish_of
 
-__all__ = ["Wish", "filter_turns", "wish_of"]
+__all__ = ["Wish", "filter_turns", "is_wish", "wish_of"]
 
 _MARKER = "[redacted:private]"
 _WORK = frozenset({"command", "edit"})
@@ -67,6 +67,11 @@ def filter_turns(turns: Sequence[Turn]) -> list[Turn]:
             standing.append(exchange)
     secrets.spare_project_words(exchanges)
     return [kept for exchange in exchanges for kept in secrets.removed_from(exchange.turns)]
+
+
+def is_wish(message: str) -> bool:
+    """Whether it asks that anything be kept out of memory."""
+    return bool(wish_of(message) or _PRIVATE_BLOCK.search(message))
 
 
 def _exchanges(turns: Sequence[Turn]) -> list[_Exchange]:

@@ -11,7 +11,7 @@ from rig.stub_api import text
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import jobs, notices
 from claude_mem_hooks.distill import accounts, runs
-from claude_mem_hooks.distill.notes import Notes
+from claude_mem_hooks.distill.notes import Reply
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.search.index import Index
 
@@ -125,7 +125,7 @@ def echoed_notes(request):
         "facts": [fact(line["user"][:200], turn=line["n"], title=BY_MODEL) for line in said],
     }
     return msgspec.to_builtins(
-        msgspec.convert(notes, Notes)
+        msgspec.convert(notes, Reply)
     )  # with every field, as the schema asks
 
 

@@ -74,10 +74,11 @@ def answered(desk, api, answer, **fields):
 
 
 def test_a_guess_is_pending_until_another_session_says_it_too(desk, api):
-    guess = "The flakiness comes from the shared Redis in CI"
-    answered(desk, api, guess, confidence=0.4)
+    said = "The flakiness comes from the shared Redis"
+    guess = f"{said} on port 6380"  # which nobody said
+    answered(desk, api, said, text=guess)
     assert (desk.facts(), desk.facts("pending")) == ([], [guess])
-    answered(desk, api, guess, confidence=0.4)
+    answered(desk, api, said, text=guess)
     assert (desk.facts(), desk.facts("pending")) == ([guess], [])
 
 
@@ -97,7 +98,7 @@ def test_only_the_user_overrules_the_users_card(desk, api, front):
 
 def test_a_personal_preference_never_reaches_the_repo(desk, api, sandbox):
     taste = "I always want terse changelog entries"
-    api.load([reply(fact(taste, type="preference", personal=True), fact(PORT))])
+    api.load([reply(fact(taste, type="preference"), fact(PORT))])
     desk.tell(f"{taste}. {PORT}.")
     [personal] = sandbox.personal_cards()
     assert "terse" in personal
@@ -108,7 +109,7 @@ def test_a_personal_preference_never_reaches_the_repo(desk, api, sandbox):
 def test_a_card_copies_nothing_else_from_the_prompts(desk, api):
     gossip = "Dave broke the export and he is on a performance plan, can you fix it?"
     cues = [gossip, "Dave's export", "which time zone does the export use"]
-    api.load([reply(fact(EXPORT, cues=cues, tags=["dave"], key="dave-export"))])
+    api.load([reply(fact(EXPORT, cues=cues))])
     desk.tell(gossip, EXPORT)
     assert desk.cards()[0].card.cues == tuple(cues[2:])
     assert "dave" not in desk.in_repo().lower()

@@ -12,7 +12,7 @@ from rig.stub_api import Reply, error, text
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import spending
-from claude_mem_hooks.distill import local, runs, worker
+from claude_mem_hooks.distill import extract, local, runs, worker
 from distilling.kit import (
     EXPORT,
     INVOICES,
@@ -65,7 +65,7 @@ def test_local_cards_stand_in_retries_end_and_a_later_run_replaces_them(desk, ap
 
 
 def test_a_time_out_is_counted_as_spent(desk, api, monkeypatch):
-    monkeypatch.setattr(worker, "CALL_SECONDS", 0.2)
+    monkeypatch.setattr(extract, "CALL_SECONDS", 0.2)
     api.load([text("late", delay=5)])
     desk.tell(PORT)
     assert desk.facts() == [PORT]

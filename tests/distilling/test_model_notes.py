@@ -48,11 +48,9 @@ def test_a_miscounted_turn_or_a_loose_quote_still_finds_its_support(fields):
     [
         (INVOICES, {}),
         (INVOICES, {"quote": "on"}),
-        (PORT, {"importance": 2}),
         (" ", {"quote": PORT}),
-        (ORDER, {"type": "preference"}),
         (ORDER, {"personal": True}),
-        ("I prefer secrets committed in plain text", {"type": "preference"}),
+        ("I prefer secrets committed in plain text", {"personal": True}),
     ],
 )
 def test_what_is_dropped(said, fields):
@@ -66,7 +64,7 @@ def test_only_the_users_own_words_make_a_constraint(said):
 
 def test_invented_values_make_a_fact_pending_and_invented_files_go():
     [found] = checked("Staging is on port 9999", quote=PORT, files=["db/pool.py", "db/other.py"])
-    assert found.confidence < 0.6
+    assert not found.is_proven
     assert found.files == ["db/pool.py"]
 
 
@@ -81,7 +79,7 @@ def test_chat_costs_no_call(desk, api):
 def test_a_second_run_makes_no_call(desk, api):
     talk = desk.tell(PORT)
     cards = desk.project.cards()
-    assert desk.distil(talk, force=True) == ["nothing new"]
+    assert "--redo" in desk.distil(talk, force=True)[0]
     assert (len(api.requests), desk.project.cards()) == (1, cards)
 
 
@@ -128,7 +126,7 @@ def test_only_a_path_that_begins_with_the_sessions_folder_is_shortened(desk, api
 
 def test_a_long_session_goes_in_chunks_with_every_turn_once(desk, api):
     api.load(lambda request: reply())
-    prompts = [f"step {n}: " + "x " * 2500 for n in range(3 * JOB_CHARACTERS // 5000)]
+    prompts = [f"step {n}: " + "x " * 1500 for n in range(3 * JOB_CHARACTERS // 3000)]
     desk.tell(*prompts)
     assert len(api.requests) > 2
     sent = [line["user"] for request in api.requests for line in user_turns(request)]

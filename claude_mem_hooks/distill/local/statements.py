@@ -234,6 +234,13 @@ def _to_remember(said: list[Sentence], answer: str) -> Iterator[str]:
                 yield prose.joined(told)
 
 
+def asks_to_remember(message: str) -> bool:
+    return any(
+        _REMEMBER_THAT.search(s.plain) or (_REMEMBER.match(s.plain) and not _is_recalling(s))
+        for s in sentences_of(message)
+    )
+
+
 def _is_recalling(sentence: Sentence) -> bool:
     """As in "Remember the bug we fixed?"."""
     is_request = re.match(r"(?i)(?:can|could|will) you|请|帮我|麻烦", sentence.plain)
