@@ -324,6 +324,10 @@ def apply(
             os.utime(path, (step.modified, step.modified))
     for write in plan.writes:
         _record(write, stores[write.shelf], usage)
+    kept = {stores[write.shelf].id_of(write.name) for write in plan.writes}
+    for step in due:
+        if (card_id := stores[step.shelf].id_of(step.name)) not in kept:
+            usage.erase(card_id)  # an id holds words of its card
     for card_id in plan.repeats:
         usage.repeated(card_id)
 

@@ -107,7 +107,9 @@ class _Importer:
         index.refresh()
         writer = new_writer(self._workspace, index)
         for note in notes:
-            decision = writer.decide(note.card, author, note.shelf)
+            decision = writer.decide(
+                msgspec.structs.replace(note.card, supersedes=()), author, note.shelf
+            )
             if author != "user" and decision.action in ("skip", "strengthen"):
                 del self.matching.names[note]
             elif decision.action == "hold":

@@ -87,8 +87,8 @@ def test_cues_are_in_two_languages_only_for_a_user_of_both(desk, api, card, prom
 
 
 def test_a_later_chunk_knows_the_earlier_ones_and_all_cards_are_counted(desk, api):
-    names = ["quokka", "wombat", "numbat", "dingo", "galah", "bilby"]
-    prompts = [f"The {name} job is nightly. " + "x " * 1800 for name in names * 3]
+    names = ["quokka", *(letter * 5 for letter in "bcdfghjklmnpqrstv")]
+    prompts = [f"The {name} job is nightly. " + "x " * 1800 for name in names]
     assert sum(map(len, prompts)) > JOB_CHARACTERS
 
     def first_of_each_chunk(request):

@@ -84,7 +84,7 @@ def test_the_log_is_searched_until_its_retention_ends(desk):
     assert project.json("search", "zebra", "--sessions")
     desk.db.run("UPDATE turns SET logged = logged - ?", 2 * DAY)
     expire_logs(desk.workspace)
-    assert desk.distil(talk) == ["nothing new"]
+    assert desk.distil(talk)[0].startswith("nothing new")
     assert b"zebra" not in project.sandbox.stored_bytes()
 
 

@@ -133,7 +133,7 @@ def test_forget_before_bans_nothing(repo, memory):
 
 
 def test_a_forgotten_cards_name_leaves_its_successor(sandbox, desk, api, memory):
-    first = desk.tell("The pool is called Zanzibar")
+    desk.distil(first := Talk(desk.project, "The pool is called Zanzibar"), force=True)
     api.load([reply(fact("The pool has no name", relation="replaces", card=desk.cards()[0].id))])
     desk.distil(Talk(desk.project, "The pool has no name"), force=True)
     memory.forget(session=first.id)
