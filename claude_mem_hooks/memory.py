@@ -112,6 +112,8 @@ class Memory:
         from claude_mem_hooks.curation import remember
 
         workspace = self.workspace
+        if workspace.project.paused:
+            raise CmhError("memory is paused in this project, so nothing was written")
         fields = Card(
             type=type,
             tags=_several(tags),

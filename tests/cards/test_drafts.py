@@ -175,3 +175,9 @@ def test_importing_another_repos_memory_shares_none_of_its_drafts(sandbox, repo,
     draft = Memory(other.path).suggest(FACTS[0]).card.id
     repo.cmh("import", other.memory)
     assert places(memory) == {draft: "private"}
+
+
+def test_an_agent_writes_nothing_during_a_pause(repo):
+    repo.cmh("pause")
+    with pytest.raises(CmhError, match="paused"):
+        Memory(repo.path).suggest(FACTS[0])
