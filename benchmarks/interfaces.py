@@ -1,11 +1,14 @@
 """Timings of the interfaces that are not a hook or a single command. Each is in seconds."""
 
 import json
+import random
 import subprocess
 import sys
 import time
 from pathlib import Path
 from statistics import median
+
+import corpus
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/viewer"))
 from viewer_rig import Viewer, launched_browser
@@ -66,8 +69,27 @@ def viewer_first_page(project, prompts):
     return median(times)
 
 
+def viewer_twenty_drafts(project, prompts):
+    """Ten shared, five kept and five dropped by key, each as soon as it is drawn."""
+    for _ in range(20):
+        number = random.randrange(10**6, 10**9)
+        project.write_card(f"drafts/{number}.md", corpus.card(number))
+    is_another = "(id) => document.querySelector('#detail').dataset.id !== id"
+    with launched_browser() as browser, Viewer(project) as viewer:
+        page = browser.new_page()
+        page.goto(viewer.link)
+        page.wait_for_selector("#detail h2", timeout=600_000)
+        started = time.perf_counter()
+        for key in "sspd" * 5:
+            shown = page.get_attribute("#detail", "data-id")
+            page.keyboard.press(key)
+            page.wait_for_function(is_another, arg=shown, timeout=600_000)
+        return time.perf_counter() - started
+
+
 TIMINGS = {
     "`Memory.recall`": python_recall,
     "MCP search": mcp_search,
     "viewer's first page": viewer_first_page,
+    "twenty drafts in the viewer": viewer_twenty_drafts,
 }

@@ -60,8 +60,10 @@ class Grapher:
     def _graph(self, cards: list[StoredCard], total: int) -> views.Graph:
         cited = list(map(self._cited, cards))
         things = {key: thing for each in reversed(cited) for key, thing in each.items()}
-        commonest = Counter(key for each in cited for key in each).most_common(MOST_THINGS)
-        places = {key: place for place, (key, _) in enumerate(commonest, len(cards))}
+        counts = Counter(key for each in cited for key in each)
+        # What a single card cites joins nothing, so it is drawn only for the first.
+        telling = (key for key, count in counts.most_common() if count > 1 or key in cited[0])
+        places = {key: place for place, key in enumerate(islice(telling, MOST_THINGS), len(cards))}
         nodes = [views.Node(stored.card.type, stored.id, stored.card.headline) for stored in cards]
         for kind, name in map(things.__getitem__, places):
             nodes.append(views.Node(kind, name, name.split("/")[-1] if kind == "file" else name))

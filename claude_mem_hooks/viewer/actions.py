@@ -56,6 +56,12 @@ def _save(memory: Memory, asked: Question) -> Answer:
     return {"redacted": memory.read(asked.id).text.splitlines() != asked.text.splitlines()}
 
 
+def _pin(memory: Memory, asked: Question) -> Answer:
+    memory.update(asked.id, {"pinned": True})
+    brief = memory.brief()
+    return {"left_out": asked.id not in (card.id for card in [*brief.cards, *brief.named])}
+
+
 def _as_draft(memory: Memory, id: str) -> views.CardInfo:
     card = memory.card(id)
     return memory.approve(id, as_draft=True) if card.status == "pending" else card
@@ -81,7 +87,7 @@ _ACTIONS: dict[str, Callable[[Memory, Question], object]] = {
     "keep": _keep,
     "drop": lambda memory, asked: memory.drop(asked.id),
     "forget": _forget,
-    "pin": lambda memory, asked: memory.update(asked.id, {"pinned": True}),
+    "pin": _pin,
     "unpin": lambda memory, asked: memory.update(asked.id, {"pinned": False}),
     "archive": lambda memory, asked: memory.update(asked.id, {"status": "archived"}),
     "restore": lambda memory, asked: memory.update(asked.id, {"status": "active"}),

@@ -41,6 +41,7 @@ def create_app(here: Memory, token: str) -> ASGIApp:
         "card": reading.card,
         "change": actions.take,
         "undo": actions.undo,
+        "brief": usage.brief,
         "preview": usage.preview,
         "prompts": usage.prompts,
         "spending": usage.spent,

@@ -12,7 +12,7 @@ from claude_mem_hooks.text import printable, shorten
 Node = str | tuple[str, dict[str, str], "list[Node]"]  # text, or tag, attributes and children
 _MOST_FORMATTED, _OPENING = 50_000, 200  # characters
 _DEEPEST = 30  # far deeper, the parser drops text
-_INLINE_TAGS = ("a", "code", "em", "s", "span", "strong")
+_AFTER = dict.fromkeys(("a", "code", "em", "s", "span", "strong"), "") | {"h2": ": "}
 _WEB_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BRACKETED = re.compile(r"(\[\[[^\[\]]*\]\])")
 # A reference's definition would be hidden from the user who approves the card, but not from Claude.
@@ -41,7 +41,7 @@ def _words(nodes: list[Node]) -> str:
         if isinstance(node, str):
             return node
         tag, _, children = node
-        return _words(children) + ("" if tag in _INLINE_TAGS else " ")
+        return _words(children) + _AFTER.get(tag, " ")
 
     return "".join(map(of, nodes))
 

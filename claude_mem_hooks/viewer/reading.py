@@ -42,5 +42,11 @@ def card(memory: Memory, asked: Question) -> dict[str, object]:
         **asdict(details),
         "body": prose.tree(details.body, details.links),
         "replaces": [(old, prose.tree(old.text, {})) for old in replaces],
-        "passages": memory.source(asked.id)[:2] if details.is_waiting else [],
+        "passages": _passages(memory, details.card) if details.is_waiting else [],
     }
+
+
+def _passages(memory: Memory, card: views.CardInfo) -> list[views.Passage]:
+    """In the order of the session. A card bears the time of the turn that it came from."""
+    best = sorted(memory.source(card.id), key=lambda each: each.date[:19] != card.date[:19])
+    return sorted(best[:2], key=lambda each: each.date)

@@ -1,15 +1,20 @@
 """The page in headless Chromium, against the real `cmh ui`."""
 
+import json
 import re
 import time
 
 import viewer_page
+from distilling import kit
 from playwright.sync_api import expect
 from rig.sandbox import Session, wait_until
+from rig.stub_api import text
 from viewer_cards import SLOW_LIST
 from viewer_page import CACHE, INDEX, WEBHOOKS, click, open_card, titles, visit
+from viewer_rig import Viewer
 
 from claude_mem_hooks import Memory, dates
+from claude_mem_hooks.db import prompts
 
 VIEWS = ("drafts", "cards", "sessions", "timeline", "graph", "recall", "spending")
 browser, viewer, page = viewer_page.browser, viewer_page.viewer, viewer_page.page
@@ -103,6 +108,8 @@ def test_replacements_are_plain_among_three_hundred_cards(page, repo):
     page.locator("[data-card=c1] circle").click()
     expect(page.locator(".versions a span")).to_have_text(["Card 0", "Card 1", "Card 2"])
     expect(page.locator(".canvas circle")).to_have_count(12)  # and the nine that cite `name1` too
+    page.get_by_label("Search cards").fill("時區")
+    expect(page.locator(".canvas circle")).to_have_count(2)  # and the other card on distroless
     visit(page, "timeline")
     expect(page.locator("[data-card='orders/cache']")).to_contain_text(f"Replaced by “{INDEX}”")
     expect(page.locator("[data-card='orders/index']")).to_contain_text(f"Replaces “{CACHE}”")
@@ -137,13 +144,13 @@ def test_a_search_that_began_while_indexing_updates_itself(page, repo):
 def test_the_recall_box_shows_what_the_hook_gives_without_counting_it(page, repo, memory):
     prompt = "订单列表很慢 idx_order_user_status"
     visit(page, "recall")
-    page.get_by_label("Prompt").fill(prompt)
-    expect(page.locator(".verdict.given").first).to_contain_text(re.compile(f"{INDEX}.*keywords"))
-    expect(page.locator(".verdict:not(.given) b").first).to_have_text(re.compile(r"\w+ \w+"))
+    page.get_by_label("Prompt", exact=True).fill(prompt)
+    expect(page.locator(".verdict.full").first).to_contain_text(INDEX)
+    expect(page.locator(".verdict.full mark", has_text="idx_order").first).to_be_visible()
     shown = page.locator("#injected").text_content()
     assert memory.stats().recalls == 0
     assert "idx_order" not in page.url
-    page.get_by_label("Prompt").fill("thanks")
+    page.fill("#prompt", "thanks")
     expect(page.get_by_text("would be given nothing")).to_be_visible()
 
     repo.cmh("install", "--project", repo.path, "--distiller", "local")
@@ -152,8 +159,74 @@ def test_the_recall_box_shows_what_the_hook_gives_without_counting_it(page, repo
     assert wait_until(lambda: given.append(Session(repo).prompt(prompt).context) or given[-1], 60)
     assert given[-1] == shown
     assert wait_until(lambda: Memory(repo.path).why().prompts, 60)
-    page.get_by_label("Prompt").fill("")
-    expect(page.locator(".panel", has_text=prompt).first).to_contain_text(INDEX)
+    click(page, "Back to the list")
+    expect(page.locator(".asked", has_text=prompt).first).to_contain_text(INDEX)
+
+
+def test_a_prompt_of_this_morning_is_found_explained_and_tried_again(page, memory):
+    memory.workspace.register()
+    morning = f"{'Some background first. ' * 9}Why is the 網關 webhook handled twice on event_id?"
+    verdicts = [
+        {"card": "payments/webhooks", "score": 0.9, "outcome": "given", "tier": "full"},
+        {"card": "payments/refunds", "score": 0.6, "outcome": "named", "tier": "named"},
+        {"card": "deploy/small", "score": 0.1, "outcome": "below the threshold"},
+    ]
+    for typed, given in [(morning, verdicts), *((f"Later prompt {n}", []) for n in range(80))]:
+        prompts.record(
+            memory.workspace.db, memory.workspace.project.id, "s", typed, json.dumps(given)
+        )
+    visit(page, "recall")
+    expect(page.locator(".pager span")).to_have_text("1–25 of 81")
+    page.keyboard.type("/网关 PAYMENT")
+    expect(page.locator(".asked blockquote")).to_have_text([morning])
+    expect(page.locator(".verdict b")).to_have_text(["in full", "by title", "below the threshold"])
+    expect(page.locator(".verdict.named mark")).to_have_text(["event_id"])
+    click(page, "Try again")
+    expect(page.locator("#injected")).to_contain_text(WEBHOOKS)
+    page.go_back()
+    expect(page.locator(".asked blockquote")).to_have_text([morning])
+
+
+def test_the_brief_shows_a_card_once_it_is_pinned(page, repo):
+    open_card(page, WEBHOOKS)
+    click(page, "Pin")
+    expect(page.get_by_role("status")).to_contain_text("a new session starts with it")
+    visit(page, "recall")
+    expect(page.locator("#brief pre")).to_contain_text("The gateway retries after 5 s.")
+    for n in range(20):
+        repo.write_card(f"p{n}.md", f"---\npinned: true\nimportance: 5\n---\nRule {n}\n")
+    visit(page, "cards")
+    open_card(page, "Keep the image under 30 MB")
+    click(page, "Pin")
+    expect(page.get_by_role("status")).to_contain_text("no room")
+
+
+def test_a_real_session_reaches_drafts_recall_and_spending(browser, sandbox, project, client, api):
+    fact = "Invoice exports must use the Big5 encoding, because accounting rejects UTF-8."
+    related = "Which encoding should the new invoice export use?"
+    sandbox.configure(distiller="api")
+    api.load(lambda request: kit.echo(request) if kit.user_turns(request) else text("OK."))
+    client.ask(fact)
+    assert wait_until(Memory(project.path).drafts, 90)
+    api.load(lambda request: kit.reply() if kit.user_turns(request) else text("OK."))
+    client.ask(related)
+    with Viewer(project) as viewer, browser.new_context(locale="en-US") as context:
+        page = context.new_page()
+        page.goto(viewer.link)
+        expect(page.locator("#detail > h2")).to_have_text(kit.BY_MODEL)
+        expect(page.locator("#detail > .prose")).to_have_text(fact)
+        expect(page.locator(".passages blockquote").first).to_have_text(f"You{fact}")
+        page.keyboard.press("s")
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+        assert "Big5" in project.git("grep", "--untracked", "Big5")
+        visit(page, "recall")
+        verdict = page.locator(".asked", has_text=related).locator(".verdict.full")
+        expect(verdict).to_contain_text(re.compile(f"{kit.BY_MODEL}.*encoding"))
+        project.cmh("process", "--pending")
+        visit(page, "spending")
+        tokens = project.json("stats")["tokens_today"]
+        assert tokens > 0
+        expect(page.locator(".tile strong").first).to_have_text(f"{tokens:,}")
 
 
 def test_spending_is_shown_by_day_and_against_the_limit(page, memory):

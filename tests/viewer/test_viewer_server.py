@@ -147,7 +147,7 @@ def test_a_save_keeps_the_files_encoding_and_line_endings(viewer, repo):
 
 def test_a_large_store_is_paged_and_its_graph_bounded(repo):
     for n in range(430):
-        fields = f"entities: [name{n}, all]\ntags: [tag{n}]\ncreated: 2026-01-{n % 28 + 1:02}"
+        fields = f"entities: [n{n}, n{n + 28}]\ntags: [tag{n}]\ncreated: 2026-01-{n % 28 + 1:02}"
         repo.write_card(f"c{n}.md", f"---\n{fields}\n---\nThe queue, part {n}. [[c{n + 1}]]\n")
     repo.write_card("faint.md", "---\ntype: goal\n---\nqueue " + "and much else besides " * 20)
     with Viewer(repo) as viewer:

@@ -3,14 +3,18 @@
 PYTHONPATH=tests .venv/bin/python tests/viewer/viewer_cards.py
 """
 
+import os
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from rig.sandbox import Sandbox
 from viewer_rig import Viewer, launched_browser
 
-from claude_mem_hooks import dates
+from claude_mem_hooks import Memory, dates
+from claude_mem_hooks.transcripts.log import Log
+from claude_mem_hooks.transcripts.turn import Turn
 
 SLOW_LIST, WEBHOOKS = "3f2a9c1e-order-list", "b81d07aa-webhooks"
 # By id: days old, front matter and text.
@@ -68,6 +72,21 @@ CARDS = {
         "# 订单列表用 Redis 缓存\n\n缓存 60 秒。",
     ),
 }
+DRAFTS = {
+    "payments/ids": (
+        "type: decision\ntags: [webhooks]\nsupersedes: [payments/retries]",
+        "# Seen webhook ids are kept for 72 hours\n\nThe gateway backs off for up to three days, "
+        "so `seen_events` must hold each `event_id` that long.",
+    ),
+    "payments/signature": (
+        "type: gotcha\ntags: [签名]",
+        "# 验签必须用原始请求体\n\n先解析 JSON 再序列化会改变字段顺序，签名就对不上。",
+    ),
+    "payments/sandbox": (
+        "type: constraint\ntags: [testing]",
+        "# Tests never call the gateway\n\nUse the recorded replies in `testdata/gateway`.",
+    ),
+}
 PENDING = (
     "---\ntype: preference\nconfidence: 0.4\n---\n# Prefers table-driven tests\n\nSaid once.\n"
 )
@@ -92,13 +111,35 @@ def write(path, text):
     path.write_text(text, encoding="utf-8")
 
 
+def add_drafts(project):
+    """For the picture: what a session on the webhooks left."""
+    said = (
+        "Drop the fixed 5 s. Their docs say they back off for up to three days, so keep every id."
+    )
+    answer = "Done: `seen_events` now keeps each `event_id` for 72 hours, and a retry is ignored."
+    project.write_card(
+        "payments/retries.md",
+        "---\ntype: fact\nsource: earlier\n---\n# Seen webhook ids are kept for a minute\n\n"
+        "The gateway retries once, after 5 s.\n",
+    )
+    for age, (name, (fields, text)) in enumerate(reversed(DRAFTS.items())):
+        front = f"{fields}\nsource: {WEBHOOKS}\ncreated: {dates.iso(time.time() - 60 * age)}"
+        project.write_card(f"drafts/{name}.md", f"---\n{front}\n---\n{text}\n")
+    with mock.patch.dict(os.environ, project.sandbox.env, clear=True):
+        workspace = Memory(project.path).workspace
+        workspace.register()
+        turns = [Turn("1", "user", said), Turn("2", "assistant", answer, at=dates.iso(time.time()))]
+        Log(workspace.db, workspace.project.id).append(WEBHOOKS, turns)
+
+
 if __name__ == "__main__":
     with Sandbox(Path(sys.executable).with_name("cmh")) as sandbox, launched_browser() as browser:
         sandbox.configure(semantic=False)
         stock(shop := sandbox.repo("shop"))
+        add_drafts(shop)
         with Viewer(shop) as viewer:
             page = browser.new_page(viewport={"width": 1240, "height": 772})
-            page.goto(f"{viewer.link}&view=cards&card=orders/index")
-            for selector in ".row", ".prose", "#choices select":
+            page.goto(f"{viewer.link}&view=drafts&card=payments/ids")
+            for selector in ".row", ".passages", "nav small":
                 page.wait_for_selector(selector)
             page.screenshot(path=Path(__file__).parents[2] / "docs/viewer.png")

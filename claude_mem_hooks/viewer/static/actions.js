@@ -12,7 +12,7 @@ export const ACTIONS = {
   share: ["Share", "Shared: it is in .memory/, for you to commit"],
   keep: ["Keep private", "Kept private"],
   drop: ["Drop", "Dropped"],
-  pin: ["Pin", "Pinned"],
+  pin: ["Pin", "Pinned: a new session starts with it"],
   unpin: ["Unpin", "Unpinned"],
   archive: ["Archive", "Archived"],
   restore: ["Restore", "Restored"],
@@ -27,21 +27,32 @@ const storageKey = () => `done ${localStorage.getItem("token")}`;
 export const done = () => JSON.parse(sessionStorage.getItem(storageKey()) ?? "[]");
 const setDone = (steps) => sessionStorage.setItem(storageKey(), JSON.stringify(steps));
 
+// One at a time, so that an undo always means the change before it.
+let turn = Promise.resolve();
+const inTurn = (task) => (turn = turn.then(task, task));
+
 // Resolves to the server's answer, or to nothing if the user thinks better of it.
-export async function act(action, question) {
-  const { project = "" } = route();
-  const answer = await ask("change", { project, action, ...question });
+export function act(action, question) {
+  const asked = { project: route().project ?? "", ...question };
+  return inTurn(async () => (await undoOpposite(action, asked)) || send(action, asked));
+}
+
+export const undo = () => inTurn(undoLast);
+
+async function send(action, question) {
+  const answer = await ask("change", { action, ...question });
   if (answer.confirm) {
     const agreed = await confirm(action, answer.confirm, question.id);
-    return agreed && act(action, { ...question, project, confirmed: true });
+    return agreed && send(action, { ...question, confirmed: true });
   }
-  setDone([...done(), { project, action, card: question.id, key: answer.undo }]);
-  toast(outcome(action, answer.result), button(t("Undo"), () => undo()));
+  setDone([...done(), { project: question.project, action, card: question.id, key: answer.undo }]);
+  toast(outcome(action, answer.result), button(t("Undo"), undo));
   return answer;
 }
 
 function outcome(action, result) {
   if (result?.redacted) return t("Saved, with secrets redacted");
+  if (result?.left_out) return t("Pinned, but a session's start has no room for it");
   if (result?.known) return t("A card says this already");
   if (result?.in_git?.length) return t("Forgotten. Git's history still holds it.");
   return t(ACTIONS[action][1]);
@@ -65,7 +76,8 @@ const forgetting = (going, titles, id) => [
   going.files.length > 1 && [t("These files go:"), going.files.map((file) => h("code", {}, file))],
 ];
 
-export async function undo(step = done().at(-1)) {
+async function undoLast() {
+  const step = done().at(-1);
   if (!step) return toast(t("Nothing to undo"));
   try {
     await takeBack(step);
@@ -83,8 +95,10 @@ async function takeBack(step) {
 }
 
 // Restoring what was just archived is an undo, which leaves the file as it was to the byte.
-export async function undoOpposite(action, id) {
-  const step = done().findLast(({ project, card }) => card === id && project === (route().project ?? ""));
+async function undoOpposite(action, { project, id }) {
+  const step = done().findLast((each) => each.card === id && each.project === project);
   if (!step || OPPOSITES[step.action] !== action) return false;
-  return takeBack(step).then(() => (toast(t(ACTIONS[action][1])), true), () => false);
+  const isUndone = await takeBack(step).then(() => true, () => false);
+  if (isUndone) toast(t("Undone: {}", t(ACTIONS[step.action][0])));
+  return isUndone;
 }

@@ -1,6 +1,6 @@
 // The open card, beside whichever view is showing.
 
-import { ACTIONS, act, undoOpposite } from "./actions.js";
+import { ACTIONS, act } from "./actions.js";
 import { ask, newestOnly } from "./api.js";
 import { $, button, empty, fill, h, iconButton, toast } from "./dom.js";
 import { editOf, editor, startEdit } from "./editor.js";
@@ -58,14 +58,16 @@ function reader(shown, edit) {
     prose(shown.body),
     shown.remarks.map((remark) => h("p", { class: "notice" }, remark)),
     shown.is_waiting && grounds(shown),
-    h("div", { class: "actions" }, button([t("Edit"), h("kbd", { "aria-hidden": true }, "e")], edit, { "data-key": "edit" }), buttons),
-    shown.is_waiting && h("div", { class: "consequences" }, consequences(shown).filter(Boolean).map((line) => h("p", {}, line))),
+    h("footer", {},
+      h("div", { class: "actions" }, button([t("Edit"), keyHint("e")], edit, { "data-key": "edit" }), buttons),
+      shown.is_waiting && h("small", {}, consequences(shown).filter(Boolean).join(" "))),
     versions.length > 1 && section("related versions", t("History"), versions.map((other, place) => version(other, place, shown))),
     h("dl", {}, fields(shown).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
     neighbours.length > 0 && section("related", t("Related"), neighbours.map(related)),
   ];
 }
 
+const keyHint = (key) => h("kbd", { "aria-hidden": true }, key);
 const prose = (body) => h("article", { class: "prose" }, body.map(element));
 const section = (kind, title, ...children) => h("section", { class: kind }, h("h3", {}, title), children);
 
@@ -78,7 +80,7 @@ function version(other, place, { card, versions }) {
 
 // What a decision rests on.
 function grounds({ card, replaces, passages }) {
-  const quote = ({ speaker, text }) => h("blockquote", {}, h("small", {}, speaker === "user" ? t("You") : "Claude"), h("p", {}, text));
+  const quote = ({ speaker, text }) => h("blockquote", {}, h("small", {}, speaker === "user" ? t("You") : "Claude"), h("p", {}, text.replaceAll("\n\n", "\n")));
   const title = card.status === "pending" ? t("It would replace") : t("It replaces");
   return [
     replaces.map(([old, body]) => section("replaced", [title, h("a", { href: href({ card: old.id }) }, old.id)], prose(body))),
@@ -86,15 +88,16 @@ function grounds({ card, replaces, passages }) {
   ];
 }
 
-function consequences({ card, replaces }) {
+function consequences(shown) {
+  const { card, replaces } = shown;
   const isPending = card.status === "pending";
   const titles = (wanted) => replaces.filter(([old]) => wanted(old)).map(([old]) => old.title);
   return [
     isPending && t("It is not recalled until you approve it."),
     ...titles((old) => ["project", "main"].includes(old.shelf)).map((title) => t("Sharing replaces “{}” for the whole team.", title)),
     ...titles((old) => old.shelf === "private").map((title) => t("Sharing archives your draft “{}”.", title)),
-    ...titles(() => !isPending).map((title) => t("Dropping brings “{}” back.", title)),
-    t("Dropping also erases it from the session logs and summaries. A summary that is named after it goes whole."),
+    ...titles(() => !isPending && isDeciding(shown)).map((title) => t("Dropping brings “{}” back.", title)),
+    isDeciding(shown) && t("Dropping also erases this card from the session logs and summaries, and deletes a summary named after it."),
   ];
 }
 
@@ -103,7 +106,7 @@ function actionButton(action, shown) {
   const onclick = (event) => event.detail < 2 && change(action, shown);
   const key = action.replace(/^un/, "").replace("restore", "archive"); // shared with its opposite
   const label = (shown.card.status === "pending" && APPROVING[action]) || ACTIONS[action][0];
-  const hint = DECISIONS[action] && h("kbd", { "aria-hidden": true }, DECISIONS[action]);
+  const hint = DECISIONS[action] && keyHint(DECISIONS[action]);
   return button([t(label), hint], onclick, { "data-key": key, class: action === "share" && shown.is_waiting && "primary" });
 }
 
@@ -113,7 +116,10 @@ function element(node) {
   return h(tag, attributes.card ? { href: href({ card: attributes.card }) } : attributes, children.map(element));
 }
 
-function actionsFor({ card, is_waiting }) {
+const isDeciding = ({ card, is_waiting }) => card.status === "pending" || (is_waiting && route().view === "drafts");
+
+function actionsFor(shown) {
+  const { card, is_waiting } = shown;
   const isRecalled = ["active", "fading"].includes(card.status) && !card.muted;
   const decisions = [["private", "pending"].includes(card.shelf) && "share", is_waiting && "keep"];
   const upkeep = [
@@ -122,8 +128,7 @@ function actionsFor({ card, is_waiting }) {
     card.muted ? "unmute" : "mute",
     "forget",
   ];
-  const isDeciding = card.status === "pending" || (is_waiting && route().view === "drafts");
-  return [...decisions, ...(isDeciding ? ["drop"] : upkeep)].filter(Boolean);
+  return [...decisions, ...(isDeciding(shown) ? ["drop"] : upkeep)].filter(Boolean);
 }
 
 function fields({ card, cues, path }) {
@@ -146,8 +151,7 @@ async function change(action, { card, file, is_waiting }) {
   if (isBusy) return;
   isBusy = true;
   const question = { id: card.id, version: file.version, confirmed: is_waiting && action in DECISIONS };
-  const attempt = async () => (await undoOpposite(action, card.id)) || act(action, question);
-  const isDone = await attempt().catch((error) => toast(error.message));
+  const isDone = await act(action, question).catch((error) => toast(error.message));
   isBusy = false;
   if (isDone && route().card === card.id) showFresh({ card: following(action, card.id) });
   else refresh();

@@ -8,7 +8,7 @@ import { t } from "./words.js";
 
 export const draftsView = {
   title: "Drafts",
-  about: "Only you have these. Share what the team should know.",
+  about: "Yours alone, until you share them.",
   opensFirst: true,
   async draw() {
     const page = await ask("waiting", { offset: selection().offset });

@@ -21,9 +21,12 @@ export function onTyped(input, callback) {
   return input;
 }
 
+// The graph centres on the open card, which would hide the result.
+const refine = (changes, options) => go({ ...changes, offset: "", card: route().view !== "graph" && route().card }, options);
+
 export function filterBar(names) {
   const search = h("input", { type: "search", id: "search", value: route().q, placeholder: t("Search cards"), "aria-label": t("Search cards") });
-  onTyped(search, (q) => go({ q, offset: "" }, { replace: Boolean(route().q) }));
+  onTyped(search, (q) => refine({ q }, { replace: Boolean(route().q) }));
   return h("div", { class: "filters" },
     names.includes("q") && h("label", { class: "search" }, icon("search"), search, h("kbd", {}, "/")),
     h("div", { id: "choices", "data-names": names.filter((name) => name !== "q") }));
@@ -52,7 +55,7 @@ const choicesOf = (facets) => ({
 
 function picker(name, choices, current) {
   if (current && !choices.some(([value]) => value === current)) choices = [[current, current], ...choices];
-  const onchange = (event) => go({ [name]: event.target.value, offset: "" });
+  const onchange = (event) => refine({ [name]: event.target.value });
   return choices.length > 0 &&
     h("select", { "aria-label": t(LABELS[name]), class: Boolean(current) && "set", onchange, "data-key": name },
       h("option", { value: "" }, t(LABELS[name])),

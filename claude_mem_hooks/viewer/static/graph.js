@@ -8,6 +8,7 @@ import { cardCount, t } from "./words.js";
 
 const MARGIN = { x: 90, y: 36 };
 const RELATIONS = { supersedes: "replaces", links: "links to", cites: "cites" };
+const FEW_CARDS = 30;
 const LABEL_WIDTH = 26; // a Chinese character counts two
 
 export const graphView = {
@@ -34,7 +35,7 @@ const arrowhead = () =>
   svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
     svg("path", { d: "M0 0L8 4L0 8z" }));
 
-function drawing({ nodes, edges, points }) {
+function drawing({ nodes, edges, points, shown }) {
   const near = nodes.map((_, place) => new Set([place]));
   for (const [one, other] of edges) {
     near[one].add(other);
@@ -43,7 +44,9 @@ function drawing({ nodes, edges, points }) {
   const lines = edges.map(([, , relation]) => svg("line", { class: relation }));
   const marks = nodes.map((node, place) => mark(node, near[place].size, (on) => light(on ? place : -1)));
   const picture = svg("svg", {}, arrowhead(), lines, marks);
-  const byWeight = [...nodes.keys()].sort((one, other) => near[other].size - near[one].size);
+  // In a neighbourhood every card should be named; in a crowd, the hubs.
+  const weight = (place) => near[place].size + (place < shown && shown <= FEW_CARDS ? nodes.length : 0);
+  const byWeight = [...nodes.keys()].sort((one, other) => weight(other) - weight(one));
 
   function light(centre) {
     picture.classList.toggle("focused", centre >= 0);

@@ -9,14 +9,14 @@ import { t } from "./words.js";
 
 const press = (key) => $(`#detail [data-key=${key}]`)?.click();
 const KEYS = {
-  "/": ["Search cards", () => ($("#search") ?? $("#prompt"))?.focus()],
+  "/": ["Search cards", () => ($("#search") ?? $("#prompts"))?.focus()],
   j: ["Next card", () => step(1)],
   k: ["Previous card", () => step(-1)],
   s: ["Share", () => press("share")],
   e: ["Edit", () => press("edit")],
   p: ["Keep private", () => press("keep")],
   d: ["Drop", () => press("drop")],
-  u: ["Undo", () => undo()],
+  u: ["Undo", undo],
   n: ["New card", () => createCard()],
   Escape: ["Close", () => route().card && closeDetail()],
   "?": ["Keyboard", showKeys],

@@ -93,6 +93,7 @@ function draw() {
   if (hasChanged("overview", place.project, revision) || !place.view) loadOverview();
   if (!place.view) return drawFrame(); // the overview decides where the page opens
   if (hasChanged("head", name, document.documentElement.lang)) drawHead(view);
+  document.body.dataset.view = name;
   drawFrame();
   if (hasChanged("content", place, view.followsCard && card, revision)) drawContent(view, place);
   if (hasChanged("detail", place, card, revision)) showDetail(card);
@@ -104,10 +105,15 @@ function reload() {
   draw();
 }
 
+function reloadContent() {
+  drawn.delete("content");
+  draw();
+}
+
 applyChoices();
 addEventListener("hashchange", draw);
 addEventListener("refresh", reload);
-addEventListener("stale", () => (drawn.delete("content"), draw()));
+addEventListener("stale", reloadContent);
 // Back and reloading return to the same spot in a list.
 $("#content").addEventListener("scroll", ({ target }) => target.checkVisibility() && sessionStorage.setItem(drawn.get("place"), target.scrollTop));
 // Cards may have been written while the user was in another tab.

@@ -1,7 +1,7 @@
 // Where the user is. It lives in the address, so Back, reloading and new tabs all work.
 
 export const FILTERS = ["type", "status", "only", "tag", "bucket", "source", "entity"];
-export const UNFILTERED = Object.fromEntries([...FILTERS, "q", "offset"].map((name) => [name, ""]));
+export const UNFILTERED = Object.fromEntries([...FILTERS, "q", "offset", "trying"].map((name) => [name, ""]));
 
 export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

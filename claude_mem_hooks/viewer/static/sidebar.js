@@ -19,7 +19,7 @@ export function sidebar(views, current, projects, facets) {
     h("nav", {}, Object.entries(views).map(link)),
     h("footer", {},
       button(isChinese() ? "English" : "中文", changeLanguage, { class: "quiet", "data-key": "language" }),
-      done().length > 0 && iconButton("undo", t("Undo the last change"), () => undo()),
+      done().length > 0 && iconButton("undo", t("Undo the last change"), undo),
       iconButton("theme", t("Light or dark"), switchTheme),
       iconButton("keys", t("Keyboard"), showKeys)),
   ];
