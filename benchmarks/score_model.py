@@ -11,14 +11,15 @@ there already are used at once. The cards end up in EXCHANGE_FOLDER/cards.jsonl.
 from __future__ import annotations
 
 import argparse
+import gzip
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
-from rig.sandbox import Json, Sandbox, read_jsonl, wait_until
+from rig.sandbox import Json, Project, Sandbox, read_jsonl, wait_until
 from rig.stub_api import StubApi, text
 from score_distill import FRONT_MATTER
-from score_sessions import holds, write_past
 
 NOTHING = '{"summaries": [], "facts": []}'
 
@@ -37,6 +38,28 @@ class Relay:
         if not self.silent:
             wait_until(answer.exists, 590)
         return text(answer.read_text() if answer.exists() else NOTHING)
+
+
+def write_past(folder: Path, project: Project) -> list[Path]:
+    """The sessions before the first labelled prompt, moved in time so that the last just ended."""
+    first_later = min(label["session"] for label in read_jsonl(folder / "prompts.jsonl"))
+    past = {}
+    for path in sorted((folder / "sessions").glob("*.gz")):
+        if (number := path.name[:3]) < first_later:
+            lines = gzip.decompress(path.read_bytes()).decode()
+            moved = lines.replace(f"/home/dev/{folder.name}", str(project.path)).split("\n")
+            past[project.sandbox.root / f"{number}.jsonl"] = [json.loads(x) for x in moved if x]
+    timed = [record for records in past.values() for record in records if "timestamp" in record]
+    shift = datetime.now(UTC) - max(datetime.fromisoformat(r["timestamp"]) for r in timed)
+    for record in timed:
+        record["timestamp"] = (datetime.fromisoformat(record["timestamp"]) + shift).isoformat()
+    for path, records in past.items():
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return list(past)
+
+
+def holds(card: str, fact: Json) -> bool:
+    return all(any(word.lower() in card.lower() for word in group) for group in fact["must"])
 
 
 def score(cmh: Path, folder: Path, relay: Relay) -> Json:
