@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from claude_mem_hooks.db.database import Database
@@ -11,7 +11,8 @@ from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.terms import concept
 
 # The share of the shorter text's words that makes a card, or a sentence, the forgotten one.
-_CARD_SHARE, _SENTENCE_SHARE, _SHARE_IN_ITS_SESSION = 0.6, 0.7, 0.5
+_CARD_SHARE, _SENTENCE_SHARE, _SHARE_IN_ITS_SESSION = 0.6, 0.7, 0.6
+_ONE_EXCHANGE_SECONDS = 60
 _NO_NUMBER = "-"
 
 
@@ -22,6 +23,7 @@ class Tombstone:
     at: float
     session: str  # that the card came from
     is_subject: bool  # of "forget what I told you about…", which covers only what came before
+    said_at: float = 0  # when the card's turn was said; not stored
 
 
 class Tombstones:
@@ -36,12 +38,19 @@ class Tombstones:
         )
 
     def add(
-        self, text: str, project: str, at: float, session: str = "", *, is_subject: bool = False
+        self,
+        text: str,
+        project: str,
+        at: float,
+        session: str = "",
+        *,
+        said_at: float = 0,
+        is_subject: bool = False,
     ) -> None:
         said = Statement(text)
         hashes = {_hash(concept(word), self._salt) for word in said.topic}
         marked = frozenset(hashes if said.numbers else hashes | {_NO_NUMBER})
-        self.items.append(Tombstone(project, marked, at, session, is_subject))
+        self.items.append(Tombstone(project, marked, at, session, is_subject, said_at))
 
     def save(self) -> None:
         rows = ((t.project, " ".join(t.hashes), t.at, t.session, t.is_subject) for t in self.items)
@@ -49,6 +58,14 @@ class Tombstones:
 
     def since(self, moment: float) -> "Tombstones":
         return Tombstones(self._db, (t for t in self.items if int(t.at) > moment))
+
+    def for_turn(self, moment: float) -> "Tombstones":
+        """Far from the card's own turn, its session is judged as strictly as any other."""
+        items = (
+            t if abs(t.said_at - moment) <= _ONE_EXCHANGE_SECONDS else replace(t, session="")
+            for t in self.items
+        )
+        return Tombstones(self._db, items)
 
     def matching(self, text: str, session: str, share: float = _CARD_SHARE) -> list[Tombstone]:
         if not self.items:
@@ -78,8 +95,9 @@ def _resembles(
         return False  # another number corrects a forgotten card, and does not bring it back
     shorter = min(len(words), len(forgotten))
     if session and session == tombstone.session:
-        return shared >= _SHARE_IN_ITS_SESSION * shorter
-    return shared >= max(share * shorter, len(forgotten) / 3, min(len(words) / 3, 3))
+        # The rest of that session is on the same subject, and shares a few words with any card.
+        return shared >= max(_SHARE_IN_ITS_SESSION * shorter, min(len(forgotten) / 2, 4))
+    return shared >= max(share * shorter, min(len(forgotten) / 2, 6), min(len(words) / 3, 3))
 
 
 @lru_cache(maxsize=20_000)

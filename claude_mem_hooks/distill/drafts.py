@@ -108,12 +108,12 @@ class Drafter:
             type=fact.type,
             cues=self._lines(c for c in fact.cues if foreign.isdisjoint(tokens.words(c))),
             when=self._lines(fact.when),
-            confidence=1 if fact.is_proven else _UNPROVEN_CONFIDENCE,
             ttl=SHORT_LIVED_TTL if fact.type == "todo" else 0,
             created=dates.time_of(logged.turn.at),
             source=logged.session,
             told=fact.told,
         )
+        card = card if fact.is_proven else replace(card, confidence=_UNPROVEN_CONFIDENCE)
         names = tuple(tokens.identifiers(body)[:_MOST_LINES])
         placed = replace(self._placed(card, logged), files=self._lines(fact.files), entities=names)
         return card if personal else placed

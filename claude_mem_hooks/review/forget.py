@@ -119,7 +119,8 @@ class Forgetting:
         for stored in cards:
             if stored.card.type != "session":
                 project = "" if stored.store.is_personal else self._workspace.project.id
-                self._tombstones.add(stored.card.text, project, at, stored.card.source)
+                card = stored.card
+                self._tombstones.add(card.text, project, at, card.source, said_at=card.created)
         named_after = (
             s for s in self._summaries() if self._scrubbed(s.card.title, s) != s.card.title
         )

@@ -43,6 +43,9 @@ def without_forgotten(workspace: Workspace, tombstones: Tombstones) -> Iterator[
 
 
 def scrubbed(turn: Turn, session: str, tombstones: Tombstones) -> Turn:
+    if turn.kind == "edit" or not tombstones.items:  # a path says nothing by itself
+        return turn
+    tombstones = tombstones.for_turn(dates.time_of(turn.at))
     text, error = (tombstones.removed_from(text, session) for text in (turn.text, turn.error))
     return replace(turn, text=text, error=error)
 

@@ -29,6 +29,7 @@ _SYMBOL = re.compile(rf"(?<![\w-])-[A-Za-z]\b|\d+|[^\W\d{tokens.HAN}]+|[^\s`]")
 _LATIN = rf"[^\W{tokens.HAN}]"
 _WORD = re.compile(rf"[{tokens.HAN}]+|[+-]?{_LATIN}+(?:[-+./:']{_LATIN}+)*[+#%]*|[<>=!≤≥≠]+|[-+~:]")
 _NUMBER = re.compile(r"[+-]?v?\d")
+_WEEKDAY = re.compile("(?:周|星期|礼拜)[一二三四五六日天]")
 _CONTRACTION = re.compile(r"\b(?:can'?t|cannot|won't|dont)\b|n't\b", re.I)
 _REASON = re.compile(
     r"(?:因为|由于).*?所以|(?:\b(?:because|since|so that|otherwise)\b|因为|以免|否则|, so\b).*",
@@ -42,7 +43,8 @@ _OPENING = re.compile(
     re.I,
 )
 _SAYS_CHANGED = re.compile(
-    r"(?<=\w )(?<!from )now\b|\b(?:chang|switch|mov|migrat|rais|lower|bump|increas|reduc)ed\b"
+    r"(?<=\w )(?<!from )now\b"
+    r"|\b(?:chang|switch|mov|migrat|rais|lower|bump|increas|reduc|upgrad)ed\b"
     r"|^(?:change|switch)\b|\binstead\b|改(?:[成为用到])|[换迁调][成到]|现在(?=[是为用])",
     re.I,
 )
@@ -52,13 +54,22 @@ _TURNED_DOWN = re.compile(
     r"|\bfrom\b(?! now)[^,]*?(?=\bto\b)|[从由][^,]*?(?=[改换迁调])",
     re.I,
 )
+_OPPOSITES = {
+    "disabled": "not enabled",
+    "disable": "not enable",
+    "forbidden": "not allowed",
+    "off": "not on",
+    "禁用": "不 启用",
+    "关闭": "不 开启",
+}
 _BECOMES = re.compile(r"(?:改[成为]|(?<!不)是|\b(?:has |was )?changed to)(?=\s*\d)")
 _NEGATIONS = _stems("not no never avoid stop 不 别 没 没有 勿 禁止 严禁 避免")
 _NOT_A_NEGATION = frozenset("不同 不过 不仅 不断 不管 不然 不错 不足 不到 不少 不只".split())
 _CONDITIONS = _stems("if when whenever unless while until 如果 若 当")
 _FILLERS = _stems(
-    "the we i you our please do does did must should shall may can will always ever now longer "
-    "anymore 我 我们 请 必须 要 需要 应该 应 能 可 可以 得 会 许 准 再 了 的 都 一律 总是 以后 现在"
+    "the we i you our please do does did must should shall need may can will always ever now "
+    "longer anymore 我 我们 请 必须 要 需要 应该 应 能 可 可以 得 会 许 准 允许 "
+    "再 了 的 都 一律 总是 以后 现在"
 )
 _COPULAS = _stems("is are be equals = : 是 为 等于")
 # A number after one of these is a setting, of which a subject has only one.
@@ -79,7 +90,7 @@ _ATTRIBUTES = _stems(
 )
 _LIGHT_WORDS = _stems(
     "use run go get have live store keep set count time change switch move migrate raise lower "
-    "bump increase reduce 用 使用 改 改成 改为 改用 换 换成 迁 调 次 次数"
+    "bump increase reduce upgrade 用 使用 改 改成 改为 改用 换 换成 迁 调 次 次数"
 )
 
 
@@ -161,7 +172,8 @@ def closeness(one: Statement, other: Statement) -> float:
     if shared and one.is_chinese != other.is_chinese:
         comparable = min(len(_comparable(one, other)), len(_comparable(other, one)))
         return 2 * shared / (comparable + min(len(ours), len(theirs)))
-    return shared / len(ours | theirs) if shared else 0
+    least = SIMILAR if len(ours ^ theirs) <= 2 else 0  # short ones that differ in one word
+    return max(shared / len(ours | theirs), least) if shared else 0
 
 
 def disagree(one: Statement, other: Statement) -> bool:
@@ -237,7 +249,9 @@ def _spellings(text: str) -> Iterator[str]:
     for word in _WORD.findall(_CONTRACTION.sub(" not", text)):
         for part in segmenter().cut(word) if tokens.is_chinese(word) else [word]:
             is_denied = len(part) > 1 and part[0] == "不" and part not in _NOT_A_NEGATION
-            yield from (part[0], part[1:]) if is_denied else [part]
+            yield from (
+                (part[0], part[1:]) if is_denied else _OPPOSITES.get(part.lower(), part).split()
+            )
 
 
 def _judge(new: _Claim, old: _Claim) -> Relation:
@@ -282,9 +296,14 @@ def _sets_another_value(new: _Claim, old: _Claim) -> bool:
         return False
     if all(map(_is_quantity, values)):
         setter = next(dropwhile(_BEFORE_A_VALUE.__contains__, reversed(before)), "")
-        has_unit = not _UNITS.isdisjoint([*after[:1], *map(tokens.stem, values[0][1:])])
+        has_unit = not _UNITS.isdisjoint([*after[:1], *new.core[start + 1 : len(new.core) - end]])
         is_duration = has_unit and not _DURATIONS.isdisjoint(before)
-        return setter in _SETTERS or is_duration or (before[0], before[-1]) == ("set", "to")
+        is_list = new.spellings[start - 1] == "are" and not has_unit  # "the open ports are 80"
+        return (
+            (setter in _SETTERS and not is_list)
+            or is_duration
+            or (before[0], before[-1]) == ("set", "to")
+        )
     is_set = before[-1] in _COPULAS - {":"} or before[-2:] in (["set", "to"], ["default", "to"])
     is_attribute = not _ATTRIBUTES.isdisjoint([before[0], *before[-2:-1]])
     return is_set and not after and all(_is_named_value(v, is_attribute) for v in values)
@@ -296,7 +315,9 @@ def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _is_quantity(words: list[str]) -> bool:
-    return bool(_NUMBER.match(words[0])) and _UNITS.issuperset(map(tokens.stem, words[1:]))
+    return bool(_NUMBER.match(words[0])) and all(
+        tokens.stem(w.lower()) in _UNITS for w in words[1:]
+    )
 
 
 def _is_named_value(words: list[str], is_attribute: bool) -> bool:
@@ -305,4 +326,5 @@ def _is_named_value(words: list[str], is_attribute: bool) -> bool:
 
 
 def _is_name(word: str) -> bool:
-    return word[0].isalpha() and (word != word.lower() or tokens.is_identifier(word))
+    is_latin_name = word != word.lower() or tokens.is_identifier(word)
+    return word[0].isalpha() and (is_latin_name or bool(_WEEKDAY.fullmatch(word)))

@@ -147,3 +147,16 @@ def test_forget_by_description_asks_first(repo, memory):
     assert "add --yes" in repo.refusal("forget", "--about", "the Jenkins deployment thing")
     repo.cmh("forget", "--about", "the Jenkins deployment thing", "--yes")
     assert [card.text for card in memory.cards()] == [INVOICES]
+
+
+def test_forget_leaves_the_rest_of_a_long_session_in_the_log(desk, api, memory):
+    said = "The invoice export job locks the ledger table until the nightly backup has finished"
+    near = "Rename the invoice export job in the ledger docs"
+    api.load([reply(fact(said))])
+    session = talk(desk, (near, "OK."))
+    hour_ago = f'"timestamp": "{dates.iso(time.time() - 3600)}", "was"'
+    session.transcript.write_text(session.transcript.read_text().replace('"timestamp"', hour_ago))
+    session.say(said)
+    desk.distil(session, force=True)
+    assert memory.forget(memory.drafts()[0].id).turns == 1
+    assert [passage.text for passage in memory.search_sessions("invoice export")] == [near]
