@@ -131,11 +131,23 @@ class Bench:
             path = self.project.path / f"src/m{self.rng.randrange(500)}.py"
             return fire("PostToolUse", tool_name="Read", tool_input={"file_path": str(path)})
 
+        def edit():
+            change = {
+                "file_path": f"src/m{self.rng.randrange(500)}.py",
+                "new_string": self.prompt(),
+            }
+            return fire("PostToolUse", tool_name="Edit", tool_input=change)
+
+        def command():
+            return fire("PostToolUse", tool_name="Bash", tool_input={"command": "git status"})
+
         def fail():
             error = f"Exit code 1\n{corpus.log(self.rng)[:1500]}\nValueError: {self.prompt()}"
             return fire("PostToolUseFailure", tool_name="Bash", tool_input={}, error=error)
 
         self.time("file hook", read, 60)
+        self.time("edit of a cited file", edit, 60)
+        self.time("command hook", command, 60)
         self.time("failure hook", fail, 60)
         # A person does not start and end sessions faster than the chores that follow are done.
         for event in "SessionEnd", "SessionStart":

@@ -32,6 +32,7 @@ _FIX_IT = re.compile(
     r"\b(?:fix|why|debug|solve)\b|修|为什么|為什麼|为啥|怎么回事|怎麼回事|解决|解決", re.I
 )
 _KEPT_CHARACTERS = 500  # of a prompt, for `cmh why`
+_QUICKLY_READ = 2000  # characters; a longer prompt is searched for a wish after the reply
 _EXIT_CODE = re.compile(r"\AExit code \d+\n?")
 
 
@@ -100,14 +101,20 @@ class Event:
         if not asked.query.has_topic and not asked.past and _FIX_IT.search(prompt):
             asked = Prompt(self._with_its_subject(prompt), is_first_turn=False)
         self.memory.embed_soon(asked)
-        wish = privacy.wish_of(typed)
-        if wish and wish.kind == "forget" and Statement(wish.subject).words:
-            return self._forget(wish.subject)
+        if len(typed) <= _QUICKLY_READ and (subject := _to_forget(privacy.wish_of(typed))):
+            return self._forget(subject)
         with self._retriever() as retriever:
             chosen = select.for_prompt(retriever, asked, self._focus, self._given())
             recollection = self._present(retriever, chosen)
-        verdicts = explain.verdicts(chosen, recollection)
-        return self._announce(recollection, lambda: self._explain(prompt, verdicts, bool(wish)))
+
+        def delivered() -> None:
+            wish = privacy.wish_of(typed)
+            if subject := _to_forget(wish):
+                self.memory.retract(subject)
+            else:
+                self._explain(prompt, explain.verdicts(chosen, recollection), bool(wish))
+
+        return self._announce(recollection, delivered)
 
     def _forget(self, subject: str) -> Answer:
         """The log takes too long to search, so the user is answered first."""
@@ -265,3 +272,8 @@ class Event:
         recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
         text = progress.working_memory(ingest.clean(self.workspace, recent, found.root))
         return [render.note_block("this session before the compaction", text)] if text else []
+
+
+def _to_forget(wish: privacy.Wish | None) -> str:
+    is_asked = wish and wish.kind == "forget" and Statement(wish.subject).words
+    return wish.subject if wish and is_asked else ""

@@ -41,7 +41,7 @@ def for_action(retriever: Retriever, action: Action, focus: Focus, given: Given)
     weighed = weigh(retriever, action, focus, given) if retriever.settings.recall_count else []
     hits = [hit for hit, _ in weighed]
     best = [hit for hit in hits[:1] if hit.score >= threshold and is_new(hit.stored, given)]
-    full = with_rivals(best, [hit for hit in hits if is_new(hit.stored, given)])
+    full = with_rivals(best, [hit for hit in hits[:MOST_NAMED] if is_new(hit.stored, given)])
     del full[retriever.settings.recall_count :]
     due = [hit for hit, evidence in weighed if evidence.when or evidence.error_line == 1]
     near = [hit for hit in hits if gate.score(hit.odds + _NAMING_SLACK) >= threshold]

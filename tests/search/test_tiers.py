@@ -168,6 +168,14 @@ def test_why_lists_the_cards_that_a_tool_call_brought(write, memory, chat):
     )
 
 
+@pytest.mark.parametrize("lines", [0, 200])
+def test_a_wish_to_forget_counts_beside_a_paste_of_any_length(write, memory, chat, lines):
+    write("drafts/ci", "Deploys go through Jenkins", "Deploys go through Jenkins.", source="s")
+    log = "12:00:01 INFO served a request\n" * lines
+    chat.prompt(f"Forget that deploys go through Jenkins.\n```\n{log}```")
+    assert memory.cards() == []
+
+
 def test_a_count_of_zero_turns_both_tiers_off(warehouses, write, repo, chat):
     write("sign", "Commits are signed", when=["git commit"])
     repo.configure(recall_count=0)
