@@ -10,8 +10,11 @@ from claude_mem_hooks.text import sentences
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.terms import concept
 
-# The share of the shorter text's words that makes a card, or a sentence, the forgotten one.
-_CARD_SHARE, _SENTENCE_SHARE, _SHARE_IN_ITS_SESSION = 0.6, 0.7, 0.6
+# What makes a card, or a sentence, the forgotten one: the share of the shorter text's words that
+# they have in common, and the share of the forgotten one's.
+_CARD, _SENTENCE = (0.6, 0.5), (0.7, 0.6)
+_SHARE_IN_ITS_SESSION = 0.6
+Shares = tuple[float, float]
 _ONE_EXCHANGE_SECONDS = 60
 _NO_NUMBER = "-"
 
@@ -67,23 +70,23 @@ class Tombstones:
         )
         return Tombstones(self._db, items)
 
-    def matching(self, text: str, session: str, share: float = _CARD_SHARE) -> list[Tombstone]:
+    def matching(self, text: str, session: str, shares: Shares = _CARD) -> list[Tombstone]:
         if not self.items:
             return []
         said = Statement(text)
         # Format 2 hashed the words themselves, and not their concepts.
         words = [{_hash(w, self._salt), _hash(concept(w), self._salt)} for w in said.topic]
         numbers = {_hash(number, self._salt) for number in said.numbers}
-        return [t for t in self.items if _resembles(words, numbers, t, session, share)]
+        return [t for t in self.items if _resembles(words, numbers, t, session, shares)]
 
     def removed_from(self, text: str, session: str) -> str:
         """The text without the sentences that say what was forgotten."""
         pieces = sentences.split(text) if self.items else [text]
-        return "".join(s for s in pieces if not self.matching(s, session, _SENTENCE_SHARE))
+        return "".join(s for s in pieces if not self.matching(s, session, _SENTENCE))
 
 
 def _resembles(
-    words: list[set[str]], numbers: set[str], tombstone: Tombstone, session: str, share: float
+    words: list[set[str]], numbers: set[str], tombstone: Tombstone, session: str, shares: Shares
 ) -> bool:
     forgotten = tombstone.hashes - {_NO_NUMBER}
     shared = sum(not word.isdisjoint(forgotten) for word in words)
@@ -97,7 +100,8 @@ def _resembles(
     if session and session == tombstone.session:
         # The rest of that session is on the same subject, and shares a few words with any card.
         return shared >= max(_SHARE_IN_ITS_SESSION * shorter, min(len(forgotten) / 2, 4))
-    return shared >= max(share * shorter, min(len(forgotten) / 2, 6), min(len(words) / 3, 3))
+    of_shorter, of_forgotten = shares[0] * shorter, shares[1] * len(forgotten)
+    return shared >= max(of_shorter, min(of_forgotten, 6), min(len(words) / 3, 3))
 
 
 @lru_cache(maxsize=20_000)
