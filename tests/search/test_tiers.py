@@ -172,7 +172,7 @@ def test_why_lists_the_cards_that_a_tool_call_brought(write, memory, chat):
 def test_a_wish_to_forget_counts_beside_a_paste_of_any_length(write, memory, chat, lines):
     write("drafts/ci", "Deploys go through Jenkins", "Deploys go through Jenkins.", source="s")
     log = "12:00:01 INFO served a request\n" * lines
-    chat.prompt(f"Forget that deploys go through Jenkins.\n```\n{log}```")
+    chat.prompt(f"Forget what I said about Jenkins.\n```\n{log}```")
     assert memory.cards() == []
 
 
