@@ -106,6 +106,48 @@ def test_a_plain_statement_is_kept_only_if_it_sets_off_no_work():
     assert not facts(f"> {said}", "+ config.py", "< Done.")
 
 
+def test_a_statement_whose_point_was_redacted_is_kept_only_on_request():
+    said = "The staging creds are deploy:[redacted:password]"
+    assert facts(f"> {said.replace('[redacted:password]', 'shared')}", "< Noted.")
+    assert not facts(f"> {said}", "< Noted.")
+    assert facts(f"> Remember: {said}", "< Noted.")
+
+
+def after_a_change(said, reply):
+    return texts("> add the export", "+ export.py", "< Added.", f"> {said}", "+ export.py", reply)
+
+
+def test_a_reason_that_is_acted_on_at_once_is_kept_with_what_became_of_it():
+    said = "The bank takes 500 rows a file, bigger batches bounce"
+    assert after_a_change(said, "< BATCH_SIZE is 500.") == [f"{said}. BATCH_SIZE is 500."]
+    assert after_a_change("銀行的系統是舊的，檔名有中文會退件", "< 好了。") == [
+        "銀行的系統是舊的，檔名有中文會退件。"
+    ]
+    assert not after_a_change(said, "< Let me look at the batches.")
+    assert not texts(f"> {said}", "+ export.py", "< Done.")
+
+
+def test_a_rule_takes_no_words_from_the_reply():
+    assert after_a_change("Never export salaries", "< Salaries are gone, and HR_ONLY is set.") == [
+        "Never export salaries."
+    ]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "the header is too tall, the logo is tiny",
+        "the total is wrong, the last row is missing",
+        "delete the old button, move the logo left",
+        "my train is late, the station is packed",
+        "把标题改成蓝色，按钮放在右边",
+        "表格有点挤，列宽都不一样",
+    ],
+)
+def test_a_complaint_or_an_order_that_is_acted_on_leaves_no_card(said):
+    assert not after_a_change(said, "< Done.")
+
+
 def test_narration_and_passing_state_leave_no_card():
     assert not facts(
         "> the table looks wrong",
@@ -177,6 +219,15 @@ def test_a_cause_is_kept_with_its_fix_and_nothing_of_the_prompt():
     assert "Dave" not in repr(fact)
 
 
+def test_a_failed_command_is_trouble_enough_for_a_plain_diagnosis():
+    cause = "The driver never sends null keys, so the join skips those rows."
+    mended = ["> hm", f"< {cause}", "+ join.py", "< Added `keep_nulls` to the join."]
+    assert texts("> port the job", "! make parity", *mended) == [
+        f"{cause}\n\nFix: Added `keep_nulls` to the join."
+    ]
+    assert not facts("> port the job", "$ make parity", *mended)
+
+
 def test_a_chinese_cause_is_kept_with_its_fix():
     answer = "< **根因**：連線池不回收閒置連線，導致資料庫斷線。\n\n**修法**：改成四分鐘回收。"
     assert texts("> 半夜會斷線", "+ db.py", answer) == [
@@ -196,6 +247,25 @@ def test_a_chinese_cause_is_kept_with_its_fix():
 )
 def test_a_doubtful_diagnosis_is_not_kept(lines):
     assert not facts(*lines)
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "The pool variable is never read, so the linter rejects the module.",
+        "The label takes 300px, so the icon never fits in a 320px toolbar.",
+        "Currently there is no export button, so users never reach the report page.",
+        "My last edit never closed the cursor, so the pool ran dry.",
+        "Tests 2 and 5 never reset the pool, so connections leak.",
+    ],
+    ids=["lint", "pixels", "a missing feature", "its own slip", "not whole"],
+)
+def test_a_fix_that_leaves_no_lesson_is_not_kept(cause):
+    answer = "< Root cause: {}\n\nFix: Set `pool_recycle` to 240."
+    assert facts(
+        "> it fails", "+ db.py", answer.format("MySQL closes idle pool links, so jobs die.")
+    )
+    assert not facts("> it fails", "+ db.py", answer.format(cause))
 
 
 def test_a_plan_for_a_fix_gives_one_card_however_often_it_is_revised():

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, dropwhile, islice, takewhile
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.prose import PARAGRAPH, Block
@@ -28,10 +28,7 @@ def _label(english: str, chinese: str) -> re.Pattern[str]:
     )
 
 
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE | re.ASCII)
-
-
+_words = partial(re.compile, flags=re.IGNORECASE | re.ASCII)
 _CAUSE = _label("root causes?|cause|culprit", "根本原因|根因|原因")
 # These also open remarks on the model's own slips, so they need a user who reported trouble.
 _PROBLEM = _label(
@@ -51,7 +48,6 @@ _FAULT = _words(
     r"|overwhelm\w*|bottleneck|ignor\w+|while)\b|which|→|就|导致|所以|因为|[不没只却但]|绕过|跳过"
     r"|无法|也在|还没"
 )
-_BECAUSE = _words(r"\b(?:because|caus\w+)\b|, so |因为|所以|导致")
 _MENDS = _words(
     r"(?:^|(?<=[:—] ))(?:switch|replac|mov|chang|add|remov|us|pass|wrap|set|run|keep|mak|reduc"
     r"|increas|reorder|register|stream|call|skip|return|clos|clear|drop|ensur|handl|re-\w+)"
@@ -65,11 +61,11 @@ _CHANGED = _words(
 _REPORT = _words(
     r"\b(?:pass(?:es|ed)?|green|clean|commit\w*|pushed|done|try)\b|通过|成功|提交|完成|试试|结束"
 )
-_REVIEW = _words(r"\breview\b|审查")
+_ASIDE = _words(r"\breview\b|\bto (?:the )?imports\b|审查")
 _TROUBLE = _words(
     r"\b(?:fix|bug|error|fail|crash|broke|wrong|slow|hang|leak|panic|flak|stuck|miss|404|500|why"
-    r"|issue|blank|empty|twice|takes|timeout|timing out|oom|drop|lost|red\b|not\b|no\b)|n't"
-    r"|[错坏慢崩挂卡丢没不差乱]|超时|重复|空白|少了|问题|失败|异常|为什么|怎么|修"
+    r"|issue|blank|empty|twice|still|takes|timeout|timing out|oom|drop|lost|red\b|not\b|no\b)|n't"
+    r"|[错坏慢崩挂卡丢没不差乱]|超时|重复|空白|少了|问题|失败|异常|为什么|怎么|修|还是"
 )
 _NOT_MENDED = _words(
     r"\bstill\b|\bsame (?:error|problem|issue)|(?:n't|not) (?:work|help|fix)|\brevert\b"
@@ -77,16 +73,16 @@ _NOT_MENDED = _words(
 )
 _GUESS = _words(r"\b(?:might|maybe|perhaps|probably|likely|suspect|guess)\b|可能|也许|或许|怀疑")
 _INTENT = _words(r"\b(?:fix|i'd|i'll|i could|let me|needs? to|options?)\b|让我|我来|需要|可以")
-_POINTS_BACK = _words(
-    r"(?:it|this|that|the same|these|those|they|both|in practice|so|but|however|fix)\b|[这那它但]"
+# What leaves no lesson: a linter's complaint, a matter of pixels, a feature that was yet to be
+# built, the model's own slip or report, and words that lean on the rest of the message.
+_NO_LESSON = _words(
+    r"lint(?:s|er|ed|ing)?\b|\dpx.*\dpx|\bflexbox|^currently,? there(?:'s| is) no\b"
+    r"|^we should\b|\bmy\b|我的|我刚|^done\b|\b(?:see|as) (?:above|below)|\boption [a-d1-4]\b"
+    r"|\b(?:tests?|steps?|goto) \d\b"
 )
-
-
-class _Finding(NamedTuple):
-    position: int
-    cause: list[str]
-    fix: list[str]
-    symptom: str = ""
+_POINTS_BACK = _words(
+    r"^(?:it|this|that|the same|these|those|they|both|in practice|so|but|however|fix)\b|^[这那它但]"
+)
 
 
 def facts_in(turns: Sequence[Turn]) -> Iterator[Fact]:
@@ -99,25 +95,21 @@ def facts_in(turns: Sequence[Turn]) -> Iterator[Fact]:
         is_trouble |= turns[start].kind == "user" and _has(_TROUBLE, turns[start].text)
         # A fix is made at once, or after the user's next word.
         stop = end if _edited(turns[start:end]) else next_end
-        edited = _edited(turns[start:stop])
-        if start < done or any(map(_rejects, turns[stop : stop + 1])):
+        own, edited = range(start, end), _edited(turns[start:stop])
+        is_mended = edited and (stop == end or turns[end].kind == "user")
+        verdict = "".join(turn.text[:200] for turn in turns[stop : stop + 1] if turn.kind == "user")
+        if start < done or _has(_NOT_MENDED, verdict):
             continue
         if turns[start].kind == "plan" and (fact := _from_plan(turns[start].text, start, edited)):
             facts[turns[start].text.partition("\n")[0]] = fact  # a revised plan keeps its title
-        elif edited and (stop == end or turns[end].kind == "user"):
-            findings = _from_answers(turns, range(start, end), stop, is_trouble=is_trouble)
-            if fact := next(filter(None, (_gotcha(f, edited) for f in findings)), None):
-                facts[fact.title], done = fact, stop
+        elif is_mended and (fact := _from_answers(turns, own, stop, is_trouble=is_trouble)):
+            facts[fact.title], done = fact, stop
         is_trouble = is_trouble and stop != end
     return iter(facts.values())
 
 
 def _has(words: re.Pattern[str], text: str) -> bool:
     return bool(words.search(tokens.simplified(re.sub("`[^`]*`", "x", text))))
-
-
-def _rejects(turn: Turn) -> bool:
-    return turn.kind == "user" and _has(_NOT_MENDED, turn.text[:200])
 
 
 def _edited(turns: Sequence[Turn]) -> list[str]:
@@ -131,37 +123,37 @@ def _from_plan(text: str, position: int, edited: list[str]) -> Fact | None:
     changes = _mending(prose.statements_in(prose.section(body, _CHANGES)))
     causes = chain(_labelled(body, _CAUSE), _labelled(body, _PROBLEM))
     for cause in islice(causes, _MOST_SENTENCES):
-        fix = _labelled_fix(cause, body) or (changes if is_a_fix or _shared(cause, changes) else [])
-        if fact := _gotcha(_Finding(position, cause, fix, symptom if is_a_fix else ""), edited):
+        is_for_it = is_a_fix or prose.shared(cause, changes)
+        fix = _labelled_fix(cause, body) or (changes if is_for_it else [])
+        if fact := _gotcha(cause, fix, position, edited, symptom if is_a_fix else ""):
             return fact
     return _approach(plan, position, edited) if edited else None
 
 
-def _from_answers(
-    turns: Sequence[Turn], own: range, stop: int, *, is_trouble: bool
-) -> Iterator[_Finding]:
+def _from_answers(turns: Sequence[Turn], own: range, stop: int, *, is_trouble: bool) -> Fact | None:
     """Surest first. The cause is in the prompt's `own` turns, and the work ends before `stop`."""
     said = [n for n in reversed(range(own.start, stop)) if turns[n].kind == "assistant"]
     answers = {n: prose.blocks_of(turns[n].text) for n in said}
     mine = [n for n in said if n in own]
-    labels = (_CAUSE, _PROBLEM) if is_trouble else (_CAUSE,)
-    causes = [(n, c) for label in labels for n in mine for c in _labelled(answers[n], label)]
+    causes = [(n, cause) for n in mine for cause in _labelled(answers[n], _CAUSE)]
+    edited = _edited(turns[own.start : stop])
+    is_small = len(edited) <= _MOST_FILES
     if is_trouble:
+        causes += [(n, cause) for n in mine for cause in _labelled(answers[n], _PROBLEM)]
         causes += [(n, _before_the_fix(answers[n])) for n in mine]
-    is_small = len(_edited(turns[own.start : stop])) <= _MOST_FILES
     has_searched = own.stop < stop and any(turns[n].kind == "command" for n in own)
-    if is_small and (is_trouble or has_searched):
+    has_failed = any(turn.failed for turn in turns[max(0, own.start - 3) : own.start])
+    if is_small and (is_trouble or has_searched or has_failed):
         causes += [(n, _plain_diagnosis(answers[n])) for n in mine[:3]]
-    elif is_small:
-        plain = ((n, _plain_diagnosis(answers[n])) for n in mine[:3])
-        causes += [(n, cause) for n, cause in plain if _has(_BECAUSE, " ".join(cause))]
     for position, cause in islice(((n, c) for n, c in causes if c), _MOST_SENTENCES):
         fix = _labelled_fix(cause, answers[position]) or _told_fix(cause, answers[said[0]])
         if not fix and is_small and position in said[:4]:
             edit = next(n for n in range(own.start, stop) if turns[n].kind == "edit")
             reports = (answers[n] for n in reversed(said) if n >= max(position, edit))
             fix = next(filter(None, (_terse_fix(cause, report) for report in reports)), [])
-        yield _Finding(position, cause, fix)
+        if fact := _gotcha(cause, fix, position, edited):
+            return fact
+    return None
 
 
 def _labelled(blocks: list[Block], label: re.Pattern[str]) -> Iterator[list[str]]:
@@ -189,15 +181,11 @@ def _before_the_fix(answer: list[Block]) -> list[str]:
 
 def _plain_diagnosis(answer: list[Block]) -> list[str]:
     """Nor does it if it is all that a short answer says."""
-    is_short = len(answer) == 1 and prose.width(answer[0].text) <= _WIDEST_CAUSE
-    if not is_short or _has(_GUESS, answer[0].text) or _has(_INTENT, answer[0].text):
+    if len(answer) != 1 or prose.width(answer[0].text) > _WIDEST_CAUSE:
         return []
-    return list(takewhile(lambda s: not _has(_CHANGED, s), prose.statements_in(answer)))
-
-
-def _shared(cause: list[str], fix: list[str]) -> int:
-    words = (set(tokens.topic_words(" ".join(said[:3]))) for said in (cause, fix))
-    return sum(prose.width(word) > 2 for word in next(words) & next(words))
+    said = takewhile(lambda s: not _has(_CHANGED, s), prose.statements_in(answer))
+    is_sure = not _has(_GUESS, answer[0].text)
+    return list(takewhile(lambda s: not _has(_INTENT, s), said)) if is_sure else []
 
 
 def _labelled_fix(cause: list[str], blocks: list[Block]) -> list[str]:
@@ -205,7 +193,7 @@ def _labelled_fix(cause: list[str], blocks: list[Block]) -> list[str]:
     later = list(dropwhile(lambda block: cause[0][1:20].rstrip(".。") not in block.text, blocks))
     fixes = [_mending(fix[:3]) or fix for fix in _labelled(later, _FIX)]
     is_alone = len(fixes) == 1 and len(blocks) <= _MOST_SENTENCES
-    return next((fix for fix in fixes if is_alone or _shared(cause, fix) > 2), [])
+    return next((fix for fix in fixes if is_alone or prose.shared(cause, fix) > 2), [])
 
 
 def _mending(said: Iterable[str]) -> list[str]:
@@ -216,7 +204,7 @@ def _mending(said: Iterable[str]) -> list[str]:
 def _told_fix(cause: list[str], answer: list[Block]) -> list[str]:
     """The sentence of the last answer that says what is different now. It may tell of more."""
     said = (s for s in prose.statements_in(answer) if s != cause[0] and not _CAUSE.match(s))
-    changes = (s for s in said if _has(_CHANGED, s) and _shared(cause, [s]) > 1)
+    changes = (s for s in said if _has(_CHANGED, s) and prose.shared(cause, [s]) > 1)
     return [prose.closed(_FIX.sub("", change, count=1)) for change in islice(changes, 1)]
 
 
@@ -228,32 +216,26 @@ def _terse_fix(cause: list[str], answer: list[Block]) -> list[str]:
     return [s for s in said[:1] if _has(_CHANGED, s) or not _has(_REPORT, s)]
 
 
-def _gotcha(finding: _Finding, edited: list[str]) -> Fact | None:
-    mending = (s for s in finding.fix if not _CAUSE.match(s) and not _has(_REVIEW, s))
-    fix = prose.opening(mending, _WIDEST_FIX)
-    cause = prose.opening(takewhile(lambda s: s not in fix, finding.cause), _WIDEST_CAUSE)
+def _gotcha(
+    cause: list[str], fix: list[str], position: int, edited: list[str], symptom: str = ""
+) -> Fact | None:
+    fix = prose.opening((s for s in fix if not (_CAUSE.match(s) or _has(_ASIDE, s))), _WIDEST_FIX)
+    said = (prose.closed(_CAUSE.sub("", s, count=1) or s) for s in cause)
+    cause = prose.opening(takewhile(lambda s: s not in fix, said), _WIDEST_CAUSE)
     faults = [s for s in cause if _has(_FAULT, s) and len(tokens.topic_words(s)) >= _FEWEST_WORDS]
-    faults = faults or [s for s in cause if _traces_a_path(s)]
-    if not (fix and faults) or _has(_GUESS, faults[0]) or _points_back(cause[0]):
+    # "The job deletes the key, then refills it" traces a path, with no word for a fault.
+    paths = (s for s in cause if re.search("[,，]| and ", s) and len(tokens.topic_words(s)) > 6)
+    faults = faults or list(paths)
+    is_lesson = fix and faults and not any(_has(_NO_LESSON, s) for s in [*cause, *fix])
+    if not is_lesson or _has(_GUESS, faults[0]) or _has(_POINTS_BACK, cause[0]):
         return None
-    titles = [prose.title_of(s) for s in [*faults, cause[0]] if not _points_back(s)]
+    titles = [prose.title_of(s) for s in [*faults, cause[0]] if not _has(_POINTS_BACK, s)]
     title = min(titles, key=lambda title: title.endswith("…"))
-    is_in_title = len(cause) > 1 and cause[0].rstrip(".。").replace("`", "") == title.replace(
-        "`", ""
-    )
-    why = prose.joined(cause[is_in_title:])
-    symptom, mended = ("症状：", "修法：") if tokens.HAN_RUN.search(why) else ("Symptom: ", "Fix: ")
-    parts = [why, finding.symptom and f"{symptom}{finding.symptom}.", mended + prose.joined(fix)]
-    return _fact("gotcha", title, "\n\n".join(filter(None, parts)), finding.position, edited)
-
-
-def _traces_a_path(sentence: str) -> bool:
-    """As "the job deletes the key, then refills it" does, with no word for a fault."""
-    return bool(re.search("[,，]| and ", sentence)) and len(tokens.topic_words(sentence)) > 6
-
-
-def _points_back(sentence: str) -> bool:
-    return bool(_POINTS_BACK.match(tokens.simplified(sentence)))
+    is_in_title = cause[0].rstrip(".。").replace("`", "") == title.replace("`", "")
+    why = prose.joined(cause[is_in_title:] or cause)
+    seen, mended = ("症状：", "修法：") if tokens.HAN_RUN.search(why) else ("Symptom: ", "Fix: ")
+    parts = [why, symptom and f"{seen}{symptom}.", mended + prose.joined(fix)]
+    return _fact("gotcha", title, "\n\n".join(filter(None, parts)), position, edited)
 
 
 def _approach(plan: list[Block], position: int, edited: list[str]) -> Fact | None:
@@ -263,7 +245,7 @@ def _approach(plan: list[Block], position: int, edited: list[str]) -> Fact | Non
     chosen = prose.opening(prose.statements_in(prose.section(plan, _APPROACH)), _WIDEST_FIX)
     if fault is None or not chosen or not (title := prose.plan_title(plan)):
         return None
-    why = prose.joined(context[max(0, fault - _points_back(context[fault])) : fault + 1])
+    why = prose.joined(context[max(0, fault - _has(_POINTS_BACK, context[fault])) : fault + 1])
     if "`" not in why:
         return None
     return _fact("decision", title, f"{why}\n\n{prose.joined(chosen)}", position, edited)

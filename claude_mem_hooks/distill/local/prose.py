@@ -43,9 +43,7 @@ _DANGLES = re.compile(
 _CLAUSE_END = re.compile(
     r"[;；，]|, (?=but|so|and|which|caus|mak|leav|mean|\w+ing )| [—–→] |—|: |："
 )
-_PLAN_LABEL = re.compile(
-    r"^(?:implementation )?(?:plan|计划|計[畫劃]) ?[:：] ?| plan$", re.IGNORECASE
-)
+_PLAN_LABEL = re.compile(r"(?i)^(?:implementation )?(?:plan|计划|計[畫劃]) ?[:：] ?| plan$")
 
 
 class Block(NamedTuple):
@@ -122,6 +120,12 @@ def closed(sentence: str) -> str:
 def width(text: str) -> int:
     """A Chinese character says about as much as two letters."""
     return len(text) + sum(map(len, tokens.HAN_RUN.findall(text)))
+
+
+def shared(one: list[str], other: list[str]) -> int:
+    """How many topic words the openings of two passages have in common."""
+    words = (set(tokens.topic_words(" ".join(said[:3]))) for said in (one, other))
+    return sum(width(word) > 2 for word in next(words) & next(words))
 
 
 def opening(said: Iterable[str], widest: int) -> list[str]:

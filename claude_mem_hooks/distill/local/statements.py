@@ -12,7 +12,8 @@ from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _LONGEST_TYPED = 1500  # in a longer message, rules are part of a pasted brief
-_WIDEST_RULE, _FEWEST_WORDS = 350, 2
+_WIDEST_RULE, _WIDEST_REPLY, _WIDEST_NOD = 350, 200, 50
+_FEWEST_WORDS, _MOST_SENTENCES = 2, 5
 _NEAR = 200  # turns
 
 
@@ -24,7 +25,7 @@ _FILLER = re.compile(
     r"(?:(?:ok(?:ay)?|oh|ah|no+|nope|yes|yeah|yep|well|so|and|but|also|actually|wait|hmm+|btw|fyi"
     r"|please|thanks|great|good|cool|nice|fine|right|hey|by the way|one more thing)\b[\s,.!:—-]*"
     r"|(?:好的?|行|对了?|哦|嗯|啊|另外|还有|不对|不行啦?|等[等下]|顺便)[\s,，。！:：]+|但是|还有"
-    r"|啊|[-*•] |\d+[.)、] )*",
+    r"|(?:take|leave|drop|scrap|undo) (?:it|that)(?: out)?, |哦?那个啊，|啊|[-*•] |\d+[.)、] )*",
     re.IGNORECASE,
 )
 _REMEMBER = re.compile(
@@ -89,20 +90,16 @@ _HABIT = _words(
     r"|^this (?:repo|project|codebase) (?:uses|is|has|runs)",
     r"^(?:我们|咱们|这个(?:项目|专案|仓库))[^，。]{0,12}(?:都是|只?用|部署在|跑在)",
 )
-_BY_THE_WAY = _words(
-    r"by the way|btw|fyi|just so you know|we (?:lost|got|tried|had|learned)|last time",
-    r"(?:之前|上次|上回|去年|当初|以前).{2,20}过|顺便说",
-)
 _PASSING = _words(
-    r"for now|this time|right now|today|tonight|yet|at the moment|just this|this (?:pr|task|commit)"
-    r"|used to|be (?:changed|modified|touched)|seems?|still|looks|^(?:if|when|after)|i (?:think"
-    r"|guess|wonder|feel|mean)|maybe|perhaps|not sure|what if|if you|kidding|currently|lunch"
+    r"for now|this time|right now|today|tonight|tomorrow|yet|at the moment|just this|used to|seems?"
+    r"|this (?:pr|task|commit)|be (?:changed|modified|touched)|still|looks|^(?:if|when|after)|maybe"
+    r"|i (?:think|guess|wonder|feel|mean)|perhaps|not sure|what if|if you|kidding|currently|lunch"
     r"|dinner|coffee|weekend|errors?|warning|fails?|failing|broken|crash\w*",
-    r"暂时|这次|今天|先[别不]|目前|现在(?![起开])|可能|也许|好像|感觉|觉得|应该是|玩笑|帮我|发现"
+    r"暂时|这次|[今明昨][天晚]|先[别不]|目前|现在(?![起开])|可能|也许|好像|感觉|觉得|应该是|玩笑|帮我|发现"
     r"|^因为|如果|问题|[吃喝][饭个点]?(?![A-Za-z ])",
 )
-_QUESTION = re.compile(
-    r"[?？吗呢]\W*$|^(?:why|how|what|which|is|are|does|can|could)\b|是不是|为什么|怎么", re.I
+_QUESTION = _words(
+    "^(?:why|how|what|which|is|are|does|can|could)", r"[?？吗呢]\W*$|是不是|为什么|怎么"
 )
 _POINTS_BACK = _words(
     r"^(?:it|that|those|these|they|them|this(?! (?:repo|project|codebase|is an?)))"
@@ -120,17 +117,28 @@ _TASTE = _words(
     r"|every|any) (?:my )?projects?",
     r"回[答复覆]|跟我[说讲]|叫我|我(?:喜欢|习惯|偏好)|(?:所有|哪个|任何)(?:项目|专案)",
 )
+_CARRIES_ON = _words("it|they|that|we|the", "它|那|这")
 _MOVES_ON = _words("now|next|anyway|go ahead|fix|can you|could you", "帮我|现在|接下来")
 _TO_CLAUDE = _words("^(?:do|don't|use|only)|your?|output|answer", "^[别不只请]|你|回答|输出")
-_NOTED = re.compile(r"[^?？]{1,50}")
-_STATES = _words(r"is|are|has|have|\w+ \w{2,}s(?= \w)|go|run|use|live", "[是在用有为叫走放存]")
-_SELF = _words(r"i|i'm|my|me|you|your|not|\w+n't", "我(?!们)|你|[没不]|了$")
-_OVERTURNS = _words("scrap|revert|go back|changed my mind|after all|instead", "作废|改回|算了|不行")
-_TASK = re.compile(
-    r"(?:now|then|next|go|fix|add|run|write|make|show|check|update|commit|push|rename|translate"
-    r"|bump|can|could)\b|帮我|现在|然后|接下来",
-    re.I,
+_STATES = _words(
+    r"is|are|has|have|\w+ \w{2,}s(?= \w)|go|run|use|live|we \w+",
+    "[是在用有为叫走放存会要过得了不没都]",
 )
+_PERSONS = _words(r"i|my|me|you|your|he|she", "我(?!们)|[你他她](?!们)|[了啦]\\W*$")
+# A complaint or a wish is out of date once it has been dealt with.
+_TO_MEND = _words(
+    r"too|should|needs?|please|wrong|missing|ugly|bit|shows?|typo|(?:is|are|does|do)(?:n't"
+    r"| not)",
+    "太|有点|不对|不好|难看|显示|应该|把|没反应|错",
+)
+_INQUIRES = _words(r"let me|i'll (?:check|look)", r"\n|^[^.。]*[?？]|让我|我[来先]")
+_OVERTURNS = _words("scrap|revert|go back|changed my mind|after all|instead", "作废|改回|算了|不行")
+_TASK = _words(
+    "^(?:now|then|next|go|fix|add|run|write|make|show|check|update|commit|push|rename|translate"
+    "|bump|can|could)",
+    "^(?:帮我|现在|然后|接下来)",
+)
+_PATH = re.compile(r"\w[\w/-]*/[\w-]+\.\w+")
 _ACTIVITIES = {
     "git commit": _words(
         r"(?:before|when) (?:you |every |each )?commit\w*|commit messages?",
@@ -171,8 +179,10 @@ def _told(turn: Turn, answer: str, later: Sequence[Turn]) -> list[tuple[str, Fac
     asked = list(filter(tokens.chunks, _to_remember(said, answer)))
     if asked or len(turn.text) > _LONGEST_TYPED:
         return [(text, "fact") for text in asked]
+    said = [s for s in said if "[redacted" not in s.text or _explains_itself(s.text)]
     prompts = [other.text for other in later if other.kind == "user"]
     is_doubted = any(_OVERTURNS.search(_plain(prompt[:300])) for prompt in prompts[:2])
+    work = list(takewhile(lambda other: other.kind != "user", later))
     told: list[tuple[str, FactType]] = []
     taken = -1
     for place, sentence in enumerate(said):
@@ -182,23 +192,41 @@ def _told(turn: Turn, answer: str, later: Sequence[Turn]) -> list[tuple[str, Fac
         if kind and not (kind == "decision" and is_doubted):
             taken = place + len(passage) - 1
             told.append((prose.joined(map(prose.closed, passage)), kind))
-    is_news = not told and not is_doubted and _is_only_noted(later) and _states_a_fact(said)
-    return [(prose.joined(s.text for s in said), "fact")] if is_news else told
+    reply = prose.joined(other.text for other in work if other.kind == "assistant")
+    if not 0 < prose.width(reply) <= _WIDEST_REPLY or _INQUIRES.search(_plain(reply)):
+        return told
+    if not (told or is_doubted) and (text := _taken_as_read(said, answer, work, reply)):
+        told = [(text, "fact")]
+    # The reply may say what became of it. A rule holds the user's words alone.
+    if len(told) == 1 and told[0][1] != "constraint" and _restates(reply, told[0][0]):
+        return [(prose.joined([told[0][0], reply]), told[0][1])]
+    return told
 
 
-def _is_only_noted(later: Sequence[Turn]) -> bool:
-    """A message that sets off no work, and gets a word in reply, was sent to be known."""
-    reply = list(takewhile(lambda turn: turn.kind != "user", later))
-    return [t.kind for t in reply] == ["assistant"] and bool(_NOTED.fullmatch(reply[0].text))
+def _restates(reply: str, text: str) -> bool:
+    is_exact = prose.shared([text], [reply]) or tokens.identifiers(reply)
+    return bool(is_exact) and not _QUESTION.search(reply)
 
 
-def _states_a_fact(said: list[Sentence]) -> bool:
-    text = " ".join(sentence.plain for sentence in said)
-    if not 0 < len(said) < 3 or any(s.is_question or s.is_order for s in said):
-        return False
-    is_whole = len(tokens.topic_words(said[0].text)) >= _FEWEST_WORDS and _STATES.search(text)
-    is_lasting = not (_PASSING.search(text) or _POINTS_BACK.search(text) or _SELF.search(text))
-    return bool(is_whole and is_lasting and names_a_concept(said[0].text))
+def _taken_as_read(said: list[Sentence], answer: str, work: list[Turn], reply: str) -> str:
+    """A statement that gets one line in reply, and no inquiry, told what the code could not."""
+    text = prose.joined(prose.closed(s.text) for s in said if _is_a_statement(s))
+    is_short = len(said) <= _MOST_SENTENCES and prose.width(text) <= _WIDEST_RULE
+    if not is_short or _TO_MEND.search(_plain(text)):
+        return ""
+    # A first message is a task, however it is put.
+    is_argued = answer and (_explains_itself(text) or len(tokens.topic_words(text)) > 5)
+    if any(turn.kind == "edit" for turn in work):
+        return text if is_argued else ""
+    is_exact = is_argued and (_restates(reply, text) or re.search(r"\d|\w[A-Z_]", text))
+    is_bare = len(said) == len(work) == 1 and prose.width(reply) <= _WIDEST_NOD
+    return text if (is_exact or is_bare) and names_a_concept(text) else ""
+
+
+def _is_a_statement(sentence: Sentence) -> bool:
+    text, doubts = sentence.plain, (_QUESTION, _TASK, _PASSING, _POINTS_BACK, _PERSONS)
+    is_whole = _STATES.search(text) and len(tokens.topic_words(text)) > _FEWEST_WORDS
+    return bool(is_whole) and not any(words.search(text) for words in doubts)
 
 
 def _plain(text: str) -> str:
@@ -221,7 +249,7 @@ def _to_remember(said: list[Sentence], answer: str) -> Iterator[str]:
     for place, sentence in enumerate(said):
         if closing := _REMEMBER_THAT.search(sentence.plain):
             yield sentence.text[: closing.start()]
-        elif (opening := _REMEMBER.match(sentence.plain)) and not _is_recalling(sentence):
+        elif opening := _request(sentence):
             later = list(takewhile(lambda s: not _REMEMBER.match(s.plain), said[place + 1 :]))
             if first := sentence.text[opening.end() :].rstrip("?？吗"):
                 more = [] if sentence.ends_line else _rest_of_line(later)
@@ -235,16 +263,14 @@ def _to_remember(said: list[Sentence], answer: str) -> Iterator[str]:
 
 
 def asks_to_remember(message: str) -> bool:
-    return any(
-        _REMEMBER_THAT.search(s.plain) or (_REMEMBER.match(s.plain) and not _is_recalling(s))
-        for s in sentences_of(message)
-    )
+    return any(_REMEMBER_THAT.search(s.plain) or _request(s) for s in sentences_of(message))
 
 
-def _is_recalling(sentence: Sentence) -> bool:
-    """As in "Remember the bug we fixed?"."""
-    is_request = re.match(r"(?i)(?:can|could|will) you|请|帮我|麻烦", sentence.plain)
-    return sentence.plain.endswith(("?", "？", "吗")) and not is_request
+def _request(sentence: Sentence) -> re.Match[str] | None:
+    """The opening "Remember", unless it only recalls: "Remember the bug we fixed?"."""
+    is_polite = re.match(r"(?i)(?:can|could|will) you|请|帮我|麻烦", sentence.plain)
+    is_recalling = sentence.plain.endswith(("?", "？", "吗")) and not is_polite
+    return None if is_recalling else _REMEMBER.match(sentence.plain)
 
 
 def _rest_of_line(later: list[Sentence]) -> Iterator[str]:
@@ -281,9 +307,7 @@ def _reason_after(said: list[Sentence], place: int) -> list[str]:
     if said[place].ends_line or place + 1 == len(said):
         return []
     following = said[place + 1].plain
-    explains = _REASON.search(following) or re.match(
-        r"(?i)(?:it|they|that|we|the)\b|它|那|这", following
-    )
+    explains = _REASON.search(following) or _CARRIES_ON.match(following)
     return [said[place + 1].text] if explains and not _QUESTION.search(following) else []
 
 
@@ -294,10 +318,9 @@ def _kind(passage: str, sentence: str, turn: Turn) -> FactType | None:
     is_whole = len(tokens.topic_words(passage)) >= _FEWEST_WORDS or _FROM_NOW_ON.search(own)
     if not is_whole or prose.width(passage) > _WIDEST_RULE or _CHOICE.search(own):
         return None
-    if _QUESTION.search(own) or _POINTS_BACK.search(claim) or own.endswith((":", "：")):
-        return None
     is_rule = _FROM_NOW_ON.search(own) or _RULE.match(own)
-    if _PASSING.search(claim) and not is_rule:
+    is_open = _QUESTION.search(own) or own.endswith((":", "："))
+    if is_open or _POINTS_BACK.search(claim) or (_PASSING.search(claim) and not is_rule):
         return None
     if _DECISION.search(own):
         return "decision"
@@ -308,16 +331,13 @@ def _kind(passage: str, sentence: str, turn: Turn) -> FactType | None:
     is_argued = _REASON.search(passage) or _PROJECT.search(passage) or _explains_itself(own)
     if _ORDER.search(own) and is_argued:
         return "decision" if re.match(r"(?i)(?:let'?s |we'?ll )?use", own) else "constraint"
-    is_news = _BY_THE_WAY.search(own) and _explains_itself(own)
-    return "fact" if is_news or _HABIT.search(own) else None
+    return "fact" if _HABIT.search(own) else None
 
 
 def _explains_itself(sentence: str) -> bool:
     """In "no push, it costs money", the reason is a further clause with no word to mark it."""
-    clauses = [len(tokens.topic_words(clause)) for clause in re.split("[,，;；]", sentence)]
-    return (
-        sum(count > 0 for count in clauses) > 1 and sum(clauses) > 3 and not _TASK.match(sentence)
-    )
+    sizes = [len(tokens.topic_words(clause)) for clause in re.split(r"[,，;；。]|\. ", sentence)]
+    return sum(map(bool, sizes)) > 1 and sum(sizes) > 3 and not _TASK.match(sentence)
 
 
 def _fact(text: str, kind: FactType, turn: Turn, position: int) -> Fact:
@@ -336,10 +356,6 @@ def _fact(text: str, kind: FactType, turn: Turn, position: int) -> Fact:
         turn=position,
         quote=text if text.rstrip(".。").lower() in turn.text.lower() else turn.text[:200],
         when=[command for command, words in _ACTIVITIES.items() if words.search(plain)],
-        files=[
-            name
-            for name in tokens.identifiers(text)
-            if re.fullmatch(r"\w[\w/-]*/[\w-]+\.\w+", name)
-        ],
+        files=list(filter(_PATH.fullmatch, tokens.identifiers(text))),
         personal=personal,
     )
