@@ -52,7 +52,7 @@ CHECKS = {
 }
 
 
-def prompts_in(folder):
+def turns_in(folder):
     for path in sorted(folder.rglob("*.jsonl*")):
         data = path.read_bytes()
         conversation = Conversation()
@@ -60,7 +60,11 @@ def prompts_in(folder):
             io.BytesIO(gzip.decompress(data) if path.suffix == ".gz" else data)
         ):
             conversation.add(record)
-        yield from (turn.text for turn in conversation.turns() if turn.kind == "user")
+        yield from conversation.turns()
+
+
+def prompts_in(folder):
+    return (turn.text for turn in turns_in(folder) if turn.kind == "user")
 
 
 def report(line, misses, *, listed):

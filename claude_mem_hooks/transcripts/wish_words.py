@@ -13,7 +13,7 @@ from claude_mem_hooks.text.tokens import HAN, word_list
 
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:(?:[-'./]|::)[^\W{HAN}]+)*|\0+")
 _LONGEST_PHRASE = 6
-_ACTING = frozenset("RKFEMmCGWw")
+_ACTING = frozenset("RKFEMmCGWwNO")
 
 
 class Clause(NamedTuple):
@@ -36,10 +36,13 @@ def read_clause(plain: str, start: int, end: int) -> Clause:
     return Clause(start, end, "".join(letters), spans)
 
 
+def words_of(clause: str) -> list[str]:
+    return _WORD.findall(clause.replace("'", ""))
+
+
 def may_act(clause: str) -> bool:
-    """Whether it has a word for keeping or dropping. Most prompts are read no further."""
-    words = _WORD.findall(clause.replace("'", ""))
-    if _openings().isdisjoint(words):
+    """Whether it has a word for keeping, dropping or refusing. Most prompts are read no further."""
+    if _openings().isdisjoint(words_of(clause)):
         return False
     return not _ACTING.isdisjoint(read_clause(clause, 0, len(clause)).letters)
 

@@ -2,6 +2,7 @@
 
 The rules are patterns over the letters in `text/words/wishes.txt`. A wish speaks only of the
 conversation: "don't log this" is `NKT`, while "don't log the request body" is `NKpx`.
+`wish_classifier.py` finds wishes that no rule knows, and corrects a rule's kind when it is sure.
 """
 
 import re
@@ -9,6 +10,7 @@ from bisect import bisect_left
 from typing import Literal, NamedTuple
 
 from claude_mem_hooks.text import pastes, terms, tokens
+from claude_mem_hooks.transcripts import wish_classifier
 from claude_mem_hooks.transcripts.wish_words import Clause, may_act, read_clause
 
 
@@ -185,10 +187,17 @@ _WIDE = str.maketrans("，！？；：（）’\t\u3000", ",!?;:()'  ")
 def wish_of(text: str) -> Wish | None:
     """The wish in a prompt, if any. Quoted and pasted text has no say."""
     plain = _plain(text)
+    return _Message(text, plain).wish() if _may_hold_a_wish(plain) else None
+
+
+def features_of(text: str) -> list[set[str]]:
+    """What the classifier is fitted on: the features of each clause that may ask for something."""
+    return [features for _, features in _Message(text, _plain(text)).features()]
+
+
+def _may_hold_a_wish(plain: str) -> bool:
     clauses = (found[0].strip(" \0") for found in _CLAUSE.finditer(plain))
-    if not any(may_act(clause) or _IDIOM.search(clause) for clause in clauses):
-        return None
-    return _Message(text, plain).wish()
+    return any(may_act(clause) or _IDIOM.search(clause) for clause in clauses)
 
 
 def _plain(text: str) -> str:
@@ -202,19 +211,38 @@ class _Message:
         self._text, self._plain = text, plain
         clauses = (read_clause(plain, *found.span()) for found in _CLAUSE.finditer(plain))
         self._clauses = [clause for clause in clauses if self._words(clause)]
+        self._asking = list(filter(self._may_ask, self._clauses))
         self._size = sum(clause.letters.count("x") for clause in self._clauses)
         self._told = list(filter(self._tells_something, self._clauses))
         self._is_sensitive = bool(_SENSITIVE.search(plain.replace(pastes.BLANK, "")))
-        hesitates = _HESITATION.match(self._clauses[0].letters)
-        self._regrets = bool(hesitates) or any(map(self._is_doubt, self._clauses))
+        hesitates = any(_HESITATION.match(first.letters) for first in self._clauses[:1])
+        self._regrets = hesitates or any(map(self._is_doubt, self._clauses))
 
     def wish(self) -> Wish | None:
-        asking = list(filter(self._may_ask, self._clauses))
-        forgetting = next(filter(None, map(self._forgetting, asking)), None)
-        private = list(filter(self._is_private, asking))
+        ruled, opinion = self._by_rules(), wish_classifier.opinion_of(self.features())
+        if not opinion or (ruled and not opinion.is_sure):
+            return ruled
+        if opinion.is_private and self._told:
+            return ruled if ruled and ruled.kind == "private" else Wish("private")
+        if opinion.is_private:
+            return ruled or self._private(opinion.clause, is_retraction=False)
+        if ruled == Wish("private"):
+            return Wish("retract", reach="previous")
+        return ruled or self._retraction(opinion.clause)
+
+    def features(self) -> list[tuple[Clause, set[str]]]:
+        found = wish_classifier.clause_features(
+            self._plain, self._clauses, is_sensitive=self._is_sensitive
+        )
+        asking = {clause.start for clause in self._asking if not self._is_about_a_program(clause)}
+        return [pair for pair in zip(self._clauses, found, strict=True) if pair[0].start in asking]
+
+    def _by_rules(self) -> Wish | None:
+        forgetting = next(filter(None, map(self._forgetting, self._asking)), None)
+        private = list(filter(self._is_private, self._asking))
         if forgetting and not any(self._text[c.start : c.end] in forgetting.rest for c in private):
             return forgetting
-        retraction = next(filter(self._is_retraction, asking), None)
+        retraction = next(filter(self._is_retraction, self._asking), None)
         if private:
             return self._private(private[0], is_retraction=bool(retraction))
         return self._retraction(retraction) if retraction else None
