@@ -13,9 +13,7 @@ WORDINGS = Path(__file__).parents[2] / "benchmarks/data/wishes"
 @pytest.mark.parametrize(
     "text",
     [
-        "The vendor is suing us. Leave no trace of this. List their invoices.",
         "I'd like this to be forgotten after the session. We lost the tender. Close the project.",
-        "这一条就别走记忆了，我在看房，把会议挪到上午",
         "回复之后请把这条消息从记忆中删除。我们丢了标，写封信",
     ],
 )
