@@ -37,6 +37,8 @@ class _Prior:
 
 
 _HYBRID, _KEYWORDS_ONLY = _Prior(0.14, 0.12, 0.05), _Prior(0.035, 0.055, 0.1)
+# That is for a short first question. More words, the session's too, bring every card nearer.
+_SHORT_QUESTION, _LENGTH_POWER, _IN_A_SESSION = 8, 0.2, 1.3
 
 
 @dataclass(frozen=True)
@@ -120,8 +122,10 @@ class Ranking:
         if len(field) > _FIELD:
             field = np.partition(field, -_FIELD)[-_FIELD:]
         unseen = _FIELD - len(field)
-        mean = (float(field.sum()) + unseen * prior.mean) / _FIELD
-        squares = float(field @ field) + unseen * (prior.mean**2 + prior.deviation**2)
+        scale = max(self.query.length / _SHORT_QUESTION, 1) ** _LENGTH_POWER
+        scale *= _IN_A_SESSION if self.has_history else 1
+        mean = (float(field.sum()) + unseen * scale * prior.mean) / _FIELD
+        squares = float(field @ field) + unseen * scale**2 * (prior.mean**2 + prior.deviation**2)
         return mean, math.sqrt(max(squares / _FIELD - mean**2, 0) + prior.noise**2)
 
 

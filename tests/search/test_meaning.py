@@ -96,3 +96,18 @@ def test_eval_prints_the_trade_off(project):
     assert "0.5 (yours)" in project.cmh("eval", path)
     path.write_text('{"query": "a", "relevant": []}\n{"query": "b"}')
     assert "line 2" in project.refusal("eval", path)
+
+
+def test_in_a_small_store_too_a_plan_has_more_to_beat_than_a_question(semantic, write, memory):
+    fact = "getAllTags() lowercases every tag, so a tag page exists only for the lowercase slug."
+    write("tags", "Tag pages are lowercase", fact)
+    memory.index()
+    plan = (
+        "Add collections. A collection lists posts and series, has its own page, tags and cover"
+        " image, shows in the sidebar, and fails the build when an entry is missing. Authors order"
+        " the entries by hand, and readers move between them with arrows."
+    )
+    question = "why is there no tag page for an uppercase tag?"
+    assert [len(memory.preview(prompt).cards) for prompt in (plan, question)] == [0, 1]
+    for_plan, for_question = (memory.search(prompt)[0].evidence for prompt in (plan, question))
+    assert for_plan["field"] > for_question["field"]
