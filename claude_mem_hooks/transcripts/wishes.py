@@ -129,7 +129,8 @@ _IDIOM = _any_of(
 _STOP_REMEMBERING = _any_of(
     r"\b(?:stop remembering|no longer (?:need to )?remember|unlearn|un-?remember)\b",
     r"\bremember .+ any ?(?:more|longer)\b",
-    r"^(?:please |you can )?forget (?:the fact )?that (?:\w+ ){1,4}(?:is|are|has|have|uses?)\b",
+    r"^(?:please |you can )?forget (?:the fact )?that (?!.*\b(?:and|then|just|let|now)\b)"
+    r"(?:\w+ ){1,4}(?:is|are|has|have|must|(?:use|run|need|live|require|prefer)s?|go(?:es)?)\b",
     r"(?<![别要会易能])忘掉|把.+忘[了记]吧|(?:别|不[要用必]|不需要)再记[着住得了]",
 )
 # "I don't remember" and "it doesn't save" tell what is, and ask for nothing.

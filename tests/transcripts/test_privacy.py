@@ -92,6 +92,7 @@ def test_ordinary_work_is_no_wish(text):
     ("text", "subject"),
     [
         ("Forget what I told you about Jenkins", "Jenkins"),
+        ("Forget that deploys go through Jenkins.", "deploys go through Jenkins"),
         ("please remove the staging server from your memory", "staging server"),
         ("What I said about Redis earlier, forget it.", "Redis"),
         ("忘掉我之前說的關於海燕專案的事", "海燕專案"),
@@ -106,6 +107,7 @@ def test_a_request_to_forget_names_its_subject(text, subject):
     ("text", "rest"),
     [
         ("forget that, releases are on Fridays", "releases are on Fridays"),
+        ("forget that and run the tests", "and run the tests"),
         ("Scratch that, my mistake. Releases are on Fridays.", "Releases are on Fridays."),
         ("剛才那句不算，週五發版", "週五發版"),
         ("Forget what I said about Jenkins. We use Drone.", "We use Drone."),
