@@ -363,7 +363,7 @@ def _record(write: Write, store: Store, usage: UsageTable) -> None:
     card_id = store.id_of(write.name)
     if write.generated:
         usage.update(card_id, written=files.digest(write.text))
-    if store.is_draft and not write.expected:
+    if store.is_draft and not write.expected and not write.modified:  # not one moved or put back
         usage.update(card_id, review="new")
     if write.told:
         usage.update(card_id, told=write.told)
