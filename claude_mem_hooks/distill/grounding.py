@@ -62,7 +62,7 @@ class Grounding:
         )
         if fact.personal and (is_scripted or not is_own):
             return None
-        if fact.type == "constraint" and is_scripted and not is_own:
+        if is_scripted and not is_own and _rests_on(fact, " ".join(local.orders_in(turn.text))):
             return None
         return replace(
             fact,
@@ -99,10 +99,11 @@ class Grounding:
 
 def _is_users_own(fact: Fact, turn: Turn) -> bool:
     """Said by the user, as opposed to pasted by them."""
-    if turn.kind != "user":
-        return False
-    own = pastes.removed(turn.text)
-    return _quotes(fact, _letters(own)) or _bears_out(set(tokens.words(own)), _claims(fact))
+    return turn.kind == "user" and _rests_on(fact, pastes.removed(turn.text))
+
+
+def _rests_on(fact: Fact, text: str) -> bool:
+    return _quotes(fact, _letters(text)) or _bears_out(set(tokens.words(text)), _claims(fact))
 
 
 def _quotes(fact: Fact, letters: str) -> bool:

@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from claude_mem_hooks.distill import progress
 from claude_mem_hooks.distill.local import extract
@@ -198,12 +197,6 @@ def test_everything_that_the_user_asks_to_remember_is_kept():
 )
 def test_a_preference_is_personal_only_when_it_is_for_always(said, personal):
     assert [fact.personal for fact in facts(f"> {said}")] == [personal]
-
-
-def test_a_scripts_orders_are_for_its_one_run():
-    turns = session("> List the routes. Never use markdown in your answers. Always reply in JSON.")
-    assert extract(turns)
-    assert not extract([replace(turn, unattended=True) for turn in turns])
 
 
 def test_a_rule_is_tied_to_an_activity_only_where_it_names_one():

@@ -132,15 +132,20 @@ def test_all_that_the_user_asks_to_remember_is_kept_whatever_the_model_says(desk
     assert desk.facts() == facts
 
 
-def test_a_script_states_no_rule_and_no_preference(sandbox, desk, api):
+@pytest.mark.parametrize("distiller", ["local", "api"])
+def test_a_scripts_orders_are_for_its_one_run(sandbox, desk, api, distiller):
+    sandbox.configure(distiller=distiller)
     order = "Never use markdown in your answers"
-    api.load([reply(fact(order, type="constraint"), fact(order, type="preference"))])
-    talk = Talk(desk.project, f"List the open tickets. {order}")
+    stated = "Invoice exports must be in Big5, because the accounting system rejects UTF-8"
+    rules = (fact(text, type="constraint") for text in (order, stated))
+    api.load([reply(*rules, fact(order, type="preference"))])
+    talk = Talk(desk.project, f"List the open tickets. {order}. Always reply in JSON.\n{stated}")
     human = '"origin": {"kind": "human"}'
     scripted = '"promptSource": "sdk", "entrypoint": "sdk-cli"'
     talk.transcript.write_text(talk.transcript.read_text().replace(human, scripted))
     desk.distil(talk, force=True)
-    assert (desk.facts(), sandbox.personal_cards()) == ([], [])
+    assert (desk.facts(), sandbox.personal_cards()) == ([stated], [])
+    assert [stored.card.type for stored in desk.cards()] == ["fact"]
 
 
 @pytest.mark.parametrize("distiller", ["local", "api"])

@@ -74,7 +74,7 @@ def test_tool_use_and_old_sessions_cost_no_model_call(sandbox, api):
     before_us.say("Remember: invoices are numbered per tenant.")
     session = Session(project)
     session.start()
-    session.say(FACT)
+    session.say("The staging database must be on port 6543, because the proxy expects it there.")
     for _ in range(5):
         session.fire("PostToolUse", tool_name="Edit", tool_input={"file_path": "a.py"})
         session.fire("PostToolUseFailure", tool_name="Bash", error="Exit code 1")

@@ -218,9 +218,9 @@ def change(path, old, new):
 
 def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
     assert serves(session)
-    change(own_copy / "search/injection.py", "Background from", "Upgraded from")
+    change(own_copy / "search/render.py", "Background notes", "Upgraded notes")
     (own_copy / "hook.py").touch()
-    assert wait_until(lambda: "Upgraded from" in ask(session, ASKED).context, 30)
+    assert wait_until(lambda: "Upgraded notes" in ask(session, ASKED).context, 30)
 
 
 def test_the_daemon_stays_for_a_live_session_and_then_leaves(sandbox, own_copy, session):

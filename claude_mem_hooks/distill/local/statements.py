@@ -13,8 +13,7 @@ from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _LONGEST_TYPED = 1500  # in a longer message, rules are part of a pasted brief
 _WIDEST_RULE, _WIDEST_REPLY, _WIDEST_NOD = 350, 200, 50
-_FEWEST_WORDS, _MOST_SENTENCES = 2, 5
-_NEAR = 200  # turns
+_FEWEST_WORDS, _MOST_SENTENCES, _NEAR = 2, 5, 200  # the last in turns
 
 
 def _words(english: str, chinese: str) -> re.Pattern[str]:
@@ -188,7 +187,7 @@ def _told(turn: Turn, answer: str, later: Sequence[Turn]) -> list[tuple[str, Fac
     for place, sentence in enumerate(said):
         text = _with_choice(sentence.text, answer)
         passage = [text, *_reason_after(said, place)]
-        kind = _kind(_plain(prose.joined(passage)), _plain(text), turn) if place > taken else None
+        kind = _kind(_plain(prose.joined(passage)), _plain(text)) if place > taken else None
         if kind and not (kind == "decision" and is_doubted):
             taken = place + len(passage) - 1
             told.append((prose.joined(map(prose.closed, passage)), kind))
@@ -266,11 +265,16 @@ def asks_to_remember(message: str) -> bool:
     return any(_REMEMBER_THAT.search(s.plain) or _request(s) for s in sentences_of(message))
 
 
+def orders_in(message: str) -> list[str]:
+    signs = _FROM_NOW_ON.search, _RULE.match, _TO_CLAUDE.search
+    return [s.text for s in sentences_of(message) if any(has(s.plain) for has in signs)]
+
+
 def _request(sentence: Sentence) -> re.Match[str] | None:
     """The opening "Remember", unless it only recalls: "Remember the bug we fixed?"."""
     is_polite = re.match(r"(?i)(?:can|could|will) you|请|帮我|麻烦", sentence.plain)
-    is_recalling = sentence.plain.endswith(("?", "？", "吗")) and not is_polite
-    return None if is_recalling else _REMEMBER.match(sentence.plain)
+    is_question = sentence.plain.endswith(("?", "？", "吗"))
+    return None if is_question and not is_polite else _REMEMBER.match(sentence.plain)
 
 
 def _rest_of_line(later: list[Sentence]) -> Iterator[str]:
@@ -311,7 +315,7 @@ def _reason_after(said: list[Sentence], place: int) -> list[str]:
     return [said[place + 1].text] if explains and not _QUESTION.search(following) else []
 
 
-def _kind(passage: str, sentence: str, turn: Turn) -> FactType | None:
+def _kind(passage: str, sentence: str) -> FactType | None:
     """None unless the sentence lasts, and can be understood without the conversation."""
     own = pastes.blanked(sentence)
     claim = _REASON.split(own)[0] or own
@@ -322,12 +326,8 @@ def _kind(passage: str, sentence: str, turn: Turn) -> FactType | None:
     is_open = _QUESTION.search(own) or own.endswith((":", "："))
     if is_open or _POINTS_BACK.search(claim) or (_PASSING.search(claim) and not is_rule):
         return None
-    if _DECISION.search(own):
-        return "decision"
-    if turn.unattended and (is_rule or _TO_CLAUDE.search(own)):  # an order for this one run
-        return None
-    if is_rule or _RULE.search(own):
-        return "constraint"
+    if _DECISION.search(own) or is_rule or _RULE.search(own):
+        return "decision" if _DECISION.search(own) else "constraint"
     is_argued = _REASON.search(passage) or _PROJECT.search(passage) or _explains_itself(own)
     if _ORDER.search(own) and is_argued:
         return "decision" if re.match(r"(?i)(?:let'?s |we'?ll )?use", own) else "constraint"
