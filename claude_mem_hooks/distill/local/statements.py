@@ -224,7 +224,7 @@ def _taken_as_read(said: list[Sentence], answer: str, work: list[Turn], reply: s
 
 def _is_a_statement(sentence: Sentence) -> bool:
     text, doubts = sentence.plain, (_QUESTION, _TASK, _PASSING, _POINTS_BACK, _PERSONS)
-    is_whole = _STATES.search(text) and len(tokens.topic_words(text)) > _FEWEST_WORDS
+    is_whole = _STATES.search(text) and len(tokens.topic_words(text)) >= _FEWEST_WORDS
     return bool(is_whole) and not any(words.search(text) for words in doubts)
 
 
