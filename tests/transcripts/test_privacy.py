@@ -45,6 +45,7 @@ ORDINARY = [
     "don't forget that we deploy on Fridays",
     "Never forget that prod is read-only.",
     "don't log the request body",
+    "what is this?\n12:00:01 WARN stale entry. Don't remember this.",
     "don't save the file",
     "don't save this to disk yet",
     "hash the token, don't store it",
