@@ -133,7 +133,8 @@ class Supervisor:
         turns = read_tail(Path(session.transcript)).turns if context.answer_due_since else []
         answers = (dates.time_of(turn.at) for turn in turns if turn.kind == "assistant")
         is_answered = any(at >= int(context.answer_due_since) for at in answers)
-        if is_answered:
+        # An answer of the same second may be the previous prompt's, so look once more.
+        if is_answered and time.time() > context.answer_due_since + 2:
             context.answer_due_since = 0
         return is_answered
 
