@@ -21,7 +21,7 @@ from rig.sandbox import Sandbox
 from rig.stub_api import StubApi
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from distilling.kit import Talk, echo
+from distill.kit import Talk, echo
 
 # How each setting holds a secret that is known by its name, and one that is known by its shape.
 SETTINGS = {

@@ -10,8 +10,8 @@ from statistics import median
 
 import corpus
 
-sys.path.append(str(Path(__file__).parents[1] / "tests/viewer"))
-from viewer_rig import Viewer, launched_browser
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from viewer.browser import Viewer, launched_browser
 
 FIRST_PAGE = "body:has(.row):has(#choices select)"
 PYTHON_PROGRAM = """

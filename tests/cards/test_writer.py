@@ -3,8 +3,8 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pairs import BOTH_HOLD, CONFLICTS, EQUAL, REPLACES
 
+from cards.pairs import BOTH_HOLD, CONFLICTS, EQUAL, REPLACES
 from claude_mem_hooks import Filter, Memory
 from claude_mem_hooks.text.similarity import Statement, compare
 

@@ -8,8 +8,9 @@ import socket
 import socketserver
 import threading
 
-from distilling.kit import echo, echoed_notes
 from rig.stub_api import text, tool
+
+from distill.kit import echo, echoed_notes
 
 PLAN = "dummy-login-of-the-plan"
 

@@ -9,8 +9,6 @@ from dataclasses import replace
 from unittest import mock
 
 import pytest
-from accounts_kit import PLAN, Socks, credentials, is_ours, isolate, log_in, model, write_json
-from distilling.kit import INVOICES, PORT, Desk, Talk, by_model, echo
 from hypothesis import given
 from hypothesis import strategies as st
 from rig.real_client import Client
@@ -21,6 +19,17 @@ from claude_mem_hooks import hook
 from claude_mem_hooks.daemon.protocol import Request
 from claude_mem_hooks.distill import accounts, llm
 from claude_mem_hooks.distill.llm.calls import ModelError
+from distill.accounts_kit import (
+    PLAN,
+    Socks,
+    credentials,
+    is_ours,
+    isolate,
+    log_in,
+    model,
+    write_json,
+)
+from distill.kit import INVOICES, PORT, Desk, Talk, by_model, echo
 
 KEY, URL = {"ANTHROPIC_API_KEY": "dummy-key"}, {"ANTHROPIC_BASE_URL": "STUB"}
 TOKEN = {"ANTHROPIC_AUTH_TOKEN": "dummy-token"}

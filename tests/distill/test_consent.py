@@ -4,7 +4,6 @@ import json
 import os
 
 import pytest
-from distilling.kit import EXPORT, INVOICES, PORT, Desk, Talk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rig.real_client import Client, Terminal
@@ -14,6 +13,7 @@ from rig.stub_api import text, tool
 from claude_mem_hooks import hook
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.transcripts.log import Log
+from distill.kit import EXPORT, INVOICES, PORT, Desk, Talk
 
 AUDIT = "The audit trail lives in ClickHouse"
 

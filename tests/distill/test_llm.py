@@ -9,13 +9,13 @@ from typing import Literal
 
 import msgspec
 import pytest
-from distilling.kit import PORT, Desk, by_model, echo
 from hypothesis import given
 from hypothesis import strategies as st
 from rig.stub_api import error, thinking
 
 from claude_mem_hooks.distill.llm import shapes
 from claude_mem_hooks.distill.llm.calls import ModelError
+from distill.kit import PORT, Desk, by_model, echo
 
 
 @pytest.fixture

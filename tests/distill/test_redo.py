@@ -1,10 +1,10 @@
 """`cmh process --redo`."""
 
 import pytest
-from distilling.kit import EXPORT, INVOICES, PORT, Desk, by_model, echo, fact, reply
 from rig.stub_api import error
 
 from claude_mem_hooks.transcripts.log import Log
+from distill.kit import EXPORT, INVOICES, PORT, Desk, by_model, echo, fact, reply
 
 JUNK, TASTE = "Still waiting on three reviews", "I like Option C"
 

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from distilling.kit import INVOICES, PORT, Desk, Talk, fact, reply, user_turns
 from rig.sandbox import Session, ask, wait_until
 from rig.stub_api import text
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
+from distill.kit import INVOICES, PORT, Desk, Talk, fact, reply, user_turns
 
 PLAN = "# Shard the ledger\n\n## Context\n\nOne writer cannot keep up with month-end closing."
 EDIT = {"tool": "Edit", "input": {"file_path": "ledger/db.py"}, "result": "ok"}

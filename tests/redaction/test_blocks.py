@@ -1,7 +1,7 @@
 import pytest
-from redaction_samples import KEY_BODY, KEY_LINES, fence
 
 from claude_mem_hooks.redaction import redact
+from redaction.samples import KEY_BODY, KEY_LINES, fence
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
-from redaction_samples import PASSWORD, TOKEN
 
 from claude_mem_hooks.redaction import redact_together
+from redaction.samples import PASSWORD, TOKEN
 
 
 def test_a_secret_from_one_text_leaves_the_others():

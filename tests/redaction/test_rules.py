@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from redaction_samples import API_KEYS, MUST_MATCH, MUST_STAY, PASSWORD, TOKEN
 
 from claude_mem_hooks.redaction import Finding, engine, find_secrets, personal, redact
+from redaction.samples import API_KEYS, MUST_MATCH, MUST_STAY, PASSWORD, TOKEN
 
 
 def match_cases():

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from distilling.kit import INVOICES, Desk, Talk, fact, reply
+from distill.kit import INVOICES, Desk, Talk, fact, reply
 from rig.sandbox import Session, wait_until
 
 from claude_mem_hooks import Filter, Memory, dates

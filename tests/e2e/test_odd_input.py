@@ -1,0 +1,136 @@
+"""Hook input, transcripts, exports, settings and model replies with odd values in them."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+from rig.sandbox import Session, wait_until
+
+import claude_mem_hooks
+from claude_mem_hooks import settings
+from claude_mem_hooks.db import jobs
+from claude_mem_hooks.distill import runs
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.hook import MAX_REQUEST_BYTES
+from claude_mem_hooks.importers import importing, sources
+from e2e.odd_values import (
+    ODD_TEXTS,
+    ODD_VALUES,
+    QUESTION,
+    SOUND_CARD,
+    hook,
+    logged_faults,
+    with_each_part_replaced,
+)
+
+PAYLOADS = {
+    "start": {"source": "compact", "transcript_path": "/none", "model": "m"},
+    "prompt": {"prompt": "fix it", "transcript_path": "/none", "session_id": "s", "cwd": "/"},
+    "file": {"tool_input": {"file_path": "a.py"}, "agent_id": "a"},
+    "failure": {"error": "x"},
+}
+
+
+@pytest.mark.parametrize("event", PAYLOADS)
+def test_any_value_in_a_hooks_input(sandbox, repo, event):
+    repo.write_card("sound.md", SOUND_CARD)
+    for value in ODD_VALUES:
+        for fields in list(with_each_part_replaced(PAYLOADS[event], value))[1:]:
+            assert "a hook failed" not in hook(repo, event, **fields)
+    assert logged_faults(sandbox) == ""
+    assert "five times" in hook(repo, "prompt", prompt=QUESTION)
+
+
+def test_hook_input_past_the_limit_is_passed_over(sandbox, project):
+    project.write_card("sound.md", SOUND_CARD)
+    padding = " " * MAX_REQUEST_BYTES
+    outcome = Session(project).fire("UserPromptSubmit", prompt=QUESTION, padding=padding)
+    assert (outcome.code, outcome.stdout) == (0, "")
+    assert wait_until(lambda: "five times" in Session(project).prompt(QUESTION).context, 30)
+
+
+@pytest.mark.parametrize("field", ["cwd", "gitBranch", "timestamp", "file_path"])
+@pytest.mark.parametrize("value", ["\0", "x" * 5000, "a/" * 3000, "0001-01-02"], ids=range(4))
+def test_an_odd_field_in_a_transcript_costs_no_fact(sandbox, repo, memory, field, value):
+    edit = {
+        "type": "tool_use",
+        "id": "t",
+        "name": "Edit",
+        "input": {"file_path": "a", field: value},
+    }
+    contents = [
+        ("user", "Remember: the staging database is on port 6543."),
+        ("assistant", [edit]),
+        ("user", [{"type": "tool_result", "tool_use_id": "t", "content": "ok"}]),
+    ]
+    common = {"cwd": str(repo.path), field: value}
+    records = [{"type": role, "message": {"content": said}, **common} for role, said in contents]
+    (path := sandbox.root / "s.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
+    memory.workspace.register()
+    list(runs.distil_files(memory.workspace, [path], force=True))
+    assert jobs.where(memory.workspace.db, "1") == []
+    assert "port 6543" in memory.search("staging database")[0].text
+
+
+def test_an_odd_record_in_an_export_costs_no_other(sandbox, memory):
+    card = {"shelf": "project", "name": "a.md", "modified": "2026-01-01T00:00:00Z", "text": "A"}
+    values = [*ODD_VALUES, *(f"{text}.md" for text in ODD_TEXTS)]
+    odd = [record for value in values for record in with_each_part_replaced(card, value)]
+    cards = [*odd, {**card, "name": "sound.md", "text": SOUND_CARD}]
+    document = {"format": "claude-mem-hooks", "version": 1, "cards": cards}
+    (path := sandbox.root / "export.json").write_text(json.dumps(document))
+    batch = sources.read(memory.workspace, path)
+    done = importing.run(memory.workspace, batch, personal=False, dry_run=False)
+    assert done.skipped
+    assert msgspec.json.encode([done, memory.cards()])
+    assert [card.id for card in memory.preview(QUESTION).cards] == ["sound"]
+
+
+@pytest.mark.parametrize("key", settings.Settings.__struct_fields__)
+def test_any_value_of_a_setting_is_refused_or_works(sandbox, repo, key):
+    repo.write_card("sound.md", SOUND_CARD)
+    for value in ODD_VALUES:
+        with contextlib.suppress(CmhError):
+            settings.store(repo.memory / "config.yaml", key, value)
+            hook(repo, "prompt", prompt=QUESTION)
+        assert settings.load(repo.memory / "config.yaml").problems == ()
+    assert logged_faults(sandbox) == ""
+
+
+@pytest.mark.parametrize("typed", ["Manual", "MANUAL", "ｍａｎｕａｌ"])
+def test_a_choice_holds_however_it_is_typed(repo, typed):
+    path = repo.write_card("config.yaml", f"share: {typed}\n")
+    assert settings.load(path).settings.share == "manual"
+
+
+def test_endless_labels_and_an_absurd_limit_are_refused(sandbox, repo):
+    (path := sandbox.root / "labels.jsonl").write_text('{"x":' + "[" * 100_000)
+    assert "line 1" in repo.refusal("eval", path)
+    os.truncate(path, 1 << 30)
+    assert "larger than 64 MB" in repo.refusal("eval", path)
+    assert "--limit" in repo.refusal("search", "a", "--limit", "9" * 30)
+
+
+def test_a_token_limit_too_large_to_count_is_refused():
+    with pytest.raises(CmhError, match="daily_token_limit"):
+        settings.convert("daily_token_limit", "9" * 30, trusted=True)
+
+
+def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
+    from claude_mem_hooks.distill import accounts
+    from claude_mem_hooks.distill.llm.api import new_client
+
+    os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
+    with new_client(accounts.current(memory.workspace)) as client:
+        assert client.base_url.host == "api.anthropic.com"
+
+
+def test_no_statement_needs_a_recent_sqlite():
+    """Python may come with the system's SQLite, such as 3.31 on Ubuntu 20.04."""
+    recent = re.compile(r"\biif\(|ON CONFLICT DO UPDATE|RETURNING|->>|unixepoch|\) STRICT")
+    modules = Path(claude_mem_hooks.__file__).parent.rglob("*.py")
+    assert [path.name for path in modules if recent.search(path.read_text("utf-8"))] == []

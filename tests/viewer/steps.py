@@ -1,0 +1,64 @@
+"""Fixtures and steps for tests of the page."""
+
+import pytest
+from conftest import IN_CI
+from playwright.sync_api import expect
+
+from viewer.browser import BROWSER, Viewer, launched_browser
+from viewer.sample_cards import stock
+
+INDEX, CACHE = "订单列表改用覆盖索引", "订单列表用 Redis 缓存"
+WEBHOOKS = "Payment webhooks can arrive twice"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")  # not for the session: Playwright keeps an event loop running
+def browser():
+    if not BROWSER:
+        (pytest.fail if IN_CI else pytest.skip)("no Chromium or Chrome on PATH; see .ci/browser")
+    with launched_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def viewer(repo):
+    stock(repo)
+    with Viewer(repo) as viewer:
+        yield viewer
+
+
+@pytest.fixture
+def page(browser, viewer):
+    """Fails the test on a script error, or on a request that leaves the viewer."""
+    faults = []
+    with browser.new_context(locale="en-US") as context:
+        context.set_default_timeout(60_000)
+        context.route(
+            lambda url: not url.startswith(viewer.address),
+            lambda route: (faults.append(route.request.url), route.abort()),
+        )
+        context.on("weberror", lambda error: faults.append(error.error))
+        page = context.new_page()
+        page.goto(f"{viewer.link}&view=cards")
+        expect(page.locator(".row")).to_have_count(9)
+        expect(page.locator("nav small.cards")).to_have_text("9")
+        yield page
+    assert not faults
+
+
+def titles(page):
+    return page.locator("#content a h3")
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def visit(page, view):
+    page.locator(f"nav [data-key={view}]").click()
+    expect(page.locator("h1")).to_have_text(view.title())
+
+
+def open_card(page, title):
+    page.locator("#content a", has=page.locator("h3", has_text=title)).click()
+    expect(page.locator("#detail > h2")).to_have_text(title)
