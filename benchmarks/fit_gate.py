@@ -23,8 +23,7 @@ import score_sessions
 from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.daemon.events import Event, Payload
-from claude_mem_hooks.daemon.hooks import EVENTS
+from claude_mem_hooks.daemon.handlers import EVENTS, Event, Payload
 from claude_mem_hooks.search import actions, gate, select
 from claude_mem_hooks.search.embedding.encoder import Encoder
 from claude_mem_hooks.search.embedding.fetch import install_model

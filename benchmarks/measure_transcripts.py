@@ -61,9 +61,9 @@ def time_reading() -> None:
 
 
 def count_input(folder: Path) -> None:
+    from claude_mem_hooks.config import Settings
     from claude_mem_hooks.distill.runs import input_tokens
     from claude_mem_hooks.distill.triage import why_not_worth
-    from claude_mem_hooks.settings import Settings
     from claude_mem_hooks.transcripts.reader import read_transcript
 
     every = (

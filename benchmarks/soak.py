@@ -22,7 +22,7 @@ import corpus
 import psutil
 from rig.sandbox import Project, Sandbox, Session
 
-from claude_mem_hooks import hook
+from claude_mem_hooks import hook, ipc
 
 CARDS_PER_REPO = 300
 
@@ -97,7 +97,7 @@ class Soak:
                 self.sample()
                 continue
             elif kind == "upgrades":
-                Path(hook.__file__).touch()
+                Path(ipc.__file__).touch()
             elif pid := self.sandbox.daemon_pid():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

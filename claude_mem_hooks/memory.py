@@ -6,15 +6,31 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from claude_mem_hooks import checkout, paths, views
-from claude_mem_hooks.cards import writer
-from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card, CardType
+from claude_mem_hooks import views
+from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, CardType, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import Store, StoreKind
-from claude_mem_hooks.curation import editing, graph, history, overview, undo
-from claude_mem_hooks.curation.browse import Browser
-from claude_mem_hooks.db import journal, projects, prompts
+from claude_mem_hooks.curation import (
+    Browser,
+    editing,
+    overview,
+    search_logs,
+    tokens_by_day,
+    undo,
+    why,
+)
+from claude_mem_hooks.db import journal, projects
+from claude_mem_hooks.db.usage import (
+    HIDDEN_PROMPT,
+    NONE_INJECTED,
+    Injected,
+    injected,
+    injected_by,
+    record_injected,
+)
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.files import models_folder
+from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, drift, explain, render, select, vectors
 from claude_mem_hooks.search.embedding.model import is_installed
 from claude_mem_hooks.search.focus import Focus
@@ -42,15 +58,15 @@ class Memory:
         if project is not None and not os.path.isdir(project):
             raise CmhError(f"{os.fspath(project)} is not a folder")
         if project is None:
-            found = checkout.find(".") if user is None else None
+            found = find_checkout(".") if user is None else None
         else:
-            found = checkout.find(Path(project)) or checkout.Checkout(Path(project).resolve())
+            found = find_checkout(Path(project)) or Checkout(Path(project).resolve())
         self._host = Host(Home(user))
         self.workspace = Workspace(self._host.home, found)
         self._folder = self.workspace.relative(os.path.abspath(project or "."))
 
     @classmethod
-    def hosted(cls, host: Host, found: checkout.Checkout | None) -> "Memory":
+    def hosted(cls, host: Host, found: Checkout | None) -> "Memory":
         """For a server, which keeps its indexes between requests."""
         memory = cls.__new__(cls)
         memory._host, memory.workspace = host, Workspace(host.home, found)
@@ -77,7 +93,7 @@ class Memory:
 
         The card is personal when asked for, with a `bucket`, outside a project, or for a `user`.
         """
-        from claude_mem_hooks.curation import remember
+        from claude_mem_hooks.curation import editing
 
         workspace = self.workspace
         fields = Card(
@@ -95,7 +111,7 @@ class Memory:
         )
         personal = personal or bool(bucket) or not workspace.checkout or workspace.home.is_app_user
         with self._changing() as index:
-            return remember.add(
+            return editing.remember(
                 workspace, index, text, fields, "user", personal=personal, bucket=bucket
             )
 
@@ -109,7 +125,7 @@ class Memory:
         supersedes: Sequence[str] = (),
     ) -> views.Remembered:
         """Write a draft on an agent's word. What only the user may decide is left pending."""
-        from claude_mem_hooks.curation import remember
+        from claude_mem_hooks.curation import editing
 
         workspace = self.workspace
         if workspace.project.paused:
@@ -124,17 +140,17 @@ class Memory:
         )
         personal = type == "preference" or not workspace.checkout or workspace.home.is_app_user
         with self._changing() as index:
-            return remember.add(workspace, index, text, fields, "agent", personal=personal)
+            return editing.remember(workspace, index, text, fields, "agent", personal=personal)
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
-        given = prompts.given(self.workspace.db, session) if session else prompts.NOTHING
+        given = injected(self.workspace.db, session) if session else NONE_INJECTED
         recollection = self.preview(prompt, folder=self._folder, given=given)
-        self.note_given(recollection, session)
+        self.record_injected(recollection, session)
         return recollection
 
     def preview(
-        self, prompt: str, *, folder: str = "", given: prompts.Given = prompts.NOTHING
+        self, prompt: str, *, folder: str = "", given: Injected = NONE_INJECTED
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
         with self.retriever(folder) as retriever:
@@ -290,7 +306,7 @@ class Memory:
 
     def search_sessions(self, text: str, *, limit: int = 10) -> list[views.Passage]:
         """The best passages of this project's session logs."""
-        return history.search_logs(self.workspace, text, limit)
+        return search_logs(self.workspace, text, limit)
 
     def cards(
         self, filter: views.Filter | None = None, *, limit: int | None = None, offset: int = 0
@@ -315,7 +331,7 @@ class Memory:
     def source(self, id: str) -> list[views.Passage]:
         """The passages of its session's log that a card came from."""
         card = self.card(id)
-        return history.search_logs(self.workspace, card.text, 3, card.source) if card.source else []
+        return search_logs(self.workspace, card.text, 3, card.source) if card.source else []
 
     def profile(self) -> list[views.CardInfo]:
         """The user's lasting preferences."""
@@ -336,9 +352,9 @@ class Memory:
 
     def why(self, *, count: int = 5) -> views.Why:
         """What the last prompts were given, and what came of the last sessions."""
-        found = history.why(self.workspace, count)
+        found = why(self.workspace, count)
         with (index := self.index()).lock:
-            for each in (each for each in found.prompts if each.prompt != prompts.HIDDEN):
+            for each in (each for each in found.prompts if each.prompt != HIDDEN_PROMPT):
                 explain.add_words(index, each.prompt, each.verdicts)
         return found
 
@@ -347,13 +363,13 @@ class Memory:
     def roots(self) -> list[str]:
         """The folders of this user's projects, this one first; "" stands for no project."""
         known = sorted(project.root for project in projects.every(self.workspace.db))
-        found = [self.workspace.checkout, *map(checkout.find, filter(os.path.isdir, known)), None]
+        found = [self.workspace.checkout, *map(find_checkout, filter(os.path.isdir, known)), None]
         return list(dict.fromkeys(str(each.root) if each else "" for each in found))
 
     def at(self, root: str) -> "Memory":
         """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
         self._host.release_unused(_INDEX_KEPT_SECONDS)
-        return self.hosted(self._host, checkout.find(root) if root else None)
+        return self.hosted(self._host, find_checkout(root) if root else None)
 
     def overview(self) -> views.Overview:
         with self.browser() as browser:
@@ -372,7 +388,7 @@ class Memory:
         """Around a card, or else around the best matches for a text, or else of all that pass."""
         found = [] if centre else self._matching(filter, text)
         with (index := self.index()).lock:
-            grapher = graph.Grapher(self.workspace.settings, index.catalog)
+            grapher = overview.Grapher(self.workspace.settings, index.catalog)
             if stored := index.catalog.get(centre):
                 return grapher.around([stored])
             return grapher.around(found) if text.strip() else grapher.of(found)
@@ -400,7 +416,7 @@ class Memory:
         return {stored.id: stored.card.headline for stored in found if stored}
 
     def spending(self, days: int) -> list[views.Day]:
-        return history.spent(self.workspace, days)
+        return tokens_by_day(self.workspace, days)
 
     @contextlib.contextmanager
     def recording(
@@ -437,7 +453,7 @@ class Memory:
     def embed(self, patience: float) -> tuple[int, int]:
         """Work on the vectors for up to so many seconds. Returns how many lack, and of how many."""
         index = self.index()
-        if not (self.workspace.settings.semantic and is_installed(paths.models_folder())):
+        if not (self.workspace.settings.semantic and is_installed(models_folder())):
             return 0, 0
         if (
             not self._host.runtime.encoder_for(index, patience)
@@ -508,15 +524,15 @@ class Memory:
         )
         return views.Recollection(text, full, named=named)
 
-    def note_given(
+    def record_injected(
         self, recollection: views.Recollection, session: str | None, agent: str = ""
     ) -> None:
         """A card that was only named does not count as used."""
-        if given := prompts.given_by(recollection):
+        if given := injected_by(recollection):
             with self.workspace.db.transaction():
                 self.workspace.usage.recalled(card.id for card in recollection.cards)
                 if session:
-                    prompts.give(self.workspace.db, session, agent, given)
+                    record_injected(self.workspace.db, session, agent, given)
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

@@ -6,14 +6,13 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from claude_mem_hooks import files, paths, settings
+from claude_mem_hooks import config, files
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.store import Store, StoreKind, stores_of
-from claude_mem_hooks.checkout import Checkout
-from claude_mem_hooks.db import projects
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database, projects
 from claude_mem_hooks.db.usage import UsageTable
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.project import Checkout
 
 
 class Home:
@@ -22,7 +21,7 @@ class Home:
     def __init__(self, user: str | None = None) -> None:
         if user is not None and not (isinstance(user, str) and user.strip()):
             raise CmhError("`user` must be a string that is not empty")
-        self.storage_root = settings.load().settings.storage_root
+        self.storage_root = config.load().settings.storage_root
         data, state = storage_folders(self.storage_root)
         own = Path("users", files.digest(user)) if user is not None else Path()
         self.is_app_user = user is not None
@@ -34,7 +33,7 @@ class Home:
 def storage_folders(storage_root: str) -> tuple[Path, Path]:
     """The folders for personal cards and for state."""
     if not storage_root:
-        return paths.data_folder(), paths.state_folder()
+        return files.data_folder(), files.state_folder()
     root = Path(storage_root).expanduser()
     return root, root / "state"
 
@@ -80,11 +79,11 @@ class Workspace:
     def usage(self) -> UsageTable:
         return UsageTable(self.db, self.project.id)
 
-    def load_settings(self) -> settings.Loaded:
-        return settings.load(self.checkout.config_file() if self.checkout else None)
+    def load_settings(self) -> config.Loaded:
+        return config.load(self.checkout.config_file() if self.checkout else None)
 
     @property
-    def settings(self) -> settings.Settings:
+    def settings(self) -> config.Settings:
         return self.load_settings().settings
 
     def require_checkout(self) -> Checkout:

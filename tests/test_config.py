@@ -8,25 +8,25 @@ import pytest
 from install.kit import ANSWER, FACT, QUESTION, ROOT, told
 from rig.sandbox import Project, Session
 
-from claude_mem_hooks import CmhError, paths, settings, yaml_text
-from claude_mem_hooks.daemon.upkeep import expire_logs
+from claude_mem_hooks import CmhError, config, files, yaml_text
+from claude_mem_hooks.daemon.background import expire_logs
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_settings_are_read_and_changed_as_they_were_saved(encoding, newline):
     text = "# 我的设置\nrecall_count: 5  # 条\naliases: {数据库: [db]}\n".replace("\n", newline)
-    paths.user_config().write_bytes(text.encode(encoding))
-    assert settings.load().settings == settings.Settings(recall_count=5, aliases={"数据库": ["db"]})
-    settings.store(paths.user_config(), "recall_count", "2")
-    assert paths.user_config().read_bytes() == text.replace("5", "2").encode(encoding)
+    files.user_config().write_bytes(text.encode(encoding))
+    assert config.load().settings == config.Settings(recall_count=5, aliases={"数据库": ["db"]})
+    config.store(files.user_config(), "recall_count", "2")
+    assert files.user_config().read_bytes() == text.replace("5", "2").encode(encoding)
 
 
 def test_a_bad_value_is_named_and_the_rest_holds(repo):
-    paths.user_config().write_text("recall_count: 5\nstorage_root: ~no-such-user/x\n")
+    files.user_config().write_text("recall_count: 5\nstorage_root: ~no-such-user/x\n")
     repo.configure(recall_count="many", distiller="api", auto_tag="no", redact_patterns=["(", "x1"])
-    loaded = settings.load(repo.memory / "config.yaml")
-    assert loaded.settings == settings.Settings(
+    loaded = config.load(repo.memory / "config.yaml")
+    assert loaded.settings == config.Settings(
         recall_count=5, auto_tag=False, redact_patterns=("x1",)
     )
     named = [re.findall(r"`(\w+)`", problem)[0] for problem in loaded.problems]
@@ -48,7 +48,7 @@ def test_the_stricter_of_the_users_and_the_repos_value_holds(sandbox, repo, key,
     for own, repos in (loose, strict), (strict, loose), (loose, loose):
         sandbox.configure(**{key: own})
         repo.configure(**{key: repos})
-        loaded = settings.load(repo.memory / "config.yaml")
+        loaded = config.load(repo.memory / "config.yaml")
         assert getattr(loaded.settings, key) == (loose if own == repos else strict)
         assert (len(loaded.ignored), loaded.problems) == (own == strict, ())
 
@@ -57,7 +57,7 @@ def test_a_cloned_repo_cannot_share_hide_or_flood(project):
     project.configure(share="auto", announce=False, recall_threshold=0, recall_count=50)
     for n in range(8):
         project.write_card(f"{n}.md", f"{FACT} (note {n})")
-    assert project.json("config", "get", "share") == settings.Settings().share
+    assert project.json("config", "get", "share") == config.Settings().share
     session = Session(project)
     assert "config.yaml" not in session.start().message
     outcome = session.prompt(QUESTION)
@@ -73,9 +73,9 @@ def test_config_set_and_get(repo):
     assert "overrides" in repo.cmh("config", "set", "recall_count", "5")
     assert repo.json("config", "get", "recall_count") == 1
     assert "user's settings" in repo.refusal("config", "set", "distiller", "api", "--project")
-    paths.user_config().write_text("a: b\n c: d\n")
+    files.user_config().write_text("a: b\n c: d\n")
     assert "line 2" in repo.refusal("config", "set", "recall_count", "2")
-    assert paths.user_config().read_text() == "a: b\n c: d\n"
+    assert files.user_config().read_text() == "a: b\n c: d\n"
 
 
 def test_a_linked_memory_folder_is_not_written_through(sandbox):
@@ -96,7 +96,7 @@ def test_a_setting_made_in_a_worktree_keeps_the_projects_patterns(repo, sandbox)
 def test_cards_and_state_follow_the_storage_root_there_and_back(project, sandbox):
     project.cmh("remember", "--personal", FACT)
     root = sandbox.root / "我的 disk"
-    for value, cards in (root, root / "cards"), ("", paths.data_folder() / "cards"):
+    for value, cards in (root, root / "cards"), ("", files.data_folder() / "cards"):
         project.cmh("daemon", "start")
         project.cmh("config", "set", "storage_root", value)
         assert "are logged" in project.cmh("doctor")
@@ -108,7 +108,7 @@ def test_cards_and_state_follow_the_storage_root_there_and_back(project, sandbox
 
 def test_a_move_that_cannot_finish_loses_nothing_and_can_be_repeated(project, sandbox):
     project.cmh("remember", "--personal", FACT)
-    cards, root = paths.data_folder() / "cards", sandbox.root / "disk"
+    cards, root = files.data_folder() / "cards", sandbox.root / "disk"
     assert "lies inside" in project.refusal("config", "set", "storage_root", cards / "in")
     os.mkfifo(cards / "pipe")
     assert "pipe" in project.refusal("config", "set", "storage_root", root)
@@ -122,18 +122,18 @@ def test_a_storage_root_that_has_gone_can_be_reset(repo, sandbox):
     (sandbox.root / "unplugged").write_text("")
     sandbox.configure(storage_root=str(sandbox.root / "unplugged/memory"))
     repo.cmh("config", "set", "storage_root", "")
-    assert settings.load().settings.storage_root == ""
+    assert config.load().settings.storage_root == ""
 
 
 def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     rows = re.findall(r"^\| `(\w+)`( \(user only\))? \| `(.*?)`", page, re.MULTILINE)
-    defaults = msgspec.to_builtins(settings.Settings())
+    defaults = msgspec.to_builtins(config.Settings())
     defaults |= {"distiller": "local", "daily_token_limit": 1_000_000}
     assert {key: default for key, _, default in rows} == {
         key: yaml_text.dump_value(value) for key, value in defaults.items()
     }
-    assert {key for key, user_only, _ in rows if user_only} == settings.USER_ONLY
+    assert {key for key, user_only, _ in rows if user_only} == config.USER_ONLY
 
 
 @pytest.mark.parametrize(
@@ -151,19 +151,19 @@ def test_the_manual_lists_every_setting_with_its_default():
 )
 def test_a_refusal_says_what_would_do(key, typed, expected):
     with pytest.raises(CmhError, match=f"`{key}`: expected {expected}"):
-        settings.convert(key, typed, trusted=True)
+        config.convert(key, typed, trusted=True)
 
 
 def test_full_width_values_are_read_but_names_keep_their_spelling():
     typed = {"recall_count": "５", "announce": "ＯＦＦ", "share": "Manual", "model": "Qwen３"}
-    read = [settings.convert(key, value, trusted=True) for key, value in typed.items()]
+    read = [config.convert(key, value, trusted=True) for key, value in typed.items()]
     assert read == [5, False, "manual", "Qwen３"]
 
 
 def test_a_projects_aliases_add_to_the_users(repo, sandbox):
     sandbox.configure(aliases={"database": ["db"], "queue": ["mq"]})
     repo.configure(aliases={"database": ["pg", "db"]})
-    merged = settings.load(repo.memory / "config.yaml").settings.aliases
+    merged = config.load(repo.memory / "config.yaml").settings.aliases
     assert merged == {"database": ["db", "pg"], "queue": ["mq"]}
 
 

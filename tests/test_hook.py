@@ -13,7 +13,7 @@ import psutil
 import pytest
 from rig.sandbox import Session, ask, wait_until
 
-from claude_mem_hooks import hook, paths
+from claude_mem_hooks import files, ipc
 from claude_mem_hooks.install import client_settings, launcher
 
 EVENTS = list(client_settings.our_hooks())
@@ -107,7 +107,7 @@ def test_a_folder_that_takes_no_marker_is_swept(project, session):
 def test_a_damaged_index(sandbox, project, session):
     assert serves(session)
     project.cmh("daemon", "stop")
-    (paths.cache_folder() / "index.db").write_bytes(b"damaged" * 1000)
+    (files.cache_folder() / "index.db").write_bytes(b"damaged" * 1000)
     assert RULE in fire_all(session, prompt=ASKED)["UserPromptSubmit"].context
 
 
@@ -144,11 +144,11 @@ def test_a_killed_daemon_is_replaced(sandbox, session):
 @pytest.mark.parametrize("gone", ["launcher", "interpreter", "package"])
 def test_a_deleted_installation(sandbox, session, gone):
     if gone == "launcher":
-        shutil.rmtree(paths.data_folder())
+        shutil.rmtree(files.data_folder())
     elif gone == "interpreter":
-        change(paths.launcher(), sys.executable, str(sandbox.root / "python"))
+        change(files.launcher(), sys.executable, str(sandbox.root / "python"))
     else:
-        change(paths.launcher(), "sys.path.append", "str")
+        change(files.launcher(), "sys.path.append", "str")
     outcomes = fire_all(session, prompt=ASKED)
     assert ("has gone" in outcomes.pop("SessionStart").message) == (gone != "launcher")
     assert {outcome.stdout for outcome in outcomes.values()} == {""}
@@ -172,7 +172,7 @@ def test_the_daemon_has_nothing_of_the_session_that_started_it(sandbox, session)
 
 
 def test_where_no_daemon_can_run_the_hook_does_the_work(sandbox, project, session):
-    (sandbox.state / "run" / hook.SOCKET).mkdir(parents=True)
+    (sandbox.state / "run" / ipc.SOCKET).mkdir(parents=True)
     assert serves(session)
     session.say("Remember: the zebra cluster must never be restarted on Fridays.")
     assert wait_until(lambda: session.end() and "zebra" in "".join(project.cards().values()), 60)
@@ -196,7 +196,7 @@ def own_copy(sandbox, project):
     """The launcher runs a copy of the package, which a test may change."""
     site = sandbox.root / "site"
     package = site / "claude_mem_hooks"
-    shutil.copytree(os.path.dirname(hook.__file__), package)
+    shutil.copytree(os.path.dirname(ipc.__file__), package)
     python = sandbox.root / "venv/bin/python"
     subprocess.run(
         [sys.executable, "-m", "venv", "--without-pip", sandbox.root / "venv"], check=True
@@ -219,7 +219,7 @@ def change(path, old, new):
 def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
     assert serves(session)
     change(own_copy / "search/render.py", "Background notes", "Upgraded notes")
-    (own_copy / "hook.py").touch()
+    (own_copy / "ipc.py").touch()
     assert wait_until(lambda: "Upgraded notes" in ask(session, ASKED).context, 30)
 
 
@@ -233,7 +233,7 @@ def test_the_daemon_stays_for_a_live_session_and_then_leaves(sandbox, own_copy, 
 
 def test_the_prompt_path_loads_no_library(session):
     assert serves(session)
-    command = [sys.executable, "-IS", "-X", "importtime", paths.launcher(), "prompt"]
+    command = [sys.executable, "-IS", "-X", "importtime", files.launcher(), "prompt"]
     loaded = subprocess.run(command, input=b"{}", capture_output=True, check=True).stderr.decode()
     modules = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
     assert "claude_mem_hooks.hook" in modules

@@ -8,7 +8,7 @@ import pytest
 from rig.sandbox import Project, Session, wait_until
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.checkout import find
+from claude_mem_hooks.project import find_checkout
 
 FACT = "Remember that we always deploy the billing service with make ship-blue, never with helm."
 QUESTION = "How do we deploy the billing service?"
@@ -70,7 +70,7 @@ def reftable(repo):
 @pytest.fixture(autouse=True)
 def hooks_as_the_client_finds_them(monkeypatch):
     def hooks(project, event, subject=""):
-        main = find(project.path).main
+        main = find_checkout(project.path).main
         is_linked = (project.path / ".git").is_file() and project.path.name == "feat"
         path = (main if is_linked else project.path) / ".claude/settings.local.json"
         (group, *_) = json.loads(path.read_bytes())["hooks"][event]
@@ -100,8 +100,8 @@ def test_install_talk_remove_the_worktree_and_recall(sandbox, layout):
 def test_a_repository_of_dotfiles_claims_only_the_folders_that_it_tracks(sandbox):
     home = dotfiles(sandbox)
     (home.path / ".memory").mkdir()
-    assert find(home.path).root == find(home.path / ".vim").root == home.path
-    assert find(home.path / "client") is None
+    assert find_checkout(home.path).root == find_checkout(home.path / ".vim").root == home.path
+    assert find_checkout(home.path / "client") is None
 
 
 def test_a_submodule_has_its_parents_cards_unless_it_has_a_memory_of_its_own(repo):
@@ -119,7 +119,7 @@ def test_gitmodules_cannot_lead_the_installer_into_another_repository(sandbox, r
     other = sandbox.repo("other")
     (repo.path / "link").symlink_to(other.path)
     (repo.path / ".gitmodules").write_text(f"path = ../other\npath = link\npath = {other.path}\n")
-    assert find(repo.path).submodules() == []
+    assert find_checkout(repo.path).submodules() == []
 
 
 @pytest.mark.parametrize("has_git", [True, False])

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from claude_mem_hooks import system
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 
 
 def test_on_macos_a_process_stays_the_same_when_the_clock_is_set(monkeypatch):

@@ -1,4 +1,4 @@
-"""All cards in view of one checkout, and which of them still hold."""
+"""All cards in view of one checkout: which are active, and how much each counts."""
 
 import math
 from collections import defaultdict
@@ -9,15 +9,17 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks import files
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.dates import DAY
+from claude_mem_hooks.db.usage import Usage
 from claude_mem_hooks.text import legible
 
 Status = Literal["active", "pending", "archived", "superseded", "expired"]
 TEMP_BUCKET, TEMP_TTL = "temp", 7
 # A card that was meant to last longer than this is reviewed when it expires, not dropped.
-LONGEST_LAPSING_TTL = 30
+LONGEST_EXPIRING_TTL = 30
 _by_id = attrgetter("id")
 
 
@@ -64,15 +66,15 @@ class StoredCard:
         return self.card.ttl or (TEMP_TTL if self.bucket.lower() == TEMP_BUCKET else 0)
 
     @property
-    def expires(self) -> float:
+    def ttl_end(self) -> float:
         # In a repo a file's time is that of the clone, which must not change what is recalled.
         start = self.card.created if self.store.in_repo else self.date
         return start + self.ttl * DAY if self.ttl and start and not self.card.pinned else math.inf
 
     @property
-    def lapses(self) -> float:
+    def expires_at(self) -> float:
         """When it leaves recall."""
-        return self.expires if 0 < self.ttl <= LONGEST_LAPSING_TTL else math.inf
+        return self.ttl_end if 0 < self.ttl <= LONGEST_EXPIRING_TTL else math.inf
 
 
 def folders_of(card_id: str) -> list[str]:
@@ -191,7 +193,7 @@ class Catalog:
         contested = stored.card.key or ("names", stored.id) in self._groups
         if contested and any(self._replaces(other, stored) for other in self._contenders(stored)):
             return "superseded"
-        return "expired" if now >= stored.lapses else "active"
+        return "expired" if now >= stored.expires_at else "active"
 
 
 def _groups_of(card: Card) -> set[tuple[str, ...]]:
@@ -207,3 +209,31 @@ def _groups_of(card: Card) -> set[tuple[str, ...]]:
     if card.type == "session":
         groups.add(("summary",))
     return groups
+
+
+FADING_BELOW = 0.25  # freshness
+PENDING_BELOW = 0.6  # confidence
+
+
+def freshness(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
+    """1 when new, just recalled or pinned; halved for each half-life without use."""
+    if stored.card.pinned:
+        return 1.0
+    idle_days = max(now - max(stored.date, mark.used), 0) / DAY
+    return float(0.5 ** (idle_days / (half_life_days * (1 + mark.repeats))))
+
+
+def confidence(stored: StoredCard, mark: Usage) -> float:
+    return float(1 - (1 - stored.card.confidence) / 2**mark.repeats)
+
+
+def speaks_for_user(stored: StoredCard, usage: Usage) -> bool:
+    """Anyone can commit `told: true`, so in a repo it counts only for the user who said it."""
+    is_theirs = not stored.store.in_repo or usage.told == files.digest(stored.card.text)
+    return stored.card.told and is_theirs
+
+
+def weight(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
+    """From 0 to 1."""
+    fresh = freshness(stored, mark, now, half_life_days)
+    return confidence(stored, mark) * (stored.card.importance / 5 + fresh) / 2

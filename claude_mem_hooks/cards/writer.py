@@ -12,10 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import LABELS, Card
-from claude_mem_hooks.cards.catalog import Catalog, StoredCard
-from claude_mem_hooks.cards.lifecycle import PENDING_BELOW
+from claude_mem_hooks.cards import LABELS, Card, front_matter
+from claude_mem_hooks.cards.catalog import PENDING_BELOW, Catalog, StoredCard
 from claude_mem_hooks.cards.store import Store, StoreKind, file_name
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.db.usage import UsageTable
@@ -182,7 +180,7 @@ class Writer:
         if (moved := decision.equal) and moved.digest:  # a planned card has none
             name, card = moved.name, replace(card, confidence=max(card.confidence, PENDING_BELOW))
             self.plan.removals.append(removal(moved))
-        write = Write(place.kind, name, markdown.render(card), told=told_digest(card))
+        write = Write(place.kind, name, front_matter.render(card), told=told_digest(card))
         self.plan.writes.append(write)
         self.planned[StoredCard(place.id_of(name), card, place, name, "", card.created)] = write
         return place.id_of(name)
@@ -277,7 +275,9 @@ def unname_drafts(card: Card, catalog: Catalog, plan: Plan) -> list[str]:
         elif old.name not in seen:
             seen.add(old.name)
             waiting += old.card.supersedes
-            plan.writes.append(edit(old, markdown.with_field(text_of(old), "status", "archived")))
+            plan.writes.append(
+                edit(old, front_matter.with_field(text_of(old), "status", "archived"))
+            )
     return list(dict.fromkeys(names))
 
 

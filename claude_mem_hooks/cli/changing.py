@@ -14,8 +14,8 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import plural
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.checkout import Checkout
     from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.project import Checkout
     from claude_mem_hooks.views import Finding, Forgotten, Remembered
 
 app = typer.Typer()

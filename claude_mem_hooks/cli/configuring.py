@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, print_table, say
 
@@ -18,7 +18,7 @@ def get(key: Annotated[str, typer.Argument(metavar="KEY")] = "", as_json: AsJson
     """Show a setting as it holds here, or all of them."""
     import msgspec
 
-    from claude_mem_hooks import settings, yaml_text
+    from claude_mem_hooks import config, yaml_text
 
     loaded = console.settings_here()
     for problem in loaded.problems + loaded.ignored:
@@ -29,7 +29,7 @@ def get(key: Annotated[str, typer.Argument(metavar="KEY")] = "", as_json: AsJson
         "daily_token_limit": loaded.settings.token_limit(on_a_plan=False),
     }
     if key:
-        settings.check_key(key)
+        config.check_key(key)
     if as_json:
         print_json(values[key] if key else values)
     elif key:
@@ -47,15 +47,15 @@ def set_(
     ] = False,
 ) -> None:
     """Change a setting in your own file, or in the project's."""
-    from claude_mem_hooks import settings, yaml_text
+    from claude_mem_hooks import config, yaml_text
     from claude_mem_hooks.install import storage
 
     raw = yaml_text.load_value(value)
-    wanted = settings.convert(key, raw, trusted=not project)
-    path = _project_config() if project else paths.user_config()
-    old_root = settings.load().settings.storage_root
+    wanted = config.convert(key, raw, trusted=not project)
+    path = _project_config() if project else files.user_config()
+    old_root = config.load().settings.storage_root
     with storage.moving(old_root, wanted) if key == "storage_root" else contextlib.nullcontext():
-        settings.store(path, key, raw)
+        config.store(path, key, raw)
     say(f"Set {key} in {path}.")
     added_up = key in ("redact_patterns", "aliases")
     if not added_up and getattr(console.settings_here().settings, key) != wanted:
@@ -65,11 +65,11 @@ def set_(
 
 def _project_config() -> Path:
     from claude_mem_hooks import files
-    from claude_mem_hooks.curation.folder import create_memory_folder
+    from claude_mem_hooks.curation.editing import create_memory_folder
 
     checkout = open_memory().workspace.require_checkout()
     create_memory_folder(checkout.root)
-    path, in_force = checkout.root / paths.MEMORY_FOLDER / paths.CONFIG_FILE, checkout.config_file()
+    path, in_force = checkout.root / files.MEMORY_FOLDER / files.CONFIG_FILE, checkout.config_file()
     # A worktree's own file hides the main checkout's, with its `redact_patterns`.
     if in_force != path and in_force.resolve() == in_force:
         files.write_atomically(path, in_force.read_bytes())

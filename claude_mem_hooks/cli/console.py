@@ -15,8 +15,8 @@ from claude_mem_hooks.text import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from claude_mem_hooks.config import Loaded
     from claude_mem_hooks.memory import Memory
-    from claude_mem_hooks.settings import Loaded
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
@@ -32,11 +32,11 @@ def open_memory() -> "Memory":
 
 def settings_here() -> "Loaded":
     """Without opening the state, which a wrong `storage_root` would prevent."""
-    from claude_mem_hooks import settings
-    from claude_mem_hooks.checkout import find
+    from claude_mem_hooks import config
+    from claude_mem_hooks.project import find_checkout
 
-    checkout = find(".")
-    return settings.load(checkout.config_file() if checkout else None)
+    checkout = find_checkout(".")
+    return config.load(checkout.config_file() if checkout else None)
 
 
 def say(text: str) -> None:
@@ -105,9 +105,9 @@ def chosen_bucket(option: str) -> str:
     import re
     import subprocess
 
-    from claude_mem_hooks.checkout import find
+    from claude_mem_hooks.project import find_checkout
 
-    if find("."):
+    if find_checkout("."):
         return ""
     asked = subprocess.run(
         ["tmux", "-u", "display-message", "-p", "#S"], capture_output=True, check=False

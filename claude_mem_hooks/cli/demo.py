@@ -10,7 +10,7 @@ from pathlib import Path
 
 import typer
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.install import setup
 from claude_mem_hooks.memory import Memory
@@ -33,7 +33,7 @@ _LATER_PROMPTS = (
 
 
 def play() -> None:
-    models = paths.models_folder()
+    models = files.models_folder()
     with tempfile.TemporaryDirectory(prefix="cmh-demo-") as folder:
         root = Path(folder).resolve()
         _move_home(root, models)
@@ -58,8 +58,8 @@ def _move_home(root: Path, models: Path) -> None:
     os.environ["CLAUDE_CONFIG_DIR"] = str(root / "claude")
     for name in "CLAUDE_PROJECT_DIR", "CLAUDE_PID", "CMH_DISABLE":
         os.environ.pop(name, None)
-    paths.cache_folder().mkdir(parents=True)
-    paths.models_folder().symlink_to(models)
+    files.cache_folder().mkdir(parents=True)
+    files.models_folder().symlink_to(models)
 
 
 def _first_session(project: Path) -> None:
@@ -116,7 +116,7 @@ def _git(project: Path, *arguments: str) -> str:
 def _hook(event: str, project: Path, session: str, **fields: str) -> bytes:
     payload = json.dumps({"session_id": session, "cwd": str(project), **fields}).encode()
     return subprocess.run(
-        [paths.launcher(), event], input=payload, capture_output=True, check=True
+        [files.launcher(), event], input=payload, capture_output=True, check=True
     ).stdout
 
 

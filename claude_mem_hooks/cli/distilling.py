@@ -11,7 +11,7 @@ from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import Yes, open_memory, say
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.text import plural
 
 if TYPE_CHECKING:
@@ -100,9 +100,9 @@ def _redo(workspace: "Workspace", *, force: bool, yes: bool) -> None:
 
 def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:
     """It names who gets them, which is this shell's account whichever one they ran on."""
+    from claude_mem_hooks.config import Settings
     from claude_mem_hooks.distill import llm
     from claude_mem_hooks.distill.llm.calls import ModelError
-    from claude_mem_hooks.settings import Settings
 
     if workspace.settings.distiller in (None, "local"):
         return "no model call, so no cost"
@@ -118,7 +118,7 @@ def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:
 
 
 def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:
-    from claude_mem_hooks.curation.folder import create_memory_folder
+    from claude_mem_hooks.curation.editing import create_memory_folder
     from claude_mem_hooks.distill import runs
 
     if paths and not workspace.project.capture:

@@ -160,6 +160,6 @@ def mcp() -> None:
 
     if not find_spec("mcp"):
         raise CmhError("the `mcp` package is not installed; run install.sh again to see why")
-    from claude_mem_hooks.mcp_server import serve
+    from claude_mem_hooks.mcp import serve
 
     serve()

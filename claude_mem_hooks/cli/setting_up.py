@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.cli.console import AsJson, open_memory, print_json, say, warn
 from claude_mem_hooks.errors import CmhError
 
@@ -24,13 +24,13 @@ _Unneeded = Annotated[bool, typer.Option("--yes", "-y", hidden=True)]  # nothing
 
 
 def _target(project: Path | None, user: bool) -> "Workspace":
-    from claude_mem_hooks.checkout import find
     from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.project import find_checkout
     from claude_mem_hooks.workspace import Home, Workspace
 
     if project and user:
         raise CmhError("give --project or --user, not both")
-    if not user and not project and not find("."):
+    if not user and not project and not find_checkout("."):
         raise CmhError("this folder is in no project; give --project DIR or --user")
     return Workspace(Home(), None) if user else Memory(project).workspace
 
@@ -50,11 +50,11 @@ def install(
     ] = False,
 ) -> None:
     """Put the hooks into Claude Code's settings."""
-    from claude_mem_hooks import settings
+    from claude_mem_hooks import config
     from claude_mem_hooks.install import setup
 
     if distiller:
-        settings.convert("distiller", distiller, trusted=True)
+        config.convert("distiller", distiller, trusted=True)
     if no_hooks and (project or user):
         raise CmhError("--no-hooks goes with neither --project nor --user")
     if no_hooks:
@@ -63,11 +63,11 @@ def install(
     else:
         next_step = _install_hooks(_target(project, user))
     if no_semantic:
-        settings.store(paths.user_config(), "semantic", False)
+        config.store(files.user_config(), "semantic", False)
     if distiller := distiller or _ask_for_distiller():
-        settings.store(paths.user_config(), "distiller", distiller)
+        config.store(files.user_config(), "distiller", distiller)
     setup.compile_daemon()
-    chosen = settings.load().settings
+    chosen = config.load().settings
     if chosen.semantic:
         fetch_model()
     unchosen = "local, until you choose a model with `cmh config set distiller auto`"
@@ -87,12 +87,12 @@ def _install_hooks(workspace: "Workspace") -> str:
 
 def _ask_for_distiller() -> str:
     """Empty when the user has chosen before, or is not there."""
-    from claude_mem_hooks import settings
+    from claude_mem_hooks import config
 
-    if settings.load().settings.distiller or not sys.stdin.isatty():
+    if config.load().settings.distiller or not sys.stdin.isatty():
         return ""
-    say(settings.DISTILLERS)
-    answers = {name: name for name in get_args(settings.Distiller)}
+    say(config.DISTILLERS)
+    answers = {name: name for name in get_args(config.Distiller)}
     answers |= {"y": "auto", "yes": "auto", "n": "local", "no": "local"}
     while (typed := typer.prompt("Distiller", "auto").strip().lower()) not in answers:
         say("Type auto or local.")
@@ -107,14 +107,14 @@ def fetch_model() -> None:
     if not has_runtime():
         warn(f"For now, {NO_RUNTIME}.")
         return
-    if is_intact(model_folder(paths.models_folder())):
+    if is_intact(model_folder(files.models_folder())):
         return
     from claude_mem_hooks.search.embedding.fetch import install_model
 
     warn("Fetching the embedding model (220 MB), and converting it for this machine.")
-    files.private_folder(paths.cache_folder())
+    files.private_folder(files.cache_folder())
     try:
-        install_model(paths.models_folder())
+        install_model(files.models_folder())
     except CmhError as error:
         warn(f"{error}\nRecall works by keywords until `cmh index` can fetch the embedding model.")
 

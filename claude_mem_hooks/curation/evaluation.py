@@ -7,7 +7,7 @@ from statistics import fmean
 import msgspec
 
 from claude_mem_hooks import files
-from claude_mem_hooks.curation.browse import Browser
+from claude_mem_hooks.curation import Browser
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import query
 from claude_mem_hooks.search.rank import Ranking

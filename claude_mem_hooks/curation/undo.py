@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from claude_mem_hooks import files, views
-from claude_mem_hooks.cards import markdown
+from claude_mem_hooks.cards import front_matter
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.store import Store, StoreKind
 from claude_mem_hooks.cards.writer import Plan, Removal, Write
@@ -72,7 +72,7 @@ def side_effects(
         stores[removal.shelf].id_of(removal.name): None for removal in plan.removals
     }
     for write in plan.writes:
-        store, card = stores[write.shelf], markdown.parse(write.text)[0]
+        store, card = stores[write.shelf], front_matter.parse(write.text)[0]
         id = store.id_of(write.name)
         planned[id] = StoredCard(id, card, store, write.name, "", time.time()) if card else None
     present, now = {id: catalog.get(id) for id in planned}, time.time()

@@ -12,9 +12,9 @@ def main(lock: int, listener: int) -> None:
     os.write(lock, str(os.getpid()).encode())  # first of all, so that `daemon stop` finds it
     sys.setswitchinterval(0.001)  # a prompt must not wait long behind background threads
     gc.disable()
-    from claude_mem_hooks.daemon import errors
+    from claude_mem_hooks.daemon.background import log_error
 
-    threading.excepthook = lambda failure: errors.record(failure.exc_value or Exception())
+    threading.excepthook = lambda failure: log_error(failure.exc_value or Exception())
     try:
         from claude_mem_hooks.daemon.server import Server
 
@@ -24,7 +24,7 @@ def main(lock: int, listener: int) -> None:
         gc.enable()
         server.run()
     except Exception as error:  # noqa: BLE001
-        errors.record(error)
+        log_error(error)
     finally:
         os._exit(0)  # without waiting for background threads
 

@@ -1,22 +1,61 @@
-"""The daemon's way to keep indexes embedded: a prompt waits for none of it."""
+"""Work that no hook waits for: embedding, tidying up, the weekly review."""
 
+import contextlib
+import subprocess
 import threading
+import time
+import traceback
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from claude_mem_hooks import files, paths
-from claude_mem_hooks.search import vectors
-from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, model_folder
+from claude_mem_hooks import config, dates, files
+from claude_mem_hooks.db import projects
+from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.errors import EXPECTED, CmhError
+from claude_mem_hooks.ipc import plain_environment, python_command
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.search import cache, vectors
+from claude_mem_hooks.search.embedding.files import is_intact
+from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, is_installed, model_folder
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.runtime import Runtime
 from claude_mem_hooks.search.space import Vector
+from claude_mem_hooks.workspace import Workspace
+
+_MOST_BYTES = 200_000
+
+
+def error_log() -> Path:
+    return files.state_folder() / "errors.log"
+
+
+def log_error(error: BaseException) -> str:
+    """Log a fault, and return a line about it for the user.
+
+    An unexpected error's message may quote anything, so the log has just its type and its place.
+    """
+    cause = type(error).__name__
+    if isinstance(error, EXPECTED):
+        from claude_mem_hooks.redaction import redact
+
+        with contextlib.suppress(CmhError):
+            cause = redact(str(error), config.load().settings.redact_patterns)
+    entry = f"{dates.iso(time.time())} {cause}\n{''.join(traceback.format_tb(error.__traceback__))}"
+    with contextlib.suppress(OSError):
+        path = files.private_folder(error_log().parent) / error_log().name
+        is_full = path.exists() and path.stat().st_size > _MOST_BYTES
+        with path.open("w" if is_full else "a", encoding="utf-8", errors="replace") as log:
+            log.write(entry)
+    return f"{cause} (see {error_log()})"
+
 
 if TYPE_CHECKING:
     from claude_mem_hooks.search.embedding.encoder import Encoder
 
 
-class Chores:
+class Tasks:
     """Tasks in threads, at most one of a name at a time.
 
     They keep normal priority: on a busy machine, a starved one would hold the GIL too long.
@@ -44,7 +83,7 @@ class Chores:
 class BackgroundRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__()
-        self.chores = Chores()
+        self.tasks = Tasks()
         self._embedders = ThreadPoolExecutor()
         self._loading = threading.Lock()
         self._tried: files.Signature | None = None
@@ -52,7 +91,7 @@ class BackgroundRuntime(Runtime):
     def encoder_for(self, index: Index, patience: float = 0) -> "Encoder | None":
         lacking = vectors.count_missing(index) if self.encoder else self.is_loading
         if lacking:
-            self.chores.start(index, lambda: self._embed(index)).join(patience)
+            self.tasks.start(index, lambda: self._embed(index)).join(patience)
         return self.encoder
 
     def embed_soon(self, text: str, tokens: int) -> Callable[[], Vector] | None:
@@ -77,4 +116,55 @@ class BackgroundRuntime(Runtime):
 
 
 def _installed_model() -> files.Signature | None:
-    return files.signature_of(model_folder(paths.models_folder()) / CHECKSUMS_FILE)
+    return files.signature_of(model_folder(files.models_folder()) / CHECKSUMS_FILE)
+
+
+_GIVEN_DAYS = 90
+
+
+def after_start(memory: Memory) -> None:
+    workspace = memory.workspace
+    memory.survey()
+    if is_due(workspace, "tidied", 1):
+        expire_logs(workspace)
+        cache.prune()
+        _check_model(workspace)
+    if workspace.checkout and workspace.project.capture:
+        reviewed = f"reviewed {workspace.project.id}"
+        is_first = workspace.db.get(reviewed) is None
+        if is_due(workspace, reviewed, 7) and not is_first:
+            command = python_command("claude_mem_hooks.daemon.weekly", str(workspace.checkout.root))
+            subprocess.run(command, cwd="/", env=plain_environment(), check=False)
+
+
+def _check_model(workspace: Workspace) -> None:
+    """Reading all of it takes too long for a session's start."""
+    models = files.models_folder()
+    if workspace.settings.semantic and is_installed(models) and not is_intact(model_folder(models)):
+        text = "the embedding model is damaged, so recall is by keywords only; run `cmh index`"
+        projects.post_notice(workspace.db, projects.EVERYWHERE, "model", text)
+
+
+def is_due(workspace: Workspace, chore: str, days: int) -> bool:
+    """True once in so many days."""
+    if abs(time.time() - (workspace.db.get(chore) or 0)) < days * dates.DAY:
+        return False
+    workspace.db.put(chore, time.time())
+    return True
+
+
+def expire_logs(workspace: Workspace) -> None:
+    """Turns that a queued job still needs are kept until it has run or failed."""
+    db, now = workspace.db, time.time()
+    limit = now - workspace.settings.log_retention_days * dates.DAY
+    unqueued = (
+        "coalesce(job, '') NOT IN (SELECT id FROM jobs WHERE stand_ins = '' AND state = 'queued')"
+    )
+    with db.transaction():
+        for project in projects.every(db):
+            log = Log(db, project.id)
+            log.erase(f"logged < ? AND {unqueued}", limit)
+            log.drop_empty_jobs()
+        db.run("DELETE FROM prompts WHERE at < ?", limit)
+        db.run("DELETE FROM given WHERE at < ?", now - _GIVEN_DAYS * dates.DAY)
+    db.flush()

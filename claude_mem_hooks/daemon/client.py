@@ -1,17 +1,75 @@
-"""The command line's side of the daemon. Light to import."""
+"""Starting, calling and stopping the daemon.
 
+A hook imports this file without site-packages, so it uses the standard library only.
+"""
+
+import _socket
 import contextlib
 import fcntl
 import json
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
-from claude_mem_hooks import hook
-from claude_mem_hooks.daemon import launch
+from claude_mem_hooks import ipc
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.ipc import plain_environment, python_command
+
+LOCK = "daemon.lock"
+_SECONDS_FOR_ANOTHER_STARTER = 0.5
+
+
+def daemon_command(lock: int, listener: int) -> list[str]:
+    return python_command("claude_mem_hooks.daemon", str(lock), str(listener))
+
+
+def connect_or_start() -> _socket.socket | None:
+    """A connection to the one daemon, or None where none can run."""
+    deadline = time.monotonic() + _SECONDS_FOR_ANOTHER_STARTER
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            return ipc.connect()
+        try:
+            _start()
+            return ipc.connect()
+        except BlockingIOError:  # another daemon is just coming or going
+            time.sleep(0.005)
+        except (OSError, subprocess.CalledProcessError):
+            break
+    return None
+
+
+def _start() -> None:
+    """Take the lock and listen, then hand both on, so requests can queue while the daemon loads."""
+    folder = ipc.run_folder()
+    os.makedirs(os.path.dirname(folder), 0o700, exist_ok=True)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    os.chmod(folder, 0o700)
+    os.chdir(folder)
+    with open(LOCK, "a") as lock, contextlib.closing(_socket.socket(_socket.AF_UNIX)) as listener:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock.truncate(0)  # the last daemon's process id
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(ipc.SOCKET)
+        listener.bind(ipc.SOCKET)
+        listener.listen(128)
+        descriptors = lock.fileno(), listener.fileno()
+        # The shell leaves at once: Claude Code kills what still descends from a cancelled hook.
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", *daemon_command(*descriptors)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=plain_environment(),
+            pass_fds=descriptors,
+            start_new_session=True,
+            check=True,
+        )
+
 
 _SECONDS_TO_STOP = 4
 _HUNG = "the daemon does not answer; run `cmh daemon stop`, and the next hook starts a new one"
@@ -27,24 +85,24 @@ def call(
     """Have the daemon run a command, or run it here where no daemon can."""
     here = os.getcwd()
     body = json.dumps({"cwd": str(cwd or here), **arguments}, ensure_ascii=False)
-    request = hook.pack(operation, body.encode(errors="replace"))
+    request = ipc.pack(operation, body.encode(errors="replace"))
     with contextlib.chdir(here):
-        connection = None if hook.is_disabled() else launch.connect_or_start()
+        connection = None if ipc.is_disabled() else connect_or_start()
     if connection is None:
-        from claude_mem_hooks.daemon.service import answer_without_daemon
+        from claude_mem_hooks.daemon.server import answer_without_daemon
 
         reply = answer_without_daemon(request)
     else:
         try:
             with contextlib.closing(connection):
                 connection.settimeout(seconds)
-                reply = hook.exchange(connection, request)
+                reply = ipc.exchange(connection, request)
         except TimeoutError:
             raise CmhError(_HUNG) from None
         except ConnectionError:
             reply = b""
     if not reply.endswith(b"\n"):
-        raise CmhError(f"the daemon failed; see {Path(hook.run_folder()).parent / 'errors.log'}")
+        raise CmhError(f"the daemon failed; see {Path(ipc.run_folder()).parent / 'errors.log'}")
     answer = json.loads(reply)
     if "error" in answer:
         raise CmhError(answer["error"])
@@ -54,7 +112,7 @@ def call(
 def running_pid() -> int | None:
     """The holder of the lock; 0 while it is only starting."""
     try:
-        with open(Path(hook.run_folder(), launch.LOCK), "rb") as lock:
+        with open(Path(ipc.run_folder(), LOCK), "rb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:

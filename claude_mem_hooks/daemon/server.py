@@ -1,4 +1,4 @@
-"""The daemon's loop: serve the socket, tick, and leave when idle, outdated or told to."""
+"""The daemon's loop: serve the socket, and exit when idle, outdated or told to."""
 
 import contextlib
 import os
@@ -6,17 +6,95 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
-from claude_mem_hooks import files, hook, settings, system
-from claude_mem_hooks.daemon import errors
-from claude_mem_hooks.daemon.background import BackgroundRuntime
-from claude_mem_hooks.daemon.launch import LOCK, daemon_command
-from claude_mem_hooks.daemon.protocol import Request
-from claude_mem_hooks.daemon.service import Service
-from claude_mem_hooks.errors import EXPECTED
+import msgspec
+
+from claude_mem_hooks import config, files, ipc, system, views
+from claude_mem_hooks.daemon.background import BackgroundRuntime, Tasks, log_error
+from claude_mem_hooks.daemon.client import LOCK, daemon_command
+from claude_mem_hooks.daemon.handlers import EVENTS, Hooks, Reply, Request
+from claude_mem_hooks.daemon.supervisor import Supervisor
+from claude_mem_hooks.db import projects
+from claude_mem_hooks.distill import accounts
+from claude_mem_hooks.errors import EXPECTED, cause_of
+from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.project import find_checkout
+from claude_mem_hooks.search import cache
+from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search.runtime import KeywordsOnly, Runtime
+from claude_mem_hooks.text import legible
+from claude_mem_hooks.workspace import Home
+
+_SEARCH_PATIENCE_SECONDS = 5
+
+
+class Service:
+    def __init__(self, runtime: Runtime, tasks: Tasks) -> None:
+        self.host = Host(Home(), runtime)
+        self.supervisor = Supervisor(self.host.home)
+        self._hooks = Hooks(self.host, self.supervisor, tasks)
+
+    def answer(self, request: Request) -> Reply:
+        if request.operation in EVENTS:
+            return self._hooks.answer(request)
+        arguments = msgspec.json.decode(request.body)
+        try:
+            memory = Memory.hosted(self.host, find_checkout(arguments.pop("cwd")))
+            result = {"result": self._command(request, memory)(**arguments)}
+        except EXPECTED as error:
+            result = {"error": legible(cause_of(error))}
+        return Reply(msgspec.json.encode(result) + b"\n")
+
+    def _command(self, request: Request, memory: Memory) -> Callable[..., Any]:
+        """What the command line asks of the daemon, whose index and model are already loaded."""
+
+        def search(**arguments: Any) -> list[views.CardInfo]:
+            memory.embed(_SEARCH_PATIENCE_SECONDS)
+            return memory.search(**arguments)
+
+        def cards(filter: dict[str, str], limit: int | None) -> list[views.CardInfo]:
+            return memory.cards(views.Filter(**filter), limit=limit)
+
+        def drain() -> None:
+            account = accounts.of_shell(memory.workspace, request.environment)
+            self.supervisor.hold(account, of_shell=True)
+            self.supervisor.drain(memory.workspace.project.id)
+
+        def reset() -> None:
+            self.host.release_unused(0)
+            cache.clear()
+
+        commands: dict[str, Callable[..., Any]] = {
+            "search": search,
+            "cards": cards,
+            "drain": drain,
+            "embed": memory.embed,
+            "survey": memory.survey,
+            "show": memory.show,
+            "stats": memory.stats,
+            "profile": memory.profile,
+            "why": memory.why,
+            "reset": reset,
+            "projects": lambda: [
+                p.root for p in projects.every(memory.workspace.db) if os.path.isdir(p.root)
+            ],
+            "status": os.getpid,
+        }
+        return commands[request.operation]
+
+
+def answer_without_daemon(data: bytes) -> bytes:
+    """A hook has no time to load the model; a command has."""
+    request = Request.unpack(data)
+    runtime = KeywordsOnly() if request.operation in EVENTS else Runtime()
+    reply = Service(runtime, Tasks()).answer(request)
+    reply.afterwards(True)
+    return reply.data
+
 
 IDLE_SECONDS = 600
 _TICK_SECONDS = 2.0
@@ -29,9 +107,9 @@ _FINISH_SECONDS = 2
 class Server:
     def __init__(self, lock: int, listener: socket.socket) -> None:
         self._lock, self._listener = lock, listener
-        self._installed = files.signature_of(hook.__file__)
+        self._installed = files.signature_of(ipc.__file__)
         self._runtime = BackgroundRuntime()
-        self._service = Service(self._runtime, self._runtime.chores)
+        self._service = Service(self._runtime, self._runtime.tasks)
         with contextlib.suppress(*EXPECTED):  # a request will report it
             self._service.host.home.db.get("salt")  # so that the file exists
         self._database = self._database_inode()
@@ -61,7 +139,7 @@ class Server:
 
     def _is_outdated(self) -> bool:
         """After an upgrade, or when its open database is no longer the one on disk."""
-        is_upgraded = files.signature_of(hook.__file__) != self._installed
+        is_upgraded = files.signature_of(ipc.__file__) != self._installed
         return is_upgraded or (self._database_inode() != self._database and self._is_reachable())
 
     def _database_inode(self) -> int | None:
@@ -93,7 +171,7 @@ class Server:
             return True
         if self._looking.done():  # in a thread, so that no prompt waits for it
             self._looking = self._pool.submit(self._look_around)
-        if settings.load().settings.storage_root != self._service.host.home.storage_root:
+        if config.load().settings.storage_root != self._service.host.home.storage_root:
             self._replace_self()
         if not all(future.done() for future in self._serving):
             self._last_needed = now
@@ -113,8 +191,8 @@ class Server:
 
     def _is_reachable(self) -> bool:
         """False once its folder has been deleted, since another daemon may then start."""
-        lock = files.signature_of(Path(hook.run_folder(), LOCK))
-        socket_exists = Path(hook.run_folder(), hook.SOCKET).exists()
+        lock = files.signature_of(Path(ipc.run_folder(), LOCK))
+        socket_exists = Path(ipc.run_folder(), ipc.SOCKET).exists()
         return lock is not None and lock[0] == os.fstat(self._lock).st_ino and socket_exists
 
     def _replace_self(self) -> None:
@@ -128,7 +206,7 @@ class Server:
 
     def _leave(self) -> None:
         if self._is_reachable():
-            Path(hook.run_folder(), hook.SOCKET).unlink()
+            Path(ipc.run_folder(), ipc.SOCKET).unlink()
         while select.select([self._listener], [], [], 0)[0]:
             self._accept()
         self._finish()
@@ -143,14 +221,14 @@ def _recording_faults() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001
-        errors.record(error)
+        log_error(error)
 
 
 def _receive(connection: socket.socket) -> bytes:
     connection.settimeout(_READ_SECONDS)
     data = bytearray()
     with contextlib.suppress(OSError):
-        while len(data) <= hook.MAX_REQUEST_BYTES:
+        while len(data) <= ipc.MAX_REQUEST_BYTES:
             if not (part := connection.recv(65536)):
                 return bytes(data)
             data += part

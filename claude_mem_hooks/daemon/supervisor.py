@@ -6,22 +6,58 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates
-from claude_mem_hooks.checkout import find
-from claude_mem_hooks.children import plain_environment, python_command
-from claude_mem_hooks.daemon.clients import Clients
-from claude_mem_hooks.db import notices, sessions
+from claude_mem_hooks import dates, system
+from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.distill import accounts, blockers
 from claude_mem_hooks.distill.local import asks_to_remember
+from claude_mem_hooks.ipc import plain_environment, python_command
+from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.transcripts.privacy import wish_of
 from claude_mem_hooks.transcripts.reader import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
+
+_GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Client:
+    pid: int = 0  # 0 when the hook did not say
+    start: str = _GONE  # tells it from a later process with the same id
+    launch: accounts.Launch = field(default_factory=accounts.Launch)
+
+
+class Clients:
+    def __init__(self) -> None:
+        self._known: dict[int, Client] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._known)
+
+    def meet(self, environment: Mapping[str, str], *, anew: bool) -> Client:
+        """The client that ran a hook with this environment."""
+        if not (pid := accounts.client_pid(environment)):
+            return Client()
+        if anew or not (client := self._known.get(pid)):
+            start = system.process_start(pid) or _GONE
+            client = self._known[pid] = Client(pid, start, accounts.launch_of(environment))
+        return client
+
+    def poll(self, also: Iterable[int]) -> dict[int, str]:
+        """Forget those that have gone. Returns each one's start, which is empty for those."""
+        known = dict(self._known)
+        starts = {pid: system.process_start(pid) for pid in {*known, *also}}
+        for pid, client in known.items():
+            if starts[pid] != client.start:
+                self._known.pop(pid, None)
+        return starts
+
 
 IDLE_SESSION_SECONDS = 30 * 60
 _DEFAULT_WINDOW = 200_000
@@ -142,7 +178,7 @@ class Supervisor:
         context = self._contexts.setdefault(session.id, _Context())
         if size == context.transcript_size:
             return False
-        share = Workspace(self._home, find(session.root)).settings.compact_window
+        share = Workspace(self._home, find_checkout(session.root)).settings.compact_window
         was_full, context.transcript_size = context.was_full, size
         context.was_full = (
             read_tail(Path(session.transcript)).context_tokens >= share * context.window
@@ -204,7 +240,7 @@ class Supervisor:
                 self._crashes[queue] = _Crashes(crashes.count + 1, time.time() + 4**crashes.count)
             if worker.returncode and crashes.count + 1 == _MOST_CRASHES:
                 text = "distilling keeps failing; the sessions are kept (see `cmh doctor`)"
-                notices.post(self._db, queue[0], "distilling", text)
+                projects.post_notice(self._db, queue[0], "distilling", text)
 
 
 def _see_off(worker: subprocess.Popen[bytes]) -> None:

@@ -5,8 +5,8 @@ import os
 import sys
 
 from claude_mem_hooks import files, review
-from claude_mem_hooks.daemon import errors
-from claude_mem_hooks.db import notices
+from claude_mem_hooks.daemon.background import log_error
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.text import plural
 
@@ -20,7 +20,7 @@ def prepare(memory: Memory) -> None:
     found = {files.digest(f"{f.kind} {f.cards or f.text}") for f in memory.review(use_model=False)}
     if found - set([] if untold else json.loads(db.get(f"told of {project}") or "[]")):
         text = f"`cmh review` has {plural(len(found), 'suggestion')}"
-        notices.post(db, project, review.NOTICE, text)
+        projects.post_notice(db, project, review.NOTICE, text)
     db.put(f"told of {project}", json.dumps(sorted(found)))
 
 
@@ -29,4 +29,4 @@ if __name__ == "__main__":
     try:
         prepare(Memory(sys.argv[1]))
     except Exception as error:  # noqa: BLE001
-        errors.record(error)
+        log_error(error)

@@ -3,8 +3,8 @@
 import os
 import sys
 
-from claude_mem_hooks.daemon import errors
-from claude_mem_hooks.db import notices
+from claude_mem_hooks.daemon.background import log_error
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.workspace import Home
@@ -17,7 +17,9 @@ def main(project: str, account: str) -> int:
         if workspace := blockers.main_workspace(home, project):
             Worker(workspace, account).run()
     except Exception as error:  # noqa: BLE001
-        notices.post(home.db, project, "distilling", f"distilling failed: {errors.record(error)}")
+        projects.post_notice(
+            home.db, project, "distilling", f"distilling failed: {log_error(error)}"
+        )
         return 1
     return 0
 

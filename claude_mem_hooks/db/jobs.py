@@ -1,10 +1,11 @@
-"""The durable queue. A job is a set of logged turns; its row goes when its cards are written."""
+"""The queue of distilling jobs, and the model tokens that they spend."""
 
 import time
 from dataclasses import astuple, dataclass
 from typing import Literal
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks import dates
+from claude_mem_hooks.db import Database
 
 # A job is `waiting` while nobody holds the key that its session used.
 State = Literal["queued", "waiting", "failed"]
@@ -71,3 +72,35 @@ def hand_over(db: Database, project: str, account: str, session: str | None = No
         " OR id IN (SELECT job FROM turns WHERE project = ?2 AND session = ?3))",
         *(account, project, session),
     )
+
+
+def reserve_tokens(
+    db: Database, project: str, limit: int, reading: int, writing: range
+) -> tuple[int, int] | None:
+    """A reservation and the output that it allows, or None when too little of the day is left."""
+    with db.transaction():
+        allowed = min(limit - sum(tokens_since(db, time.time())) - reading, writing.stop)
+        if allowed < writing.start:
+            return None
+        row = dates.day(time.time()), project, reading, allowed
+        return db.run("INSERT INTO spending VALUES (?, ?, ?, ?)", *row).lastrowid or 0, allowed
+
+
+def note_payer(db: Database, *, on_a_plan: bool) -> None:
+    db.put("on a plan", on_a_plan)
+
+
+def was_on_a_plan(db: Database) -> bool:
+    """The latest call."""
+    return bool(db.get("on a plan"))
+
+
+def settle_tokens(db: Database, reservation: int, read: int, written: int) -> None:
+    db.run("UPDATE spending SET input = ?, output = ? WHERE rowid = ?", read, written, reservation)
+
+
+def tokens_since(db: Database, moment: float) -> tuple[int, int]:
+    """Input and output tokens from that day on, all projects together."""
+    sql = "SELECT total(input), total(output) FROM spending WHERE day >= ?"
+    read, written = db.rows(sql, dates.day(moment))[0]
+    return int(read), int(written)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 
 Row = dict[str, object]
 _SIDES = {"INSERT": ["new"], "UPDATE": ["old", "new"], "DELETE": ["old"]}

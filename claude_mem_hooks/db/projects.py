@@ -1,4 +1,4 @@
-"""The projects that this user has set up.
+"""The projects that this user has set up, and the notices that wait for each.
 
 A random token in the Git directory ties a repository to its state. It moves with the repository
 and no clone carries it, so neither a clone nor a new repository at an old path inherits consent.
@@ -8,9 +8,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from claude_mem_hooks import files, git
-from claude_mem_hooks.checkout import Checkout, is_same_folder
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks import files
+from claude_mem_hooks.db import Database
+from claude_mem_hooks.project import Checkout, is_same_folder, run_git
 
 TOKEN_FILE = "claude-mem-hooks.id"
 _SELECT = "SELECT id, identity, root, token, capture, paused FROM projects"
@@ -73,7 +73,7 @@ def register(db: Database, checkout: Checkout) -> Project:
 
 def _lasting_id(db: Database, checkout: Checkout) -> str:
     """The first commit tells a fresh clone from another repository in the same place."""
-    listed = git.ask(checkout.root, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
+    listed = run_git(checkout.root, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
     first_commit = (listed or "").strip()
     places = str(checkout.identity), str(checkout.root)
     formers = db.column("SELECT id FROM projects WHERE identity IN (?, ?)", *places)
@@ -119,3 +119,23 @@ def _read_token(git_dir: Path | str | None) -> str:
             return file.read(64).decode("ascii", "ignore")
     except OSError:
         return ""
+
+
+EVERYWHERE = ""
+
+
+def post_notice(db: Database, project: str, topic: str, text: str) -> None:
+    db.run("INSERT OR REPLACE INTO notices VALUES (?, ?, ?)", project, topic, text)
+
+
+def withdraw_notice(db: Database, project: str, topic: str) -> None:
+    db.run("DELETE FROM notices WHERE project = ? AND topic = ?", project, topic)
+
+
+def notices(db: Database, project: str) -> list[str]:
+    return db.column("SELECT text FROM notices WHERE project IN (?, ?)", project, EVERYWHERE)
+
+
+def dismiss_notices(db: Database, project: str, shown: list[str]) -> None:
+    sql = "DELETE FROM notices WHERE project IN (?, ?) AND text = ?"
+    db.run_many(sql, [(project, EVERYWHERE, text) for text in shown])

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, fields
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 from claude_mem_hooks.text import sentences
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.terms import concept

@@ -1,12 +1,18 @@
-"""What one user knows about a card. It is kept here so that using a card never changes its file."""
+"""How one user has used the cards: counts, mutes, and what each session and prompt was given.
+
+It is kept here so that using a card never changes its file.
+"""
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Literal
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks import files
+from claude_mem_hooks.db import Database
+from claude_mem_hooks.views import Recollection
 
 PERSONAL_PREFIX = "personal:"
 # A draft that the user has not heard of, or keeps private; a card that they asked to forget.
@@ -80,3 +86,63 @@ class UsageTable:
 
 _FIELDS = "recalls, used, repeats, muted, written, told, review"
 _KEY = "project = ? AND card = ?"
+
+
+_KEPT_PROMPTS = 1000
+HIDDEN_PROMPT = "[redacted:private]"
+
+Injected = Mapping[str, str]  # the digest of each card's text, by id; empty if it was only named
+NONE_INJECTED: Injected = MappingProxyType({})
+
+
+def injected(db: Database, session: str, agent: str = "") -> Injected:
+    sql = "SELECT card, digest FROM given WHERE session = ? AND agent = ?"
+    return dict(db.rows(sql, session, agent))
+
+
+def injected_by(recollection: Recollection) -> Injected:
+    named = {card.id: "" for card in recollection.named}
+    return named | {card.id: files.digest(card.text) for card in recollection.cards}
+
+
+def record_injected(db: Database, session: str, agent: str, cards: Injected) -> None:
+    rows = [(session, agent, card, time.time(), digest) for card, digest in cards.items()]
+    db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def clear_injected(db: Database, session: str) -> None:
+    db.run("DELETE FROM given WHERE session = ? AND agent = ''", session)
+
+
+def record_prompt(db: Database, project: str, session: str, excerpt: str, verdicts: str) -> None:
+    row = project, session, time.time(), excerpt, verdicts
+    newest = db.run("INSERT INTO prompts VALUES (?, ?, ?, ?, ?)", *row).lastrowid or 0
+    db.run("DELETE FROM prompts WHERE rowid <= ?", newest - _KEPT_PROMPTS)
+
+
+def hide_prompts(db: Database, session: str) -> None:
+    db.run("UPDATE prompts SET excerpt = ? WHERE session = ?", HIDDEN_PROMPT, session)
+    db.flush()
+
+
+def are_prompts_hidden(db: Database, session: str) -> bool:
+    """Once one prompt of a session has gone without its words, the later ones do too."""
+    return bool(
+        db.value("SELECT 1 FROM prompts WHERE session = ? AND excerpt = ?", session, HIDDEN_PROMPT)
+    )
+
+
+def add_verdict(db: Database, project: str, session: str, verdict: str) -> None:
+    """To the session's last prompt, in whose turn a tool call brought the card."""
+    db.run(
+        "UPDATE prompts SET verdicts = json_insert(verdicts,"
+        " '$[' || json_array_length(verdicts) || ']', json(?))"
+        " WHERE rowid = (SELECT max(rowid) FROM prompts WHERE project = ? AND session = ?)",
+        *(verdict, project, session),
+    )
+
+
+def latest_prompts(db: Database, project: str, count: int) -> list[tuple[str, float, str, str]]:
+    """Session, time, excerpt and verdicts, newest first."""
+    sql = "SELECT session, at, excerpt, verdicts FROM prompts WHERE project = ?"
+    return db.rows(f"{sql} ORDER BY rowid DESC LIMIT ?", project, count)

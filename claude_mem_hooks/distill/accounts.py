@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import msgspec
 import psutil
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 from claude_mem_hooks.distill import client_config
 from claude_mem_hooks.workspace import Workspace
 

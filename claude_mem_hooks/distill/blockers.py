@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from claude_mem_hooks.checkout import find, worktrees_of
 from claude_mem_hooks.db import projects
+from claude_mem_hooks.project import find_checkout, worktrees_of
 from claude_mem_hooks.workspace import Home, Workspace
 
 
@@ -13,7 +13,9 @@ def main_workspace(home: Home, project_id: str) -> Workspace | None:
     project = projects.get(home.db, project_id)
     # The worktrees of a bare repository come and go, and any of them will do.
     bare = (found for found in worktrees_of(Path(project.identity)) if found.is_bare)
-    has_own_checkout = (own := find(project.root)) and own.git_dir == Path(project.identity)
+    has_own_checkout = (own := find_checkout(project.root)) and own.git_dir == Path(
+        project.identity
+    )
     workspace = Workspace(home, own if has_own_checkout else next(bare, own))
     return workspace if workspace.project.id == project_id else None
 

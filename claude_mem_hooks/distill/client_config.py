@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from claude_mem_hooks.checkout import find
+from claude_mem_hooks.project import find_checkout
 
 _KEY_SUFFIX = 20  # as much of a key as the client remembers
 
@@ -70,7 +70,7 @@ def _layers(
     home = Path(environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     files = [("user", home / "settings.json")]
     if folder:
-        checkout = find(folder)
+        checkout = find_checkout(folder)
         files.append(("project", folder / ".claude/settings.json"))
         tops = [checkout.main, folder] if checkout else [folder]
         files += [("local", top / ".claude/settings.local.json") for top in tops]

@@ -11,11 +11,10 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from claude_mem_hooks import dates, hook
-from claude_mem_hooks.checkout import Checkout, find
-from claude_mem_hooks.db import projects, sessions
-from claude_mem_hooks.db.database import Database
-from claude_mem_hooks.transcripts.log import EVERY_PROJECT, Log
+from claude_mem_hooks import dates, ipc
+from claude_mem_hooks.db import Database, projects, sessions
+from claude_mem_hooks.db.log import EVERY_PROJECT, Log
+from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.transcripts.places import locate
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
 from claude_mem_hooks.transcripts.turn import Turn
@@ -39,7 +38,7 @@ def own_places(transcript: Transcript, checkout: Checkout, root: str) -> list[st
     visited, tops = list(dict.fromkeys(transcript.places)), (Path(root), checkout.main)
 
     def is_own(place: str) -> bool:
-        if found := os.path.isdir(place) and find(place):
+        if found := os.path.isdir(place) and find_checkout(place):
             return checkout.shares_project(found)
         # A worktree may be gone, and a repo may have been renamed.
         return len(visited) == 1 or any(Path(place).is_relative_to(top) for top in tops)
@@ -49,7 +48,7 @@ def own_places(transcript: Transcript, checkout: Checkout, root: str) -> list[st
 
 def switch_on(transcript: str, *, at_start: bool) -> bool:
     """A hook has run in a project that is logged. Returns whether what follows counts."""
-    path = Path(hook.switches_of(transcript))
+    path = Path(ipc.switches_of(transcript))
     with contextlib.suppress(OSError, IndexError):
         state, _, _ = _read_switches(path)[-1]
         # A running client calls hooks for a moment after they have left its settings.
@@ -57,7 +56,7 @@ def switch_on(transcript: str, *, at_start: bool) -> bool:
         if lingers and not at_start:
             return False
         if state != "on":
-            hook.note_switch("on", str(locate(transcript) or transcript))
+            ipc.note_switch("on", str(locate(transcript) or transcript))
     return True
 
 
@@ -66,7 +65,7 @@ def switch_off(db: Database, project: str, state: Literal["off", "uninstalled"])
     for session in sessions.where(db, "project = ? AND transcript != ''", project):
         path = locate(session.transcript)
         if session.pid or path == Path(session.transcript):
-            hook.note_switch(state, str(path or session.transcript))
+            ipc.note_switch(state, str(path or session.transcript))
         if session.pid:
             sessions.queue(db, session, ended=True)
 
@@ -79,7 +78,7 @@ def _read_switches(path: Path) -> list[tuple[str, int, str]]:
 
 def _bar_turns_said_while_off(db: Database) -> None:
     """By their ids and in every project, since a fork copies them to a transcript of its own."""
-    for path in Path(hook.switches_folder()).glob("*"):
+    for path in Path(ipc.switches_folder()).glob("*"):
         with contextlib.suppress(FileNotFoundError):  # another process has tidied it away
             switches = _read_switches(path)
             if transcript := switches and locate(switches[-1][2]):

@@ -7,21 +7,20 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates, git
-from claude_mem_hooks.cards import markdown, writer
-from claude_mem_hooks.cards.card import SHORT_LIVED_TTL, Card
+from claude_mem_hooks import dates
+from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, front_matter, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import file_name
-from claude_mem_hooks.curation.editing import is_replaceable
-from claude_mem_hooks.curation.remember import new_writer
+from claude_mem_hooks.curation.editing import is_replaceable, new_writer
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.distill import progress
 from claude_mem_hooks.distill.instructions import Instructions
 from claude_mem_hooks.distill.notes import Fact, Notes, Summary
 from claude_mem_hooks.distill.plan import JobPlan, Outcome
+from claude_mem_hooks.project import branch_tip
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import shorten, tokens
 from claude_mem_hooks.text.similarity import statement
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
 _MANIFESTS = (
@@ -121,7 +120,7 @@ class Drafter:
     def _placed(self, card: Card, logged: Logged) -> Card:
         branch = logged.turn.branch
         if branch not in self._commits:
-            self._commits[branch] = git.tip(self._root, branch) if branch else ""
+            self._commits[branch] = branch_tip(self._root, branch) if branch else ""
         scope = _scope(self._root, logged.turn.cwd)
         return replace(card, scope=scope, branch=branch, commit=self._commits[branch])
 
@@ -166,7 +165,7 @@ class Drafter:
             else:
                 card = replace(card, supersedes=(earlier.id,))
         name = file_name(card, f"sessions/{dates.day(card.created)[:7]}")
-        self._plan.writes.append(writer.Write("private", name, markdown.render(card)))
+        self._plan.writes.append(writer.Write("private", name, front_matter.render(card)))
 
     def _line(self, text: str, length: int) -> str:
         return shorten(self._workspace.redact(text), length)

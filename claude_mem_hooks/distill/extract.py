@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.distill import llm, local, progress, prompt
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.instructions import Instructions
 from claude_mem_hooks.distill.llm.calls import ModelError
 from claude_mem_hooks.distill.notes import Fact, Notes, Reply
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
 CALL_SECONDS = 600.0

@@ -9,22 +9,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files
-from claude_mem_hooks.checkout import Checkout
-from claude_mem_hooks.db import jobs, notices, sessions
+from claude_mem_hooks.db import jobs, projects, purge, sessions
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import importing, notes
+from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
-from claude_mem_hooks.review import purge
 from claude_mem_hooks.review.forget import Forgetting
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import privacy
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.places import locate
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
 from claude_mem_hooks.transcripts.turn import Turn
@@ -132,7 +131,7 @@ def _read(workspace: Workspace, session: Session) -> Transcript | None:
         raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
     if not transcript.turns and transcript.records >= _RECORDS_THAT_MUST_YIELD:
         text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
-        notices.post(workspace.db, session.project, "transcript", text)
+        projects.post_notice(workspace.db, session.project, "transcript", text)
     return transcript
 
 

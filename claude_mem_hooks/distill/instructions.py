@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from claude_mem_hooks import files, paths
+from claude_mem_hooks import files
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import sentences
 from claude_mem_hooks.text.passages import count_tokens
@@ -50,7 +50,7 @@ class Instructions:
     @cached_property
     def _statements(self) -> list[Statement]:
         """The user's own file counts here, but is never sent."""
-        own = paths.claude_folder().resolve()
+        own = files.claude_folder().resolve()
         return list(map(Statement, [*self._items, *_items_in([own / "CLAUDE.md"], own)]))
 
     def cover(self, text: str) -> bool:
@@ -72,7 +72,7 @@ def _items_in(found: list[Path], root: Path) -> Iterator[str]:
         if text := _read(real):
             seen.add(real)
             found += (
-                path.parent / name for name in _IMPORT.findall(text) if paths.is_possible(name)
+                path.parent / name for name in _IMPORT.findall(text) if files.is_valid_path(name)
             )
         for item in filter(None, map(str.strip, _ITEM_BREAK.split(text))):
             parts = [item] if len(item) <= _LONGEST_ITEM else sentences.split(item)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.writer import Plan
 from claude_mem_hooks.curation.editing import is_replaceable
-from claude_mem_hooks.db import notices, sessions
+from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.text import plural
 from claude_mem_hooks.workspace import Workspace
 
@@ -42,4 +42,4 @@ def apply(workspace: Workspace, plan: JobPlan) -> None:
             sessions.note_no_card(db, project, session, "nothing new that will last")
     if plan.clashes:
         text = "a session contradicts one of your own cards; see `cmh review`"
-        notices.post(db, project, "clash", text)
+        projects.post_notice(db, project, "clash", text)

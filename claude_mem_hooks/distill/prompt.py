@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.config import Settings
+from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.distill.drafts import summary_of
 from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.related import nearest
-from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.text import sentences, shorten, tokens
 from claude_mem_hooks.transcripts.answers import passing
-from claude_mem_hooks.transcripts.log import Logged
 from claude_mem_hooks.transcripts.turn import Turn
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}

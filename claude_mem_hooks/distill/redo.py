@@ -10,10 +10,10 @@ from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import jobs, sessions
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.distill import ingest
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
 

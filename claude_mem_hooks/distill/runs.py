@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from claude_mem_hooks import git, hook, paths
-from claude_mem_hooks.checkout import Checkout, find
+from claude_mem_hooks import ipc
+from claude_mem_hooks.config import Settings
 from claude_mem_hooks.db import jobs, projects, sessions
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.distill import accounts, blockers, consent, ingest, prompt
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.settings import Settings
+from claude_mem_hooks.files import claude_folder
+from claude_mem_hooks.project import Checkout, find_checkout, run_git
 from claude_mem_hooks.text.passages import count_tokens
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
@@ -134,7 +135,7 @@ def skipped_since(workspace: Workspace, since: float) -> Path | None:
     for path in sorted(recent, key=lambda path: path.stat().st_mtime, reverse=True):
         if sessions.get(workspace.db, workspace.project.id, path.stem):
             return None
-        was_off = Path(hook.switches_of(str(path))).exists()
+        was_off = Path(ipc.switches_of(str(path))).exists()
         if not was_off and _worktree_of(checkout, read_transcript(path)):
             return path
     return None
@@ -148,16 +149,16 @@ def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
 
 
 def _candidates(checkout: Checkout) -> set[Path]:
-    listed = git.ask(checkout.root, "worktree", "list", "--porcelain") or ""
+    listed = run_git(checkout.root, "worktree", "list", "--porcelain") or ""
     roots = {str(checkout.root), *re.findall(r"^worktree (.*)", listed, re.MULTILINE)}
     names = {re.sub(r"[^A-Za-z0-9]", "-", root)[:_FOLDER_NAME_LENGTH] for root in roots}
-    folder = paths.claude_folder() / "projects"
+    folder = claude_folder() / "projects"
     return {path for name in names for path in folder.glob(f"{name}*/*.jsonl") if path.is_file()}
 
 
 def _worktree_of(checkout: Checkout, transcript: Transcript) -> Checkout | None:
     """None if it ran in another project. Two can share a transcript folder, so records decide."""
-    ran_in = filter(None, map(find, transcript.places))
+    ran_in = filter(None, map(find_checkout, transcript.places))
     return next(filter(checkout.shares_project, ran_in), None)
 
 

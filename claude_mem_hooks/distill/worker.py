@@ -12,8 +12,9 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation.editing import is_replaceable
-from claude_mem_hooks.db import jobs, notices, sessions
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.jobs import Job
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.distill import accounts, blockers, extract, ingest, plan
 from claude_mem_hooks.distill.drafts import Drafter
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
@@ -21,7 +22,6 @@ from claude_mem_hooks.distill.notes import Notes
 from claude_mem_hooks.distill.retries import postpone
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.workspace import Workspace
 
 # A slow answer is waited for, since it is paid for; meanwhile `local` cards stand in.
@@ -72,7 +72,7 @@ class Worker:
                 ingest.log_session(self._workspace, session)
             except CmhError as error:
                 text = f"a session was not logged: {error}; retry with `cmh process --history`"
-                notices.post(self._db, self._project, "transcript", text)
+                projects.post_notice(self._db, self._project, "transcript", text)
                 with contextlib.suppress(OSError):  # or an idle session would be queued for ever
                     size = os.stat(session.transcript).st_size
                     sessions.update(self._db, self._project, session.id, read_size=size)
@@ -159,7 +159,7 @@ class Worker:
             self._db.put(f"told of {job.error}", True)
         kept = "local cards stand in" if job.stand_ins else "the session is kept"
         text = f"{job.error}; {kept} (see `cmh doctor`)"
-        notices.post(self._db, self._project, "distilling", text)
+        projects.post_notice(self._db, self._project, "distilling", text)
 
     def _stand_ins(self) -> list[StoredCard]:
         """Of all jobs, those that may still be taken back. No new card may lean on one."""
@@ -210,7 +210,7 @@ class Worker:
             else:
                 jobs.remove(self._db, job)
                 if not jobs.where(self._db, "project = ? AND error != ''", self._project):
-                    notices.withdraw(self._db, self._project, "distilling")
+                    projects.withdraw_notice(self._db, self._project, "distilling")
 
 
 def _stand_in_ids(job: Job) -> list[str]:

@@ -9,11 +9,12 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from claude_mem_hooks import checkout, dates, files, git
+from claude_mem_hooks import dates, files
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.importers.record import Batch, Place, Record
-from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.project import find_checkout, run_git
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
@@ -72,8 +73,8 @@ def check_target(path: Path, *, personal: bool) -> None:
     target = path.resolve()
     if MEMORY_FOLDER in target.parts:
         raise CmhError(f"{path} is inside {MEMORY_FOLDER}/; export to a place outside it")
-    repo = checkout.find(target) if personal else None
-    if repo and repo.git_dir and not git.ask(repo.root, "check-ignore", "--", str(target)):
+    repo = find_checkout(target) if personal else None
+    if repo and repo.git_dir and not run_git(repo.root, "check-ignore", "--", str(target)):
         raise CmhError(
             f"{path} is in a Git repository, where personal cards never go; "
             "export to a place outside it, or to one that Git ignores"

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, file_name
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
@@ -55,9 +54,9 @@ def content_hash(card: Card) -> str:
 
 def parse(text: str) -> tuple[Card, str]:
     """The card, and the first thing that is wrong with its front matter."""
-    card, problems = markdown.parse(_NEWLINE.sub("\n", text))
+    card, problems = front_matter.parse(_NEWLINE.sub("\n", text))
     problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
-    if card is None or card.body == markdown.WITHHELD:
+    if card is None or card.body == front_matter.WITHHELD:
         raise CmhError(problem or "has no text")
     return card, problem
 
@@ -77,11 +76,11 @@ class Admission:
         card = original
         if text != record.text:
             card = parse(text := editing.redacted(self._workspace, record.text))[0]
-        name, shelf = _name(record, stem, card, text), self._shelf(record)
+        name, shelf = _name(record, stem, card, text), self._store(record)
         self._check_folder(shelf, os.path.dirname(name))
         return Arrival(record, original, card, text, shelf, name, problem)
 
-    def _shelf(self, record: Record) -> Store:
+    def _store(self, record: Record) -> Store:
         stores = self._workspace.stores
         if self._personal:
             return stores["personal-pending" if record.shelf.endswith("pending") else "personal"]

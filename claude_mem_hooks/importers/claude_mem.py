@@ -8,8 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import Card, CardType
+from claude_mem_hooks.cards import Card, CardType, front_matter
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers.record import Batch, Place, Record
 from claude_mem_hooks.text import plural, shorten
@@ -145,7 +144,7 @@ def _record(path: Path, label: str, card: Card, shelf: Place) -> Record:
         label=label,
         shelf=shelf,
         name=f"claude-mem/{card.type}s/",
-        text=markdown.render(card).replace("\r\n", "\n"),
+        text=front_matter.render(card).replace("\r\n", "\n"),
         origin=f"{path} {card.source} {label}",
     )
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import msgspec
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.cards import markdown
+from claude_mem_hooks.cards import front_matter
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES
 from claude_mem_hooks.cards.writer import Author, Plan, Write
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.remember import new_writer
+from claude_mem_hooks.curation.editing import new_writer
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers.arrival import Admission, Arrival
 from claude_mem_hooks.importers.ledger import Ledger
@@ -140,7 +140,7 @@ class _Importer:
         text = self._renames.relinked(record.text, record.former_id)
         for name, value in self._changed_fields(arrival).items():
             try:
-                text = markdown.with_field(text, name, value)
+                text = front_matter.with_field(text, name, value)
             except CmhError:
                 self._batch.remarks.append(f"{record.label}: `{name}` could not be set to {value}.")
         if arrival.problem:

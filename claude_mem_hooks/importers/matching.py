@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, limit_passed
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files
-from claude_mem_hooks.cards import markdown, status
+from claude_mem_hooks.cards import front_matter
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers.archive import MANIFEST
@@ -60,7 +60,7 @@ def read(path: Path, *, automatic: bool = False) -> Batch:
 
 def _facts_in(index: Record) -> list[Record]:
     """A card for each section of `MEMORY.md` that does more than list other files."""
-    front = markdown.front_matter_of(index.text)
+    front = front_matter.front_matter_of(index.text)
     text = _INDEX_LINE.sub("", index.text[len(front) :])
     starts = [0, *(found.start() for found in _SECTION.finditer(text) if not found[1]), len(text)]
     sections = (text[start:end].strip() for start, end in pairwise(starts))
@@ -112,7 +112,7 @@ def _record(root: Path, name: str, folder: str, *, automatic: bool) -> Record:
         # A field that the note sets is left as it is, and so is broken front matter.
         if not re.search(rf"^{field}[ \t]*:", front, re.M):
             with contextlib.suppress(CmhError):
-                text = markdown.with_field(text, field, value)
+                text = front_matter.with_field(text, field, value)
     stem = f"{shown.stem}-note" if shown.stem.lower() == "readme" else shown.stem
     # Nobody has read these for what is personal in them, so they arrive as drafts.
     is_own = automatic or shown.name.endswith(".local.md")
@@ -132,7 +132,7 @@ def _inferred(text: str, path: PurePosixPath) -> dict[str, str]:
     fields, head = {}, text[:_HEAD_CHARACTERS]
     if any(map(_ADR_FOLDER.fullmatch, path.parent.parts)) or _DECISION.search(text):
         fields["type"] = "decision"
-        if status.is_retired(status.stated_in(head)):
+        if front_matter.is_retired(front_matter.stated_status(head)):
             fields["status"] = "archived"
     if day := _DATED.search(head) or re.match(f"({_DATE})", path.name):
         with contextlib.suppress(CmhError):

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from claude_mem_hooks import checkout
 from claude_mem_hooks.cards.store import DRAFTS, Store
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.hook import NAME
+from claude_mem_hooks.files import MEMORY_FOLDER, claude_folder
 from claude_mem_hooks.importers import archive, claude_mem, notes
 from claude_mem_hooks.importers.record import Batch, Place
-from claude_mem_hooks.paths import MEMORY_FOLDER, claude_folder
+from claude_mem_hooks.ipc import NAME
+from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_JSON_BYTES = 256 << 20
@@ -109,8 +109,8 @@ def _read_store(folder: Path, part: Path, place: Place) -> Batch:
     batch = Batch("a folder of cards")
     stores = {place: Store("project", folder)}
     if folder.name == MEMORY_FOLDER:  # its owner's drafts stay drafts
-        found = checkout.find(folder)
-        owner = found if found and found.root == folder.parent else checkout.Checkout(folder.parent)
+        found = find_checkout(folder)
+        owner = found if found and found.root == folder.parent else Checkout(folder.parent)
         stores = {
             "project": Store("project", folder, owner),
             "private": Store("private", folder / DRAFTS, owner),

@@ -9,9 +9,10 @@ from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks import files, hook, paths
-from claude_mem_hooks.daemon import client, errors
-from claude_mem_hooks.db import jobs, projects, sessions, spending
+from claude_mem_hooks import files, ipc
+from claude_mem_hooks.daemon import client
+from claude_mem_hooks.daemon.background import error_log
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.distill import blockers, llm, runs
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
@@ -68,26 +69,26 @@ def _hooks(memory: Memory) -> Iterator[Finding]:
     for path in {*setup.settings_files(checkout), *setup.settings_files(None)}:
         if client_settings.parse(client_settings.read(path)).get("disableAllHooks"):
             yield "problem", f"`disableAllHooks` is set in {path}; remove it"
-    if hook.is_disabled():
+    if ipc.is_disabled():
         yield "note", "CMH_DISABLE is set in this shell, which turns the hooks off"
     try:
         subprocess.run(
-            [paths.launcher(), "prompt", "v2"], input=b"", capture_output=True, check=True
+            [files.launcher(), "prompt", "v2"], input=b"", capture_output=True, check=True
         )
     except (OSError, subprocess.CalledProcessError):
-        yield "problem", f"{paths.launcher()} does not run; run `cmh install`"
+        yield "problem", f"{files.launcher()} does not run; run `cmh install`"
 
 
 def _daemon(memory: Memory) -> Iterator[Finding]:
-    if hook.is_disabled():
+    if ipc.is_disabled():
         yield "note", "not used while CMH_DISABLE is set"
     elif (pid := client.call("status", seconds=5)) == os.getpid():
-        folder = hook.run_folder()
+        folder = ipc.run_folder()
         yield "note", f"none can run in {folder}, so hooks are slow and use keywords only"
     else:
         yield "ok", f"running as process {pid}"
-    if errors.log_path().exists():
-        yield "note", f"earlier faults are in {errors.log_path()}"
+    if error_log().exists():
+        yield "note", f"earlier faults are in {error_log()}"
 
 
 def _project(memory: Memory) -> Iterator[Finding]:
@@ -136,7 +137,7 @@ def _cards(memory: Memory) -> Iterator[Finding]:
 
 
 def _loop(memory: Memory) -> Iterator[Finding]:
-    if hook.is_disabled() or not paths.launcher().exists():
+    if ipc.is_disabled() or not files.launcher().exists():
         yield "note", "not tried, as no hook can run"
         return
     workspace, word = memory.workspace, f"doctor_{os.urandom(6).hex()}"
@@ -172,7 +173,7 @@ def _model(memory: Memory) -> Iterator[Finding]:
         yield "note", "`semantic` is off, so recall is by keywords only"
     elif not has_runtime():
         yield "note", NO_RUNTIME
-    elif is_intact(model_folder(paths.models_folder())):
+    elif is_intact(model_folder(files.models_folder())):
         yield "ok", "the embedding model is installed"
     else:
         yield "note", "the model is missing or damaged: keywords only, until you run `cmh index`"
@@ -202,9 +203,9 @@ def _model_call(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
     if workspace.settings.distiller in (None, "local"):
         raise CmhError("none is turned on, so none was called; `cmh config set distiller auto`")
-    began, before = time.monotonic(), sum(spending.since(workspace.db, 0))
+    began, before = time.monotonic(), sum(jobs.tokens_since(workspace.db, 0))
     llm.ask(workspace, "This tests a connection.", "Set ok to true.", _Greeting, _CALL_SECONDS)
-    tokens = sum(spending.since(workspace.db, 0)) - before
+    tokens = sum(jobs.tokens_since(workspace.db, 0)) - before
     yield "ok", f"it answered in {time.monotonic() - began:.1f} s, for {tokens:,} tokens"
 
 

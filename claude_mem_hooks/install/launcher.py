@@ -7,7 +7,7 @@ import sys
 from importlib.resources import files as package_files
 from pathlib import Path
 
-from claude_mem_hooks import files, paths
+from claude_mem_hooks import files
 from claude_mem_hooks.errors import CmhError
 
 _LONGEST_SHEBANG = 127
@@ -29,23 +29,23 @@ def write() -> bool:
     if not os.path.isabs(data := os.environ.get("XDG_DATA_HOME") or "/"):
         raise CmhError(f"XDG_DATA_HOME is `{data}`; the hooks need an absolute path there")
     body = package_files("claude_mem_hooks").joinpath("hooks", "launcher.py").read_text()
-    (paths.data_folder() / "plugin").mkdir(parents=True, exist_ok=True)  # for the gate's table
+    (files.data_folder() / "plugin").mkdir(parents=True, exist_ok=True)  # for the gate's table
     files.write_atomically(notice_path(), _notice_if_broken())
-    _write(paths.launcher().with_name("cmh"), script("-EP", COMMAND))
-    return _write(paths.launcher(), script("-IS", body))
+    _write(files.launcher().with_name("cmh"), script("-EP", COMMAND))
+    return _write(files.launcher(), script("-IS", body))
 
 
 def notice_path() -> Path:
-    return paths.launcher().with_name("broken.json")
+    return files.launcher().with_name("broken.json")
 
 
 def _notice_if_broken() -> str:
     """What a session's start prints, with `cat`, when the launcher no longer runs."""
-    by_script = Path(sys.prefix) == paths.data_folder() / "venv"
+    by_script = Path(sys.prefix) == files.data_folder() / "venv"
     remedy = "run install.sh again" if by_script else "install it again, then run `cmh install`"
     message = (
         f"Memory is off: claude-mem-hooks or its Python has gone from {sys.prefix}. "
-        f"To mend it, {remedy}. To end this notice, delete {paths.launcher().parent}"
+        f"To mend it, {remedy}. To end this notice, delete {files.launcher().parent}"
     )
     return json.dumps({"systemMessage": message}) + "\n"
 

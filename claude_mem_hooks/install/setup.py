@@ -7,15 +7,15 @@ from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks import files, git, paths
-from claude_mem_hooks.checkout import Checkout, find
-from claude_mem_hooks.curation.folder import create_memory_folder
+from claude_mem_hooks import files
+from claude_mem_hooks.curation.editing import create_memory_folder
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.db import projects
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, launcher, user_plugin
 from claude_mem_hooks.install.client_settings import SettingsFile
+from claude_mem_hooks.project import Checkout, find_checkout, run_git
 from claude_mem_hooks.text.chinese import segmenter
 from claude_mem_hooks.workspace import Workspace
 
@@ -36,7 +36,7 @@ def settings_files(checkout: Checkout | None) -> list[Path]:
     In a subfolder the client loads only the local one, and in a worktree the main checkout's.
     """
     if checkout is None:
-        return [paths.claude_folder() / "settings.json"]
+        return [files.claude_folder() / "settings.json"]
     local = (place.main / LOCAL_SETTINGS for place in _starting_places(checkout))
     return [checkout.root / ".claude/settings.json", *dict.fromkeys(local)]
 
@@ -136,15 +136,15 @@ def turn_on(workspace: Workspace) -> None:
     """Create `.memory/`, and log this user's sessions here from now on."""
     checkout = workspace.require_checkout()
     create_memory_folder(checkout.root)
-    if not os.path.lexists(checkout.main / paths.MEMORY_FOLDER):  # where background jobs write
-        (checkout.main / paths.MEMORY_FOLDER).mkdir()
+    if not os.path.lexists(checkout.main / files.MEMORY_FOLDER):  # where background jobs write
+        (checkout.main / files.MEMORY_FOLDER).mkdir()
     workspace.register()
     workspace.stores["private"].prepare()
     projects.set_capture(workspace.db, workspace.project.id, True)
 
 
 def _keep_out_of_git(checkout: Checkout) -> None:
-    if not checkout.common_dir or git.ask(
+    if not checkout.common_dir or run_git(
         checkout.main, "check-ignore", "--no-index", LOCAL_SETTINGS
     ):
         return
@@ -182,7 +182,7 @@ def remove_commands_if_unused(workspace: Workspace) -> bool:
 
 def _has_hooks(project: projects.Project) -> bool:
     try:
-        return bool(sources_of_hooks(find(project.root)))
+        return bool(sources_of_hooks(find_checkout(project.root)))
     except (CmhError, OSError):  # the client cannot load such settings either
         return False
 

@@ -11,7 +11,7 @@ import sys
 
 import msgspec
 
-from claude_mem_hooks import paths, settings
+from claude_mem_hooks import config, files
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import launcher
 
@@ -73,9 +73,9 @@ def _forget(words: list[str]) -> str:
 
 def _set_up(distiller: str) -> str:
     if distiller:
-        settings.store(paths.user_config(), "distiller", distiller)
-    chosen = settings.load().settings.distiller
-    choose = f"{settings.DISTILLERS}\n/mem-hooks:setup auto turns it on; until then it is local."
+        config.store(files.user_config(), "distiller", distiller)
+    chosen = config.load().settings.distiller
+    choose = f"{config.DISTILLERS}\n/mem-hooks:setup auto turns it on; until then it is local."
     return _cmh("init") + (f"Distiller: {chosen}." if chosen else choose)
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from claude_mem_hooks import files, paths
+from claude_mem_hooks import files
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.workspace import Home, storage_folders
@@ -49,7 +49,7 @@ def _moves(old_root: str, new_root: str) -> dict[Path, Path]:
         if os.path.lexists(target):
             raise CmhError(
                 f"{target} exists already. To use what is there and move nothing, "
-                f"set `storage_root` in {paths.user_config()} by hand"
+                f"set `storage_root` in {files.user_config()} by hand"
             )
     return moves
 

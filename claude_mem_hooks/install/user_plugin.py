@@ -12,14 +12,14 @@ from importlib.resources import files as package_files
 from importlib.util import find_spec
 from pathlib import Path
 
-from claude_mem_hooks import files, paths
+from claude_mem_hooks import files
 
 _MANIFEST = ".claude-plugin/plugin.json"
 _DESCRIPTION = "Slash commands and MCP tools, written by `cmh install`."
 
 
 def folder() -> Path:
-    return paths.claude_folder() / "skills" / "mem-hooks"
+    return files.claude_folder() / "skills" / "mem-hooks"
 
 
 def is_installed() -> bool:
@@ -44,7 +44,7 @@ def remove() -> bool:
 
 
 def _manifest() -> dict[str, object]:
-    cmh = str(paths.launcher().with_name("cmh"))
+    cmh = str(files.launcher().with_name("cmh"))
     answer = {"type": "command", "command": f"{shlex.quote(cmh)} slash || true", "timeout": 60}
     return {
         "name": "mem-hooks",

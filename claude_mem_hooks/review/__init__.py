@@ -8,7 +8,7 @@ from claude_mem_hooks import views
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.db import notices
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.review import overlaps, singles
 from claude_mem_hooks.review.arbiter import Arbiter, Ask
 from claude_mem_hooks.review.proposal import Change, Proposal
@@ -26,7 +26,7 @@ def run(
     ask: Ask | None = None,
 ) -> list[views.Finding]:
     """Those that were applied, then those that are left. Each is offered once."""
-    notices.withdraw(workspace.db, workspace.project.id, NOTICE)
+    projects.withdraw_notice(workspace.db, workspace.project.id, NOTICE)
     arbiter = Arbiter(workspace, ask) if ask else None
     applied: list[views.Finding] = []
     offered: set[tuple[str, ...]] = set()

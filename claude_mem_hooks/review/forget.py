@@ -8,24 +8,23 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from claude_mem_hooks import dates, files, git, views
-from claude_mem_hooks.cards import markdown, writer
+from claude_mem_hooks import dates, files, views
+from claude_mem_hooks.cards import front_matter, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.cards.writer import Plan, Removal
-from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.browse import Browser
-from claude_mem_hooks.db import sessions
+from claude_mem_hooks.curation import Browser, editing
+from claude_mem_hooks.db import purge, sessions
+from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.paths import MEMORY_FOLDER
-from claude_mem_hooks.review import purge
+from claude_mem_hooks.files import MEMORY_FOLDER
+from claude_mem_hooks.project import git_paths
 from claude_mem_hooks.search import cache
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts.log import Logged
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.workspace import Workspace
 
@@ -256,8 +255,8 @@ class Forgetting:
             return []
         history = ("--all", "--reflog", "--no-renames", "--format=", "--name-only")
         held = {
-            *git.names(checkout.root, "log", *history, "--", MEMORY_FOLDER),
-            *git.names(checkout.root, "ls-files", MEMORY_FOLDER),
+            *git_paths(checkout.root, "log", *history, "--", MEMORY_FOLDER),
+            *git_paths(checkout.root, "ls-files", MEMORY_FOLDER),
         }
         return [stored.id for stored in shared if f"{MEMORY_FOLDER}/{stored.name}" in held]
 
@@ -269,8 +268,8 @@ def _without_links(body: str, ids: set[str]) -> str:
 def _rewritten(stored: StoredCard, supersedes: list[str], body: str) -> str:
     text = writer.text_of(stored)
     if tuple(supersedes) != stored.card.supersedes:
-        text = markdown.with_field(text, "supersedes", supersedes)
+        text = front_matter.with_field(text, "supersedes", supersedes)
     if body == stored.card.body:
         return text
     labels = (name for name in ("tags", "cues") if getattr(stored.card, name))  # made of the body
-    return markdown.with_body(editing.with_fields(text, dict.fromkeys(labels, ())), body)
+    return front_matter.with_body(editing.with_fields(text, dict.fromkeys(labels, ())), body)

@@ -3,8 +3,7 @@
 import re
 from functools import partial
 
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import LABELS, Card
+from claude_mem_hooks.cards import LABELS, Card, front_matter
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.review.proposal import Change, Proposal, deleting, setting
 from claude_mem_hooks.search.index import Index
@@ -45,7 +44,7 @@ def _stronger_first(older: StoredCard, newer: StoredCard) -> list[StoredCard]:
 
 def _claims(stored: StoredCard) -> tuple[bool, bool, float]:
     """Why a card should be the one to stay: it is the team's, hand-written, or lasts longer."""
-    return stored.store.in_repo, stored.card.is_protected, stored.expires
+    return stored.store.in_repo, stored.card.is_protected, stored.ttl_end
 
 
 def _changes(index: Index, kept: StoredCard, dropped: StoredCard, body: str) -> list[Change]:
@@ -54,7 +53,7 @@ def _changes(index: Index, kept: StoredCard, dropped: StoredCard, body: str) -> 
     if not (labelled := setting(kept, **_inherited(index, kept, dropped))()):
         return []
     before, after = labelled[0].before, labelled[0].after or ""
-    after = markdown.with_body(after, body) if body else after
+    after = front_matter.with_body(after, body) if body else after
     rewritten = [Change(kept, before, after)] if after != before else []
     deletion = deleting(dropped)()
     return rewritten + deletion if deletion else []

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.review.singles import active
 from claude_mem_hooks.search.index import Index

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.cards import lifecycle
-from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.catalog import StoredCard, freshness
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.redaction import find_secrets
 from claude_mem_hooks.review.proposal import (
@@ -70,13 +69,13 @@ def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
 
 def expired(index: Index) -> Iterator[Proposal]:
     now, catalog = time.time(), index.catalog
-    for stored in sorted((f for f in catalog if f.expires <= now), key=lambda stored: stored.id):
-        day = dates.day(stored.expires)
+    for stored in sorted((f for f in catalog if f.ttl_end <= now), key=lambda stored: stored.id):
+        day = dates.day(stored.ttl_end)
         if catalog.status(stored, now) == "active":
             text = f"was due for a check on {day}; raise its `ttl` to keep it"
             yield Proposal("expired", [stored], text, archiving(stored))
         # Deleting it would bring back whatever it supersedes.
-        elif all(each.lapses <= now for each in (stored, *catalog.predecessors(stored))):
+        elif all(each.expires_at <= now for each in (stored, *catalog.predecessors(stored))):
             yield Proposal("expired", [stored], f"ended on {day}", deleting(stored))
 
 
@@ -86,9 +85,9 @@ def unused(workspace: Workspace, index: Index) -> Iterator[Proposal]:
     for stored in active(index):
         mark = marks.get(stored.id)
         # Use is counted for each user, so only the one whose session wrote it is asked.
-        if not (mark and mark.written and _may_be_archived(stored) and now < stored.expires):
+        if not (mark and mark.written and _may_be_archived(stored) and now < stored.ttl_end):
             continue
-        if lifecycle.freshness(stored, mark, now, half_life) < _UNUSED_BELOW:
+        if freshness(stored, mark, now, half_life) < _UNUSED_BELOW:
             text = f"not recalled since {dates.day(max(stored.date, mark.used))}"
             yield Proposal("unused", [stored], text, archiving(stored))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.db.prompts import Given
+from claude_mem_hooks.db.usage import Injected
 from claude_mem_hooks.search import gate, query
 from claude_mem_hooks.search.bm25 import KeywordMatch
 from claude_mem_hooks.search.drift import Drift
@@ -35,7 +35,7 @@ class Action:
         return f"{self.path}\n{self.edit}"[:_EDIT_CHARACTERS]
 
 
-def for_action(retriever: Retriever, action: Action, focus: Focus, given: Given) -> Selection:
+def for_action(retriever: Retriever, action: Action, focus: Focus, given: Injected) -> Selection:
     """A card that the call touches is named. It goes in full only if the gate agrees."""
     threshold = retriever.settings.recall_threshold
     weighed = weigh(retriever, action, focus, given) if retriever.settings.recall_count else []
@@ -50,7 +50,7 @@ def for_action(retriever: Retriever, action: Action, focus: Focus, given: Given)
 
 
 def weigh(
-    retriever: Retriever, action: Action, focus: Focus, given: Given
+    retriever: Retriever, action: Action, focus: Focus, given: Injected
 ) -> list[tuple[Hit, gate.ActionEvidence]]:
     """The cards that list the call, cite the edited file or know the error; the surest first."""
     index, activities = retriever.index, retriever.index.activities

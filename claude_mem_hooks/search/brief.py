@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable
 from itertools import chain, islice, zip_longest
 
-from claude_mem_hooks.cards import lifecycle
-from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards import Card
+from claude_mem_hooks.cards.catalog import StoredCard, speaks_for_user
 from claude_mem_hooks.search import summaries
 from claude_mem_hooks.search.activities import comes_in_time
 from claude_mem_hooks.search.rank import Hit, whole
@@ -48,7 +47,7 @@ def _standing_rules(retriever: Retriever) -> list[Hit]:
     rules = _live(retriever, _may_stand)
     usages = dict(zip(rules, retriever.workspace.usage.of_each([s.id for s in rules]), strict=True))
     rules.sort(key=lambda s: (-usages[s].repeats, -s.card.importance, -s.date, s.id))
-    own = (s for s in rules if lifecycle.speaks_for_user(s, usages[s]) and retriever.holds(s))
+    own = (s for s in rules if speaks_for_user(s, usages[s]) and retriever.holds(s))
     general = (s for s in own if usages[s].repeats or _is_about_working(s.card))
     return [whole(retriever.index, stored) for stored in islice(general, _MOST_RULES)]
 
@@ -82,4 +81,4 @@ def _select(retriever: Retriever, wanted: Callable[[StoredCard], bool], count: i
 
 def _live(retriever: Retriever, wanted: Callable[[StoredCard], bool]) -> list[StoredCard]:
     candidates = filter(wanted, retriever.index.catalog.for_the_brief())
-    return [s for s in candidates if s.expires > retriever.now and retriever.in_scope(s)]
+    return [s for s in candidates if s.ttl_end > retriever.now and retriever.in_scope(s)]

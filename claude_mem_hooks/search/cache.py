@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from claude_mem_hooks import files, paths
+from claude_mem_hooks import files
 from claude_mem_hooks.search.entry import Entry
 
 _SCHEMA = """
@@ -35,7 +35,7 @@ _decoder = msgspec.msgpack.Decoder(Cached)
 
 
 def _path() -> Path:
-    return paths.cache_folder() / "index.db"
+    return files.cache_folder() / "index.db"
 
 
 @cache

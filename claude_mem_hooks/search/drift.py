@@ -13,8 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.cards import status
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.workspace import Workspace
 
@@ -63,9 +62,9 @@ class Drift:
         if lost := self.losses(stored):
             gone = ", ".join(lost[:5])
             notes.append(f"Note: this may be out of date. No longer in this checkout: {gone}.")
-        if stored.expires <= time.time():
-            notes.append(f"Note: past its time; it was to hold until {dates.day(stored.expires)}.")
-        if status.is_proposed(status.stated_in(stored.card.body)):
+        if stored.ttl_end <= time.time():
+            notes.append(f"Note: past its time; it was to hold until {dates.day(stored.ttl_end)}.")
+        if front_matter.is_proposed(front_matter.stated_status(stored.card.body)):
             notes.append("Note: its status says that it is only proposed.")
         if self._is_elsewhere(stored.card):
             notes.append(f"Note: learned on branch {stored.card.branch}, which is not merged here.")

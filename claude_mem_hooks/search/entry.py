@@ -5,8 +5,7 @@ from collections import Counter
 import msgspec
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.cards.catalog import folders_of
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import passages
@@ -27,17 +26,17 @@ class Passage(msgspec.Struct, array_like=True, frozen=True, gc=False):
 class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
     digest: str
     card: Card | None  # None when it is withheld
-    problems: list[markdown.Problem]
+    problems: list[front_matter.Problem]
     passages: list[Passage]
 
 
 def unreadable(reason: str) -> Entry:
-    return Entry("", None, [markdown.Problem(1, reason)], [])
+    return Entry("", None, [front_matter.Problem(1, reason)], [])
 
 
 def analyse(name: str, data: bytes) -> Entry:
     try:
-        card, problems = markdown.parse(files.decode(data))
+        card, problems = front_matter.parse(files.decode(data))
     except CmhError as error:
         return unreadable(str(error))
     if card is None:

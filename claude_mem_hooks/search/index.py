@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from claude_mem_hooks import dates, system
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
-from claude_mem_hooks.cards.markdown import Problem
+from claude_mem_hooks.cards.front_matter import Problem
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.search.activities import Activities
 from claude_mem_hooks.search.entry import Passage
@@ -107,7 +107,7 @@ class Index:
         self._opens_card[first_new : len(self.owners)] = [not passage.start for passage in new]
         for stored in self.catalog.update(cards):
             rows, status = self.rows_of[stored.id], self.catalog.status(stored, -math.inf)
-            until = {"active": stored.lapses, "pending": _PENDING}.get(status, _RETIRED)
+            until = {"active": stored.expires_at, "pending": _PENDING}.get(status, _RETIRED)
             self._until[rows.start : rows.stop] = until
             self._in_summary[rows.start : rows.stop] = stored.card.type == "session"
         if self._dead_rows > len(self.owners) // 2:

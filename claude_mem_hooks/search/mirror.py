@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards.store import Store
-from claude_mem_hooks.cards.watch import Watch
+from claude_mem_hooks.cards.store import Store, Watch
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import cache, reading
 from claude_mem_hooks.search.entry import Entry

@@ -8,15 +8,14 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from claude_mem_hooks import git
-from claude_mem_hooks.cards import lifecycle
-from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.catalog import StoredCard, weight
+from claude_mem_hooks.config import Settings
+from claude_mem_hooks.project import run_git
 from claude_mem_hooks.search import query as queries
 from claude_mem_hooks.search import rank
 from claude_mem_hooks.search.focus import Focus
 from claude_mem_hooks.search.index import Index, Mask
 from claude_mem_hooks.search.rank import Embed, Hit, Ranking
-from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ class Retriever:
             return dict.fromkeys(cards, 1)
         usages = self.workspace.usage.of_each([stored.id for stored in cards])
         return {
-            stored: lifecycle.weight(stored, usage, self.now, self.settings.half_life_days)
+            stored: weight(stored, usage, self.now, self.settings.half_life_days)
             for stored, usage in zip(cards, usages, strict=True)
         }
 
@@ -91,7 +90,7 @@ class Retriever:
         found = self.workspace.checkout
         if not found or not found.git_dir:
             return ""
-        return found.branch() or (git.ask(found.root, "branch", "--show-current") or "").strip()
+        return found.branch() or (run_git(found.root, "branch", "--show-current") or "").strip()
 
     @cached_property
     def muted(self) -> set[str]:

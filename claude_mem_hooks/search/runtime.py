@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import vectors
 from claude_mem_hooks.search.embedding.model import is_installed
@@ -34,11 +34,11 @@ class Runtime:
         return None
 
     def load_encoder(self) -> "Encoder | None":
-        if self.encoder is None and is_installed(paths.models_folder()):
+        if self.encoder is None and is_installed(files.models_folder()):
             from claude_mem_hooks.search.embedding.encoder import Encoder
 
             with contextlib.suppress(CmhError):  # a damaged model: `cmh doctor` says so
-                self.encoder = Encoder(paths.models_folder())
+                self.encoder = Encoder(files.models_folder())
         return self.encoder
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.db.prompts import NOTHING, Given
+from claude_mem_hooks.db.usage import NONE_INJECTED, Injected
 from claude_mem_hooks.search import gate, summaries
 from claude_mem_hooks.search import query as queries
 from claude_mem_hooks.search.focus import Focus
@@ -36,7 +36,7 @@ class Selection:
     held_back: list[tuple[Hit, str]] = field(default_factory=list)  # with the reason
 
 
-def is_new(stored: StoredCard, given: Given) -> bool:
+def is_new(stored: StoredCard, given: Injected) -> bool:
     """Not yet given in full. A card whose text has changed since is new again."""
     return stored.id not in given or given[stored.id] != files.digest(stored.card.text)
 
@@ -51,7 +51,7 @@ class Prompt:
 
 
 def for_prompt(
-    retriever: Retriever, prompt: Prompt, focus: Focus, given: Given = NOTHING
+    retriever: Retriever, prompt: Prompt, focus: Focus, given: Injected = NONE_INJECTED
 ) -> Selection:
     """The focus moves to this prompt, unless it is chatter such as "go ahead"."""
     settings, chosen = retriever.settings, Selection()
@@ -82,7 +82,7 @@ class Candidates:
             if len(self.hits) == retriever.settings.recall_count + MOST_NAMED:
                 break
 
-    def select(self, given: Given = NOTHING, threshold: float | None = None) -> Selection:
+    def select(self, given: Injected = NONE_INJECTED, threshold: float | None = None) -> Selection:
         settings = self._retriever.settings
         threshold = settings.recall_threshold if threshold is None else threshold
         sure = self._sure(threshold) if threshold else self.hits
@@ -147,7 +147,7 @@ class Candidates:
         return ""
 
 
-def _why_not(hit: Hit, wanted: set[str], given: Given, threshold: float) -> str:
+def _why_not(hit: Hit, wanted: set[str], given: Injected, threshold: float) -> str:
     if hit.stored.id not in wanted:
         return "below the threshold" if hit.score < threshold else "far behind the best card"
     if hit.stored.id not in given:
@@ -172,7 +172,7 @@ def _ids(hits: Iterable[Hit]) -> set[str]:
     return {hit.stored.id for hit in hits}
 
 
-def not_yet_named(hits: list[Hit], full: list[Hit], given: Given) -> list[Hit]:
+def not_yet_named(hits: list[Hit], full: list[Hit], given: Injected) -> list[Hit]:
     taken = _ids(full)
     unique = {hit.stored.id: hit for hit in hits}
     return [hit for card, hit in unique.items() if card not in taken and card not in given]

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks import git
-from claude_mem_hooks.cards.card import Card
-from claude_mem_hooks.checkout import Checkout
-from claude_mem_hooks.paths import MEMORY_FOLDER
+from claude_mem_hooks.cards import Card
+from claude_mem_hooks.files import MEMORY_FOLDER
+from claude_mem_hooks.project import Checkout, git_paths, run_git
 from claude_mem_hooks.search.drift import Survey, load, missing_files, names_in_code, store
 from claude_mem_hooks.workspace import Workspace
 
@@ -39,7 +38,7 @@ def survey(workspace: Workspace, cards: Collection[Card]) -> None:
     if not checkout or not checkout.git_dir or not cards:
         return
     root, now = checkout.root, Survey(checkout.branch())
-    if (listing := git.ask(root, "ls-files", "-zco", "--exclude-standard", *_CODE)) is None:
+    if (listing := run_git(root, "ls-files", "-zco", "--exclude-standard", *_CODE)) is None:
         return  # Git's silence is no evidence that anything has gone
     listed = listing.split("\0")[:-1]
     distinct = {(card.files, card.scope): card for card in cards}.values()
@@ -60,10 +59,10 @@ def _renames(root: Path, missing: set[str]) -> dict[str, str]:
     if not missing:
         return {}
     options = ("-M", "--diff-filter=R", "--name-status")
-    commits = git.ask(root, "rev-list", "-n", _COMMITS_FOR_RENAMES, "HEAD") or ""
+    commits = run_git(root, "rev-list", "-n", _COMMITS_FOR_RENAMES, "HEAD") or ""
     fields = [
-        *git.names(root, "diff-index", *options, "HEAD"),
-        *git.names(root, "diff-tree", "--stdin", "-r", "--no-commit-id", *options, stdin=commits),
+        *git_paths(root, "diff-index", *options, "HEAD"),
+        *git_paths(root, "diff-tree", "--stdin", "-r", "--no-commit-id", *options, stdin=commits),
     ]
     newest_first = list(zip(fields[1::3], fields[2::3], strict=False))
     moves = dict(reversed(newest_first))
@@ -82,16 +81,16 @@ def _excused(checkout: Checkout, missing: set[str], listed: list[str]) -> set[st
     if not missing:
         return set()
     asked = "".join(f"./{path}\0./{path}/\0" for path in missing)
-    ignored = git.names(checkout.root, "check-ignore", "--stdin", stdin=asked)
+    ignored = git_paths(checkout.root, "check-ignore", "--stdin", stdin=asked)
     endings = missing & {path.split("/", n)[-1] for path in listed for n in (-1, 1, 2, 3)}
     if endings:  # unless a file of that very path was once here
         options = ("-n", _COMMITS_FOR_RENAMES, "--format=", "--name-only", "--diff-filter=D")
-        endings -= {*listed, *git.names(checkout.root, "log", "--no-renames", *options)}
+        endings -= {*listed, *git_paths(checkout.root, "log", "--no-renames", *options)}
     fresh = (
         path
         for worktree in checkout.worktrees()
         if worktree.root != checkout.root
-        for path in git.names(worktree.root, "ls-files", "-o", "--exclude-standard")
+        for path in git_paths(worktree.root, "ls-files", "-o", "--exclude-standard")
     )
     return missing & {*(path[2:].rstrip("/") for path in ignored), *endings, *fresh}
 
@@ -100,12 +99,12 @@ def _unmerged(root: Path, cards: list[Card]) -> tuple[set[str], set[str]]:
     """Branches whose work is not here, and commits of the trunk that are not here yet."""
     if not cards:
         return set(), set()
-    listed = git.ask(root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)") or ""
+    listed = run_git(root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)") or ""
     refs = {re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", ref): ref for ref in listed.split()[::-1]}
-    default = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+    default = run_git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
     # Every branch lags the trunk, yet has all that was learned there before it was cut.
     trunks = {"main", "master", default.strip().removeprefix("origin/")} & refs.keys()
-    later = git.ask(root, "rev-list", "^HEAD", *(refs[name] for name in trunks)) if trunks else ""
+    later = run_git(root, "rev-list", "^HEAD", *(refs[name] for name in trunks)) if trunks else ""
     stems = {commit[:7] for commit in (later or "").split()}
     branches = {card.branch for card in cards} & refs.keys() - trunks
     return (
@@ -116,19 +115,19 @@ def _unmerged(root: Path, cards: list[Card]) -> tuple[set[str], set[str]]:
 
 def _is_squashed(root: Path, ref: str) -> bool:
     """Whether the branch's files are the same here, or one commit here made its whole change."""
-    base = (git.ask(root, "merge-base", "HEAD", ref) or "HEAD").strip()
+    base = (run_git(root, "merge-base", "HEAD", ref) or "HEAD").strip()
 
     def changed(since: str) -> set[str]:
-        return set(git.names(root, "diff-tree", "-r", "--name-only", since, ref, *_CODE))
+        return set(git_paths(root, "diff-tree", "-r", "--name-only", since, ref, *_CODE))
 
     def patch_ids(*commits: str, stdin: str = "") -> set[str]:
-        patch = git.ask(root, "diff-tree", "-p", "-U0", *commits, *_CODE, stdin=stdin) or ""
-        return set((git.ask(root, "patch-id", "--stable", stdin=patch) or "").split()[::2])
+        patch = run_git(root, "diff-tree", "-p", "-U0", *commits, *_CODE, stdin=stdin) or ""
+        return set((run_git(root, "patch-id", "--stable", stdin=patch) or "").split()[::2])
 
     if not (own := changed(base)) & changed("HEAD"):
         return True
     touching = ("--", f":(literal){min(own)}")
-    commits = git.ask(root, "rev-list", f"{base}..HEAD", *touching) or ""
+    commits = run_git(root, "rev-list", f"{base}..HEAD", *touching) or ""
     return bool(patch_ids(base, ref) & patch_ids("--stdin", stdin=commits))
 
 
@@ -136,7 +135,7 @@ def _gone(
     root: Path, wanted: set[str], listed: list[str], names: Names, gone: set[str]
 ) -> set[str]:
     """The identifiers that were in the code and no longer are. Brings `names` up to date."""
-    head = (git.ask(root, "rev-parse", "HEAD") or "").strip()
+    head = (run_git(root, "rev-parse", "HEAD") or "").strip()
     settled = wanted & names.never_there if names.head == head else set()
     homes = _find(root, wanted - settled, [*names.homes.values(), *listed])
     absent = wanted - homes.keys()
@@ -166,11 +165,11 @@ def _find(root: Path, names: set[str], paths: list[str]) -> dict[str, str]:
 
 
 def _removed_words(root: Path, known_up_to: list[str]) -> set[str]:
-    commits = git.ask(root, "rev-list", "-n", _COMMITS_FOR_NAMES, "HEAD", *known_up_to) or ""
+    commits = run_git(root, "rev-list", "-n", _COMMITS_FOR_NAMES, "HEAD", *known_up_to) or ""
     options = ("-p", "-U0", "--diff-filter=MD")
     patches = (
-        git.ask(root, "diff-index", *options, "HEAD", *_CODE),
-        git.ask(root, "diff-tree", "--stdin", *options, *_CODE, stdin=commits),
+        run_git(root, "diff-index", *options, "HEAD", *_CODE),
+        run_git(root, "diff-tree", "--stdin", *options, *_CODE, stdin=commits),
     )
     removed = re.findall(r"^-(?!-- a/).*", "".join(filter(None, patches)), re.MULTILINE)
     return {word.decode() for line in removed for word in _words(os.fsencode(line))}

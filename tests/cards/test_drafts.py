@@ -9,7 +9,7 @@ import pytest
 from rig.sandbox import Project, Session
 
 from claude_mem_hooks import CmhError, Memory
-from claude_mem_hooks.cards.lifecycle import speaks_for_user
+from claude_mem_hooks.cards.catalog import speaks_for_user
 
 FACTS = ["Invoices are numbered per tenant.", "Exports run in UTC.", "The pool size is 10."]
 

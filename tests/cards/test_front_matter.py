@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks import Filter, Memory
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import TYPES, Card
+from claude_mem_hooks.cards import TYPES, Card
+from claude_mem_hooks.cards.front_matter import parse, render
 
 CARD = """\
 ---
@@ -38,7 +38,7 @@ def problems(memory):
 
 
 def test_fields_keep_their_spelling():
-    card, found = markdown.parse(CARD)
+    card, found = parse(CARD)
     assert found == []
     assert (card.type, card.tags, card.commit) == ("decision", ("数据库", "no"), "12e4")
     assert card.title == "订单列表改用覆盖索引"
@@ -68,7 +68,7 @@ def test_a_card_as_users_save_it_equals_a_clean_one(repo, memory, save):
     ],
 )
 def test_other_conventions_are_read(text, expected):
-    card, _ = markdown.parse(text)
+    card, _ = parse(text)
     assert {name: getattr(card, name) for name in expected} == expected
 
 
@@ -132,7 +132,7 @@ def test_links_and_pipes_are_not_read(sandbox, repo, memory):
     ids=["nesting", "aliases", "length"],
 )
 def test_front_matter_past_the_limits_is_a_problem_not_a_hang(front_matter):
-    card, found = markdown.parse(f"---\n{front_matter}\n---\nStill text.")
+    card, found = parse(f"---\n{front_matter}\n---\nStill text.")
     assert card.body.endswith("Still text.")
     assert len(found) == 1
 
@@ -145,7 +145,7 @@ def test_what_is_written_is_read_back(type, key, cues, source):
     card = Card(
         title="T", body="B", type=type, key=key, cues=tuple(cues), source=source, created=1e9
     )
-    assert markdown.parse(markdown.render(card)) == (card, [])
+    assert parse(render(card)) == (card, [])
 
 
 pieces = [
@@ -173,7 +173,7 @@ pieces = [
 
 @given(st.lists(st.sampled_from(pieces), max_size=12))
 def test_no_front_matter_loses_the_text(parts):
-    card, _ = markdown.parse(f"---\n{''.join(parts)}\n---\nThe text.")
+    card, _ = parse(f"---\n{''.join(parts)}\n---\nThe text.")
     assert "The text." in card.text
 
 

@@ -9,7 +9,7 @@ import pytest
 from install.kit import ANSWER, FACT, QUESTION, attempt, told
 from rig.sandbox import Session
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.install import client_settings, launcher
 
 POWERSHELL = shutil.which("pwsh")
@@ -59,8 +59,8 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
 
 def test_a_daemon_that_cannot_load_is_told(project, sandbox):
     body = "sys.executable = '/bin/true'\nfrom claude_mem_hooks import hook\nhook.main('start')"
-    paths.launcher().write_bytes(launcher.script("-IS", body))
-    assert "cmh doctor" in attempt(sandbox, paths.launcher(), stdin="{}").stdout
+    files.launcher().write_bytes(launcher.script("-IS", body))
+    assert "cmh doctor" in attempt(sandbox, files.launcher(), stdin="{}").stdout
 
 
 def test_state_that_is_deleted_under_the_daemon_is_told_until_init(project, sandbox):
@@ -87,7 +87,7 @@ def test_doctor_proves_the_loop_and_leaves_no_trace(project):
     assert "written, indexed and recalled" in project.cmh("doctor")
     assert project.cards() == {}
     assert project.json("why")["prompts"] == []
-    paths.launcher().write_text("#!/bin/sh\n")
+    files.launcher().write_text("#!/bin/sh\n")
     assert "did not recall" in project.cmh("doctor", check=False)
 
 

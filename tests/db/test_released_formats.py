@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.db.database import MIGRATIONS
+from claude_mem_hooks.db import MIGRATIONS
 from claude_mem_hooks.db.projects import TOKEN_FILE
 
 

@@ -9,7 +9,7 @@ from rig.sandbox import Session
 from rig.stub_api import text
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.db import jobs, notices
+from claude_mem_hooks.db import jobs, projects
 from claude_mem_hooks.distill import accounts, runs
 from claude_mem_hooks.distill.notes import Reply
 from claude_mem_hooks.distill.worker import Worker
@@ -73,7 +73,7 @@ class Desk:
 
     @property
     def notices(self):
-        return notices.waiting(self.db, self.workspace.project.id)
+        return projects.notices(self.db, self.workspace.project.id)
 
     def cards(self, standing="active", *, sessions=False):
         index = Index(self.workspace.stores.values())

@@ -15,8 +15,8 @@ from rig.real_client import Client
 from rig.sandbox import Session, wait_until
 from rig.stub_api import StubApi, error, text, thinking
 
-from claude_mem_hooks import hook
-from claude_mem_hooks.daemon.protocol import Request
+from claude_mem_hooks import ipc
+from claude_mem_hooks.daemon.handlers import Request
 from claude_mem_hooks.distill import accounts, llm
 from claude_mem_hooks.distill.llm.calls import ModelError
 from distill.accounts_kit import (
@@ -379,7 +379,7 @@ EVERY_VARIABLE |= dict.fromkeys(["USER", "all_proxy", "CLAUDE_CODE_CLIENT_CERT",
 @given(st.sets(st.sampled_from(sorted(EVERY_VARIABLE))))
 def test_the_hook_forwards_all_that_makes_an_account(memory, names):
     with mock.patch.dict(os.environ, {name: EVERY_VARIABLE[name] for name in names}):
-        forwarded = Request.unpack(hook.pack("prompt", b"")).environment
+        forwarded = Request.unpack(ipc.pack("prompt", b"")).environment
         seen = accounts.of_session(memory.workspace, forwarded, accounts.Launch())
         assert seen == accounts.current(memory.workspace)
         with mock.patch.dict(os.environ, accounts.hand_over(seen)):

@@ -10,9 +10,9 @@ from rig.real_client import Client, Terminal
 from rig.sandbox import Session, wait_until
 from rig.stub_api import text, tool
 
-from claude_mem_hooks import hook
+from claude_mem_hooks import ipc
+from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.distill import consent
-from claude_mem_hooks.transcripts.log import Log
 from distill.kit import EXPORT, INVOICES, PORT, Desk, Talk
 
 AUDIT = "The audit trail lives in ClickHouse"
@@ -80,7 +80,7 @@ def test_any_order_of_on_and_off_logs_just_what_was_said_while_on(repo, switches
             consent.switch_on(str(talk.transcript), at_start=False)
             allowed.append(f"Step {n}")
         else:
-            hook.note_switch("off", str(talk.transcript))
+            ipc.note_switch("off", str(talk.transcript))
         talk.say(f"Step {n}")
         if n % 3 == 1:
             desk.distil(Talk(repo, "Another session"))
@@ -95,10 +95,10 @@ def test_any_order_of_on_and_off_logs_just_what_was_said_while_on(repo, switches
 
 def test_a_switch_is_dropped_a_day_after_its_transcript(repo):
     for name in "old", "new":
-        hook.note_switch("off", str(repo.path / f'gone/a "{name}" 会话.jsonl'))
-    os.utime(hook.switches_of('a "old" 会话.jsonl'), (0, 0))
+        ipc.note_switch("off", str(repo.path / f'gone/a "{name}" 会话.jsonl'))
+    os.utime(ipc.switches_of('a "old" 会话.jsonl'), (0, 0))
     Desk(repo).tell(PORT)
-    assert os.listdir(hook.switches_folder()) == ['a "new" 会话.jsonl']
+    assert os.listdir(ipc.switches_folder()) == ['a "new" 会话.jsonl']
 
 
 @pytest.mark.parametrize("scope", [[], ["--user"]])

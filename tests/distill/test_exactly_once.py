@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 from distill.kit import EXPORT, INVOICES, PORT, Desk, Talk, by_model, user_turns
 
 pytestmark = pytest.mark.usefixtures("echoing_model")

@@ -11,7 +11,7 @@ from rig.sandbox import wait_until
 from rig.stub_api import Reply, error, text
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.db import spending
+from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import extract, local, runs, worker
 from distill.kit import (
     EXPORT,
@@ -70,7 +70,7 @@ def test_a_time_out_is_counted_as_spent(desk, api, monkeypatch):
     desk.tell(PORT)
     assert desk.facts() == [PORT]
     assert "in time" in desk.notices[0]
-    assert spending.since(desk.db, 0)[0] > 0
+    assert jobs.tokens_since(desk.db, 0)[0] > 0
 
 
 def test_local_cards_stand_in_for_a_slow_answer_which_is_still_used(desk, api, monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 from rig.stub_api import error
 
-from claude_mem_hooks.transcripts.log import Log
+from claude_mem_hooks.db.log import Log
 from distill.kit import EXPORT, INVOICES, PORT, Desk, by_model, echo, fact, reply
 
 JUNK, TASTE = "Still waiting on three reviews", "I like Option C"

@@ -2,7 +2,7 @@
 
 import json
 
-from claude_mem_hooks.daemon.service import answer_without_daemon
+from claude_mem_hooks.daemon.server import answer_without_daemon
 
 SOUND_CARD = (
     "# Payment webhook retries\n\nThe payment webhook is retried five times by retry_hook.\n"

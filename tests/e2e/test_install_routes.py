@@ -24,7 +24,7 @@ from install.kit import (
 )
 from rig.sandbox import Session, wait_until
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.install import packages
 
 CALLERS_ENVIRONMENT = dict(os.environ)  # tests run without it, but it knows where Pythons are
@@ -122,7 +122,7 @@ def test_install_sh_installs_and_then_upgrades_under_a_live_daemon(sandbox, clau
 
 def test_install_sh_takes_over_a_dead_lock_and_spares_another_programs_name(sandbox):
     """With a stand-in for uv, which "installs" the tests' own environment."""
-    copy, data, uv = download(sandbox), paths.data_folder(), sandbox.root / "uv"
+    copy, data, uv = download(sandbox), files.data_folder(), sandbox.root / "uv"
     data.mkdir(parents=True)
     with subprocess.Popen(["true"]) as gone:
         (data / "install.lock").symlink_to(str(gone.pid))
@@ -179,7 +179,7 @@ exec {sys.executable} -c "import sys; sys.version_info = {version}; $3"
 def test_install_sh_picks_a_python_with_wheels_and_no_broken_environment(
     sandbox, pythons, has_uv, used
 ):
-    folder, broken = sandbox.home / ".local/bin", paths.data_folder() / "venv/bin"
+    folder, broken = sandbox.home / ".local/bin", files.data_folder() / "venv/bin"
     put_on_path(sandbox, **{n: shutil.which(n) for n in ["dirname", "mkdir", "ln", "rm"]})
     for name, version in pythons.items():
         fake_python(folder, name, version)

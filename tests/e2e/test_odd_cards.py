@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from rig.sandbox import wait_until
 
 from claude_mem_hooks import Memory, dates, files, yaml_text
-from claude_mem_hooks.cards import markdown
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import archive
 from e2e.odd_values import ODD_VALUES, QUESTION, SOUND_CARD
@@ -47,7 +46,7 @@ def test_yaml_that_no_card_needs(repo, memory, front):
     repo.write_card("sound.md", SOUND_CARD)
     repo.write_card("odd.md", text := f"---\n{front}\n---\nPayment.\n")
     use_in_every_way(memory, "odd")
-    assert markdown.problems_of(text)
+    assert front_matter.problems_of(text)
 
 
 @pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="most disks cannot hold such a time")
@@ -71,7 +70,7 @@ def test_aliases_count_at_their_full_length():
 
 def test_a_list_on_one_line_has_the_limit_of_any_list():
     names = [f"f{number}" for number in range(5000)]
-    card, _ = markdown.parse(f"---\nfiles: {', '.join(names)}\n---\nText.")
+    card, _ = front_matter.parse(f"---\nfiles: {', '.join(names)}\n---\nText.")
     assert list(card.files) == names[:100]
 
 
@@ -81,10 +80,10 @@ PIECES = [*"\n\n :-[]{},&*!|>?#'\"\\%\t\x85a", "tags", "created", "%ff", "%ed%a0
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_front_matter_can_be_updated_or_is_refused(front):
     text = f"---\n{front}\n---\nThe text.\n"
-    assert markdown.parse(text)[0].body.endswith("The text.")
+    assert front_matter.parse(text)[0].body.endswith("The text.")
     with contextlib.suppress(CmhError):
-        assert markdown.parse(markdown.with_field(text, "importance", 5))[0].importance == 5
+        assert front_matter.parse(front_matter.with_field(text, "importance", 5))[0].importance == 5
 
 
 def test_a_heading_pasted_from_a_web_page_is_a_title():
-    assert markdown.parse("#\xa0Retries\n\nFive.")[0] == Card(title="Retries", body="Five.")
+    assert front_matter.parse("#\xa0Retries\n\nFive.")[0] == Card(title="Retries", body="Five.")

@@ -11,12 +11,12 @@ import pytest
 from rig.sandbox import Session, wait_until
 
 import claude_mem_hooks
-from claude_mem_hooks import settings
+from claude_mem_hooks import config
 from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import runs
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.hook import MAX_REQUEST_BYTES
 from claude_mem_hooks.importers import importing, sources
+from claude_mem_hooks.ipc import MAX_REQUEST_BYTES
 from e2e.odd_values import (
     ODD_TEXTS,
     ODD_VALUES,
@@ -90,21 +90,21 @@ def test_an_odd_record_in_an_export_costs_no_other(sandbox, memory):
     assert [card.id for card in memory.preview(QUESTION).cards] == ["sound"]
 
 
-@pytest.mark.parametrize("key", settings.Settings.__struct_fields__)
+@pytest.mark.parametrize("key", config.Settings.__struct_fields__)
 def test_any_value_of_a_setting_is_refused_or_works(sandbox, repo, key):
     repo.write_card("sound.md", SOUND_CARD)
     for value in ODD_VALUES:
         with contextlib.suppress(CmhError):
-            settings.store(repo.memory / "config.yaml", key, value)
+            config.store(repo.memory / "config.yaml", key, value)
             hook(repo, "prompt", prompt=QUESTION)
-        assert settings.load(repo.memory / "config.yaml").problems == ()
+        assert config.load(repo.memory / "config.yaml").problems == ()
     assert logged_faults(sandbox) == ""
 
 
 @pytest.mark.parametrize("typed", ["Manual", "MANUAL", "ｍａｎｕａｌ"])
 def test_a_choice_holds_however_it_is_typed(repo, typed):
     path = repo.write_card("config.yaml", f"share: {typed}\n")
-    assert settings.load(path).settings.share == "manual"
+    assert config.load(path).settings.share == "manual"
 
 
 def test_endless_labels_and_an_absurd_limit_are_refused(sandbox, repo):
@@ -117,7 +117,7 @@ def test_endless_labels_and_an_absurd_limit_are_refused(sandbox, repo):
 
 def test_a_token_limit_too_large_to_count_is_refused():
     with pytest.raises(CmhError, match="daily_token_limit"):
-        settings.convert("daily_token_limit", "9" * 30, trusted=True)
+        config.convert("daily_token_limit", "9" * 30, trusted=True)
 
 
 def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):

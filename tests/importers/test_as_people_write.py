@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from claude_mem_hooks import paths
-from claude_mem_hooks.cards import markdown
+from claude_mem_hooks import files
+from claude_mem_hooks.cards import front_matter
 from claude_mem_hooks.importers import importing, sources
 
 STATUS_FORMS = [
@@ -50,7 +50,7 @@ def write(folder, texts):
 def test_an_adrs_status_is_read_in_any_usual_form(form):
     for words, expected in (RETIRED, "archived"), (IN_FORCE, "active"):
         for word in words:
-            assert markdown.parse(adr(form.replace("§", word)))[0].status == expected, word
+            assert front_matter.parse(adr(form.replace("§", word)))[0].status == expected, word
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_an_adrs_status_is_read_in_any_usual_form(form):
     ],
 )
 def test_only_the_notes_own_status_counts(text, expected):
-    assert markdown.parse(text)[0].status == expected
+    assert front_matter.parse(text)[0].status == expected
 
 
 def test_a_rejected_adr_is_not_recalled_whether_copied_or_imported(sandbox, repo, memory):
@@ -84,9 +84,9 @@ def test_a_proposal_is_not_given_as_a_decision(repo, memory):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_an_unquoted_value_is_text(value, newline):
     text = f"---\nname: Pool\ndescription: {value}\nmetadata:\n  type: feedback\n---\nBody."
-    pinned = markdown.with_field(text.replace("\n", newline), "pinned", True)
+    pinned = front_matter.with_field(text.replace("\n", newline), "pinned", True)
     for written in text, pinned.replace("\r", ""):
-        card, problems = markdown.parse(written)
+        card, problems = front_matter.parse(written)
         assert (card.title, card.type, problems) == ("Pool", "constraint", [])
         assert card.body == f"{value}\n\nBody."
 
@@ -105,7 +105,7 @@ def test_auto_memory_gives_its_facts_and_shares_nothing(sandbox, repo, memory, p
     source = write(sandbox.home / "notes/mine", AUTO_MEMORY).parent
     if place == "moved":
         setting = json.dumps({"autoMemoryDirectory": "~/notes/mine"})
-        source = write(paths.claude_folder(), {"settings.json": setting})
+        source = write(files.claude_folder(), {"settings.json": setting})
     shelves = sorted(card.shelf for card in take(memory, source).imported)
     assert shelves == ["personal", "private", "private", "private"]
     texts = "\n".join(card.text for card in memory.cards())

@@ -9,7 +9,7 @@ import pytest
 from rig.sandbox import Project, wait_until
 from rig.stub_api import text, tool
 
-from claude_mem_hooks import paths, settings
+from claude_mem_hooks import config, files
 from claude_mem_hooks.install import client_settings, user_plugin
 from install.kit import (
     ANSWER,
@@ -42,7 +42,7 @@ def add_plugin(client, copy):
 
 
 def own_file(name):
-    return paths.data_folder() / "plugin" / name
+    return files.data_folder() / "plugin" / name
 
 
 def wait_for_version(version):
@@ -115,7 +115,7 @@ def test_it_sets_itself_up_gives_the_loop_and_follows_an_update(sandbox, copy, c
     try:
         assert client.ask("Hello")["result"] == "OK."
         assert "setting itself up" in client.transcripts()[0].read_text()
-        assert wait_until((paths.data_folder() / "install.lock").is_symlink, 60)
+        assert wait_until((files.data_folder() / "install.lock").is_symlink, 60)
         assert "Not ready yet" in client.ask("/mem-hooks:setup")["result"]
     finally:
         go.touch()
@@ -165,7 +165,7 @@ def test_a_failed_set_up_is_reported_and_tried_again(sandbox, copy):
     start = "sh", copy.path / "hooks/plugin.sh", "start"
     sandbox.env["CMH_DISABLE"] = "1"
     assert sandbox.run(*start) == ""
-    assert not paths.data_folder().exists()
+    assert not files.data_folder().exists()
     del sandbox.env["CMH_DISABLE"]
     sandbox.run(*start)
     assert wait_until(lambda: own_file("failure.log").exists(), 60)
@@ -238,7 +238,7 @@ def test_slash_commands_take_text_as_text_and_call_no_model(plugged, repo, sandb
     assert "/mem-hooks:setup auto" in slash("setup")
     assert "expected one of" in slash("setup gpt; touch ran")
     assert "Distiller: local" in slash("setup local")
-    assert settings.load().settings.distiller == "local"
+    assert config.load().settings.distiller == "local"
 
     words = "部署 billing: 'a' \"b\" $(touch ran) !`touch ran` $ARGUMENTS; touch ran\n--pinned \\n"
     assert "Remembered" in slash(f"remember {words}")

@@ -6,7 +6,7 @@ import socket
 import pytest
 from rig.sandbox import Session
 
-from claude_mem_hooks import paths, settings
+from claude_mem_hooks import config, files
 from install.kit import ANSWER, FACT, QUESTION, attempt, in_a_terminal
 
 
@@ -25,13 +25,13 @@ def test_the_distiller_is_asked_for_once_and_only_in_a_terminal(repo):
     assert "local, until you choose" in repo.cmh("install")
     assert "limits and terms apply" in install_in_a_terminal(repo, "gpt\nclaude-cli\n")
     assert "Who pays" not in install_in_a_terminal(repo, "api\n")
-    assert settings.load().settings.distiller == "claude-cli"
+    assert config.load().settings.distiller == "claude-cli"
 
 
 @pytest.mark.parametrize(("typed", "chosen"), [("\n", "auto"), ("No\n", "local")])
 def test_enter_turns_the_model_on(repo, typed, chosen):
     install_in_a_terminal(repo, typed)
-    assert settings.load().settings.distiller == chosen
+    assert config.load().settings.distiller == chosen
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_bad_option_installs_nothing(repo, options, cause):
 
 
 def test_with_no_network_for_the_model_keywords_work(repo, sandbox):
-    paths.models_folder().unlink()
+    files.models_folder().unlink()
     sandbox.configure(semantic=True)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -75,7 +75,7 @@ def test_init_turns_on_the_repo_around_a_subfolder(sandbox):
 
 def test_doctor_names_each_fault_and_install_mends_its_own(project, sandbox):
     assert problems(project) == []
-    paths.launcher().unlink()
+    files.launcher().unlink()
     (project.path / ".claude/settings.local.json").write_text('{"disableAllHooks": true}')
     project.configure(recal_count=2)
     project.write_card("clash.md", "a\n<<<<<<< HEAD\nb\n=======\nc\n>>>>>>> main\n")

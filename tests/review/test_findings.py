@@ -10,7 +10,7 @@ from rig.stub_api import error, text
 
 from claude_mem_hooks import CmhError, Filter, Memory, dates, review
 from claude_mem_hooks.daemon import weekly
-from claude_mem_hooks.db import notices
+from claude_mem_hooks.db import projects
 
 RULE = "The invoice exporter retries at most 5 times."
 KEY = "sk-ant-api03-" + "Zq7x9Lm2" * 6
@@ -203,18 +203,18 @@ def test_check_fails_on_shared_faults_alone(repo, memory):
 def test_each_weekly_finding_is_told_once_and_only_while_it_stands(repo, memory):
     def told():
         weekly.prepare(memory)
-        return notices.waiting(memory.workspace.db, memory.workspace.project.id)
+        return projects.notices(memory.workspace.db, memory.workspace.project.id)
 
     memory.remember(RULE)
     assert told() == []
     repo.write_card("b.md", card(RULE))
     assert told() == told() == ["`cmh review` has 1 suggestion"]
-    notices.dismiss(memory.workspace.db, memory.workspace.project.id, told())
+    projects.dismiss_notices(memory.workspace.db, memory.workspace.project.id, told())
     assert told() == []
     repo.write_card("lapsed.md", card("Freeze deploys.", ttl=7, days_old=9))
     assert told() == ["`cmh review` has 2 suggestions"]
     memory.review(apply=True)
-    assert notices.waiting(memory.workspace.db, memory.workspace.project.id) == []
+    assert projects.notices(memory.workspace.db, memory.workspace.project.id) == []
 
 
 def test_the_daemon_reviews_weekly(project):
@@ -223,9 +223,9 @@ def test_the_daemon_reviews_weekly(project):
     workspace = Memory(project.path).workspace
     workspace.db.put(f"reviewed {workspace.project.id}", time.time() - 8 * dates.DAY)
     Session(project).start()
-    assert wait_until(lambda: notices.waiting(workspace.db, workspace.project.id), 180)
+    assert wait_until(lambda: projects.notices(workspace.db, workspace.project.id), 180)
     assert "has 1 suggestion" in Session(project).start().message
-    assert wait_until(lambda: not notices.waiting(workspace.db, workspace.project.id), 60)
+    assert wait_until(lambda: not projects.notices(workspace.db, workspace.project.id), 60)
     assert "cmh review" not in Session(project).start().message
     assert len(project.cards()) == 2
 

@@ -3,9 +3,9 @@ import uuid
 
 import pytest
 
-from claude_mem_hooks.daemon.background import Chores
-from claude_mem_hooks.daemon.protocol import Request
-from claude_mem_hooks.daemon.service import Service
+from claude_mem_hooks.daemon.background import Tasks
+from claude_mem_hooks.daemon.handlers import Request
+from claude_mem_hooks.daemon.server import Service
 from claude_mem_hooks.search.runtime import KeywordsOnly
 
 
@@ -51,7 +51,7 @@ class Chat:
         return self.fire("file", tool_name="Edit", tool_input=call, **fields)
 
 
-class NoChores(Chores):
+class NoChores(Tasks):
     def start(self, name, task):
         pass
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.daemon.protocol import Request
+from claude_mem_hooks.daemon.handlers import Request
 from claude_mem_hooks.search.activities import Activities
 
 RULE = "Refunds must go through the ledger service, never straight to the gateway."

@@ -11,7 +11,7 @@ import pytest
 from rig.sandbox import wait_until
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.cards.card import Card
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.search import cache, reading

@@ -5,7 +5,9 @@ import pytest
 from curation.kit import card, commit, worktree, write
 from rig.sandbox import Session, ask, wait_until
 
-from claude_mem_hooks import Memory, git
+from claude_mem_hooks import Memory
+from claude_mem_hooks import project as git
+from claude_mem_hooks.project import branch_tip
 
 TEXT = "The invoice exporter rounds each ledger line with banker's rounding."
 PROMPT = "How does the invoice exporter round a ledger line?"
@@ -107,12 +109,12 @@ def test_a_branch_is_named_until_it_is_squashed_in(repo, memory, code):
 
 
 def test_a_branch_has_what_the_trunk_knew_when_it_was_cut(repo, code):
-    repo.write_card("a.md", card(TEXT, branch="main", commit=git.tip(repo.path, "main")))
+    repo.write_card("a.md", card(TEXT, branch="main", commit=branch_tip(repo.path, "main")))
     behind = Memory(worktree(repo, "fix").path)
     write(repo, "src/new.py", "")
     commit(repo, "src")
     assert notes(behind) == ""
-    later = card(TEXT, branch="main", commit=git.tip(repo.path, "main"), files="src/new.py")
+    later = card(TEXT, branch="main", commit=branch_tip(repo.path, "main"), files="src/new.py")
     repo.write_card("a.md", later)
     assert notes(behind) == "Note: learned on branch main, which is not merged here."
 

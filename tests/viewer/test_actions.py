@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from claude_mem_hooks.transcripts.log import Log
+from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.transcripts.turn import Turn
 from viewer.browser import Viewer
 from viewer.sample_cards import SLOW_LIST, write

@@ -10,7 +10,7 @@ from rig.sandbox import Session, wait_until
 from rig.stub_api import text
 
 from claude_mem_hooks import Memory, dates
-from claude_mem_hooks.db import prompts
+from claude_mem_hooks.db.usage import record_prompt
 from viewer.browser import Viewer
 from viewer.sample_cards import SLOW_LIST
 from viewer.steps import CACHE, INDEX, WEBHOOKS, click, open_card, titles, visit
@@ -170,7 +170,7 @@ def test_a_prompt_of_this_morning_is_found_explained_and_tried_again(page, memor
         {"card": "deploy/small", "score": 0.1, "outcome": "below the threshold"},
     ]
     for typed, given in [(morning, verdicts), *((f"Later prompt {n}", []) for n in range(80))]:
-        prompts.record(
+        record_prompt(
             memory.workspace.db, memory.workspace.project.id, "s", typed, json.dumps(given)
         )
     visit(page, "recall")

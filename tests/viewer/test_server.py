@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig.sandbox import wait_until
 
-from claude_mem_hooks.curation import graph
+from claude_mem_hooks.curation import overview
 from claude_mem_hooks.viewer import layout, prose, reading
 from viewer.browser import Viewer
 from viewer.sample_cards import stock
@@ -158,8 +158,8 @@ def test_a_large_store_is_paged_and_its_graph_bounded(repo):
         assert ids(viewer.ask("cards", text="queue", filter={"type": "goal"})) == ["faint"]
         assert len(viewer.ask("overview")["tags"]) == 200
         drawn = viewer.ask("graph")
-    assert (drawn["shown"], drawn["total"]) == (graph.MOST_CARDS, 431)
-    assert len(drawn["nodes"]) == len(drawn["points"]) == graph.MOST_CARDS + graph.MOST_THINGS
+    assert (drawn["shown"], drawn["total"]) == (overview.MOST_CARDS, 431)
+    assert len(drawn["nodes"]) == len(drawn["points"]) == overview.MOST_CARDS + overview.MOST_THINGS
 
 
 def test_a_prompt_is_previewed_by_meaning_and_ctrl_c_ends_it_cleanly(semantic, repo):

@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from claude_mem_hooks.db import spending
+from claude_mem_hooks.config import Settings
+from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.distill.accounts import Account
 from claude_mem_hooks.distill.llm import claude_cli, shapes
 from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage, no_account
 from claude_mem_hooks.distill.llm.shapes import Shape
-from claude_mem_hooks.settings import Settings
 from claude_mem_hooks.text.passages import count_tokens
 from claude_mem_hooks.workspace import Workspace
 
@@ -129,15 +129,15 @@ def _call(workspace: Workspace, chosen: Route, question: Question) -> str:
             raise _used_up() from None
         raise
     finally:
-        spending.settle(workspace.db, reservation, usage.read, usage.written)
+        jobs.settle_tokens(workspace.db, reservation, usage.read, usage.written)
 
 
 def _reserve(workspace: Workspace, chosen: Route, reading: int, writing: int) -> tuple[int, int]:
     db, on_a_plan = workspace.db, chosen.account.is_login
-    spending.note_payer(db, on_a_plan=on_a_plan)
+    jobs.note_payer(db, on_a_plan=on_a_plan)
     limit = workspace.settings.token_limit(on_a_plan=on_a_plan)
     room = range(_FEWEST_OUTPUT_TOKENS, writing)
-    if reserved := spending.reserve(db, workspace.project.id, limit, reading, room):
+    if reserved := jobs.reserve_tokens(db, workspace.project.id, limit, reading, room):
         return reserved
     raise _used_up()
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from claude_mem_hooks.children import plain_environment
 from claude_mem_hooks.distill import accounts, client_config
 from claude_mem_hooks.distill.accounts import Account
 from claude_mem_hooks.distill.llm.calls import (
@@ -20,6 +19,7 @@ from claude_mem_hooks.distill.llm.calls import (
     http_error,
     no_account,
 )
+from claude_mem_hooks.ipc import plain_environment
 
 _SWITCHES = (
     *("-p", "--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence"),

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from claude_mem_hooks import paths
+from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import Catalog
-from claude_mem_hooks.db import notices, projects
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.search.embedding import model
 from claude_mem_hooks.text import plural, printable, shorten
@@ -22,7 +22,7 @@ _TOLD_TO_CHOOSE = "told of the auto distiller"
 def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None]]:
     """The line, and what to call once the user has it."""
     db, project, loaded = workspace.db, workspace.project, workspace.load_settings()
-    posted = notices.waiting(db, project.id)
+    posted = projects.notices(db, project.id)
     troubles = [*loaded.problems[:1], *posted, *_stoppages(workspace)]
     untold = {key: text for key, text in _told_once(workspace) if not db.get(key)}
 
@@ -38,7 +38,7 @@ def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None
             for card_id in new:
                 workspace.usage.update(card_id, review="")
         if posted:
-            notices.dismiss(db, project.id, posted)
+            projects.dismiss_notices(db, project.id, posted)
         for key in untold:
             db.put(key, True)
 
@@ -60,7 +60,7 @@ def _stoppages(workspace: Workspace) -> Iterator[str]:
         yield f"sessions wait to be distilled: {obstacle}"
     if workspace.settings.semantic and not model.has_runtime():
         yield model.NO_RUNTIME
-    elif workspace.settings.semantic and not model.is_installed(paths.models_folder()):
+    elif workspace.settings.semantic and not model.is_installed(files.models_folder()):
         yield "recall is by keywords only, until `cmh index` fetches the embedding model"
 
 

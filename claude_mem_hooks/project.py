@@ -1,13 +1,54 @@
-"""Finding the project that a folder belongs to, from files: prompts cannot wait for Git."""
+"""The project that a folder belongs to, and read-only questions to Git.
+
+The project is found from files alone, because a prompt cannot wait for Git.
+"""
 
 import os
 import re
+import subprocess
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from claude_mem_hooks import files, git
-from claude_mem_hooks.paths import CONFIG_FILE, MEMORY_FOLDER, is_possible
+from claude_mem_hooks import files
+from claude_mem_hooks.files import CONFIG_FILE, MEMORY_FOLDER, is_valid_path
+
+_TIMEOUT_SECONDS = 60
+# A larger file is data, and counts as binary in a diff.
+_OPTIONS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.bigFileThreshold=2m")
+
+
+def run_git(root: Path, *arguments: str, stdin: str = "") -> str | None:
+    """Git's output, or None when it says no or is not there."""
+    environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
+    try:
+        done = subprocess.run(
+            ["git", *_OPTIONS, "-C", root, *arguments],
+            input=os.fsencode(stdin),
+            capture_output=True,
+            env=environment,
+            timeout=_TIMEOUT_SECONDS,
+            check=True,
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):  # ValueError: a NUL in a name
+        return None
+    return os.fsdecode(done.stdout)
+
+
+def git_paths(root: Path, command: str, *arguments: str, stdin: str = "") -> list[str]:
+    """The paths that a command lists."""
+    listed = (run_git(root, command, "-z", *arguments, stdin=stdin) or "").split("\0")
+    return [name for field in listed if (name := field.strip("\n"))]
+
+
+def branch_tip(root: Path, branch: str) -> str:
+    """The short hash of a branch's last commit; empty when there is no such branch."""
+    return (run_git(root, "rev-parse", "--verify", "--short", f"refs/heads/{branch}") or "").strip()
+
+
+def may_track(root: Path, path: Path) -> bool:
+    """True also when Git cannot say, since the callers then leave the file alone."""
+    return run_git(root, "ls-files", "--", f":(literal){path}") != ""
 
 
 @dataclass(frozen=True)
@@ -51,7 +92,11 @@ class Checkout:
     def submodules(self) -> list["Checkout"]:
         """Those that are checked out, and have no memory of their own."""
         found = (_git_checkout(f"{self.root}/{path}") for path in _submodule_paths(self.root))
-        own = [c for c in found if c and c.root != self.root and find(c.root) == find(self.root)]
+        own = [
+            c
+            for c in found
+            if c and c.root != self.root and find_checkout(c.root) == find_checkout(self.root)
+        ]
         return [c for submodule in own for c in (submodule, *submodule.submodules())]
 
     def superproject(self) -> "Checkout | None":
@@ -67,17 +112,17 @@ class Checkout:
 
     def relative(self, path: str) -> str | None:
         """A path as cards cite it, or None when it lies outside the project."""
-        if not is_possible(whole := os.path.join(self.root, path)):
+        if not is_valid_path(whole := os.path.join(self.root, path)):
             return None
         absolute = Path(os.path.realpath(whole))
-        inner = find(absolute.parent)
+        inner = find_checkout(absolute.parent)
         root = inner.root if inner and self.shares_project(inner) else self.root
         return absolute.relative_to(root).as_posix() if absolute.is_relative_to(root) else None
 
 
-def find(start: Path | str) -> Checkout | None:
+def find_checkout(start: Path | str) -> Checkout | None:
     """The Git repository around `start`, or else the nearest folder with `.memory/`."""
-    if not is_possible(str(start)):
+    if not is_valid_path(str(start)):
         return None
     folder, below = os.path.realpath(start), ""
     nearest_memory = None
@@ -91,7 +136,7 @@ def find(start: Path | str) -> Checkout | None:
     if below and is_same_folder(folder, os.path.expanduser("~")):
         return nearest_memory or (found if _tracks(found, below) else None)
     parent = None if os.path.isdir(f"{folder}/{MEMORY_FOLDER}") else found.superproject()
-    return find(parent.root) if parent and parent.root != Path.home() else found
+    return find_checkout(parent.root) if parent and parent.root != Path.home() else found
 
 
 def is_same_folder(one: Path | str, other: Path | str) -> bool:
@@ -119,7 +164,7 @@ def _tracks(checkout: Checkout, folder: str) -> bool:
 
 @lru_cache(maxsize=1)
 def _tracked_folders(root: Path, index: files.Signature | None) -> frozenset[str]:
-    return frozenset(name.partition("/")[0] for name in git.names(root, "ls-files"))
+    return frozenset(name.partition("/")[0] for name in git_paths(root, "ls-files"))
 
 
 def _submodule_paths(root: Path) -> list[str]:
@@ -130,7 +175,7 @@ def _submodule_paths(root: Path) -> list[str]:
     with listing.open("rb") as file:
         text = os.fsdecode(file.read(1 << 20))
     paths = (path.strip().strip('"') for path in re.findall(r"(?m)^[ \t]*path[ \t]*=(.+)", text))
-    inside = (path for path in paths if path and is_possible(f"{root}/{path}"))
+    inside = (path for path in paths if path and is_valid_path(f"{root}/{path}"))
     return [path for path in inside if os.path.realpath(root / path) == f"{root}/{path}"]
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 import msgspec
 from msgspec import Meta
 
-from claude_mem_hooks import files, paths, yaml_text
+from claude_mem_hooks import files, yaml_text
 from claude_mem_hooks.errors import CmhError
 
 Distiller = Literal["auto", "api", "claude-cli", "local"]
@@ -80,7 +80,7 @@ class Loaded:
 
 
 def load(project_file: Path | None = None) -> Loaded:
-    sources = [paths.user_config(), *([project_file] if project_file else [])]
+    sources = [files.user_config(), *([project_file] if project_file else [])]
     stamped = tuple((path, files.signature_of(path)) for path in sources)
     settled = all(known is None or files.is_settled(known) for _, known in stamped)
     return _load(stamped) if settled else _load.__wrapped__(stamped)
@@ -211,7 +211,7 @@ def _expected(key: str) -> str:
 
 def store(path: Path, key: str, raw: object) -> None:
     """Set one key in a settings file, keeping the rest as typed."""
-    trusted = path == paths.user_config()
+    trusted = path == files.user_config()
     value = msgspec.to_builtins(convert(key, raw, trusted=trusted))
     if not trusted and (key, value) in _NEVER_STRICTER.items():
         raise CmhError(f"{_only_stricter(key)}; to set your own, leave out --project")

@@ -15,10 +15,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from claude_mem_hooks import checkout, dates, hook, views
+from claude_mem_hooks import dates, ipc, views
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.search import render
 from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.search.runtime import KeywordsOnly
@@ -133,7 +134,7 @@ class Tools:
         return msgspec.convert(rows, list[views.CardInfo])
 
     def _memory(self) -> Memory:
-        return Memory.hosted(Host(Home(), KeywordsOnly()), checkout.find(self._folder))
+        return Memory.hosted(Host(Home(), KeywordsOnly()), find_checkout(self._folder))
 
 
 def _visible(cards: list[views.CardInfo]) -> list[views.CardInfo]:
@@ -213,7 +214,7 @@ def serve() -> None:
     )
     tools = Tools(folder)
     offered = tools.search, tools.show, tools.timeline, tools.remember, tools.forget
-    for tool in () if hook.is_disabled() else offered:
+    for tool in () if ipc.is_disabled() else offered:
         hints = ToolAnnotations(
             read_only_hint=tool not in (tools.remember, tools.forget),
             destructive_hint=tool == tools.forget,

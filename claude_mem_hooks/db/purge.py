@@ -1,4 +1,4 @@
-"""What the state database holds of cards and sessions, and its erasure."""
+"""Erasing what the database holds of cards and sessions."""
 
 import contextlib
 import json
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.db import projects, sessions
+from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.tombstones import Tombstones
-from claude_mem_hooks.transcripts.log import Log, Logged
 from claude_mem_hooks.transcripts.places import locate
 from claude_mem_hooks.transcripts.reader import read_transcript
 from claude_mem_hooks.transcripts.turn import Turn

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from claude_mem_hooks.db.database import Database
+from claude_mem_hooks.db import Database
 from claude_mem_hooks.transcripts.turn import Turn
 
 EVERY_PROJECT = ""  # a turn that is skipped in this log enters no other

@@ -1,21 +1,41 @@
-"""What each hook event is answered with."""
+"""What each hook event does."""
 
+import contextlib
+import json
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks.daemon import health
-from claude_mem_hooks.db import prompts
+from claude_mem_hooks.daemon import notices
+from claude_mem_hooks.daemon.background import Tasks, after_start, log_error
+from claude_mem_hooks.daemon.supervisor import Client, Supervisor
+from claude_mem_hooks.db import projects, sessions
+from claude_mem_hooks.db.usage import (
+    HIDDEN_PROMPT,
+    Injected,
+    add_verdict,
+    are_prompts_hidden,
+    clear_injected,
+    hide_prompts,
+    injected,
+    injected_by,
+    record_prompt,
+)
+from claude_mem_hooks.distill import accounts, consent
+from claude_mem_hooks.files import is_valid_path
 from claude_mem_hooks.memory import Memory
+from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, explain, render, select
 from claude_mem_hooks.search.actions import Action, for_action
 from claude_mem_hooks.search.focus import Focus
+from claude_mem_hooks.search.host import Host
 from claude_mem_hooks.search.rank import Hit
 from claude_mem_hooks.search.retriever import Retriever
 from claude_mem_hooks.search.select import Prompt, Selection
@@ -26,6 +46,28 @@ from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
 from claude_mem_hooks.transcripts.speech import own_words, plan_of
 from claude_mem_hooks.transcripts.turn import Turn
 from claude_mem_hooks.views import Recollection, Verdict
+from claude_mem_hooks.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    operation: str
+    environment: dict[str, str]
+    body: bytes
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Request":
+        head, _, body = data.partition(b"\0\0")
+        operation, *variables = os.fsdecode(head).split("\0")
+        return cls(operation, dict(variable.partition("=")[::2] for variable in variables), body)
+
+
+@dataclass(frozen=True)
+class Reply:
+    data: bytes = b""
+    # Work that the caller need not wait for. It is told whether the reply got through.
+    afterwards: Callable[[bool], None] = lambda delivered: None
+
 
 # With no subject of its own, such a prompt is about what has just gone wrong.
 _FIX_IT = re.compile(
@@ -84,11 +126,11 @@ class Event:
         source = self.payload.source
         notes = self._working_memory() if source == "compact" else []
         if source in ("compact", "clear"):
-            prompts.start_afresh(self.workspace.db, self.payload.session_id)
+            clear_injected(self.workspace.db, self.payload.session_id)
         with self._retriever() as retriever:
             hits = brief.for_session(retriever, with_handoff=source in ("startup", "clear"))
             recollection = self._present(retriever, self._new(hits), notes)
-            return Answer(recollection, *health.line(self.workspace, retriever.index.catalog))
+            return Answer(recollection, *notices.line(self.workspace, retriever.index.catalog))
 
     def prompt(self) -> Answer:
         typed = own_words(self.payload.prompt)
@@ -171,7 +213,7 @@ class Event:
 
     def _answer_tool(self, retriever: Retriever, chosen: Selection) -> Answer:
         recollection, agent = self._present(retriever, chosen), self.payload.agent_id
-        self._focus.on_the_way[agent] |= prompts.given_by(recollection)
+        self._focus.on_the_way[agent] |= injected_by(recollection)
 
         def delivered() -> None:
             for card in recollection.cards + recollection.named:
@@ -180,7 +222,7 @@ class Event:
             for verdict in filter(lambda v: v.tier, explain.verdicts(chosen, recollection)):
                 verdict.outcome += " at a tool call"
                 encoded = msgspec.json.encode(verdict).decode()
-                prompts.add_verdict(db, project, self.payload.session_id, encoded)
+                add_verdict(db, project, self.payload.session_id, encoded)
 
         return self._announce(recollection, delivered)
 
@@ -212,10 +254,10 @@ class Event:
         given = self._given()
         return Selection([hit for hit in hits if select.is_new(hit.stored, given)])
 
-    def _given(self) -> prompts.Given:
+    def _given(self) -> Injected:
         session, agent = self.payload.session_id, self.payload.agent_id
         coming = dict(self._focus.on_the_way[agent])  # first, as they move to the database
-        return {**prompts.given(self.workspace.db, session, agent), **coming}
+        return {**injected(self.workspace.db, session, agent), **coming}
 
     @cached_property
     def _last_turn(self) -> list[Turn]:
@@ -257,10 +299,10 @@ class Event:
         excerpt = shorten(redacted, _KEPT_CHARACTERS)
         # A wish may concern an earlier prompt or a later one, and any of them may echo it.
         if is_private := is_private or "<private" in prompt.lower():
-            prompts.hide_session(db, session)
-        if is_private or prompts.is_hidden(db, session):
-            excerpt = prompts.HIDDEN
-        prompts.record(db, project.id, session, excerpt, msgspec.json.encode(verdicts).decode())
+            hide_prompts(db, session)
+        if is_private or are_prompts_hidden(db, session):
+            excerpt = HIDDEN_PROMPT
+        record_prompt(db, project.id, session, excerpt, msgspec.json.encode(verdicts).decode())
 
     def _working_memory(self) -> list[render.Block]:
         from claude_mem_hooks.distill import ingest, progress
@@ -277,3 +319,156 @@ class Event:
 def _to_forget(wish: privacy.Wish | None) -> str:
     is_asked = wish and wish.kind == "forget" and Statement(wish.subject).words
     return wish.subject if wish and is_asked else ""
+
+
+# Our name for each event, the client's, and what answers it.
+EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
+    "start": ("SessionStart", Event.start),
+    "prompt": ("UserPromptSubmit", Event.prompt),
+    "file": ("PostToolUse", Event.tool),
+    "stop": ("Stop", Event.stop),
+    "failure": ("PostToolUseFailure", Event.failure),
+    "subagent": ("SubagentStart", Event.subagent),
+    "compact": ("PreCompact", lambda event: Answer()),
+    "end": ("SessionEnd", lambda event: Answer()),
+}
+_SURVEY_SECONDS = 30
+_REMEMBERED_SESSIONS = 64
+_LONG_WINDOW = 1_000_000
+
+
+class Hooks:
+    def __init__(self, host: Host, supervisor: Supervisor, tasks: Tasks) -> None:
+        self._host, self._supervisor, self._tasks = host, supervisor, tasks
+        self._db = host.home.db
+        self._focus_of = lru_cache(_REMEMBERED_SESSIONS)(lambda session: Focus())
+        self._surveyed: dict[Checkout | None, float] = {}
+
+    def answer(self, request: Request) -> Reply:
+        payload = _decode(request.body)
+        if not payload or not all(map(is_valid_path, [payload.cwd, payload.transcript_path or ""])):
+            return Reply()
+        if payload.prompt.startswith("/mem-hooks:"):  # it never reaches the model
+            return Reply()
+        name, respond = EVENTS[request.operation]
+        try:
+            memory = Memory.hosted(self._host, _checkout_of(request, payload))
+            if not _switch_on(request, payload, memory):
+                return Reply()
+            if request.operation in ("start", "compact", "end"):
+                self._track(request, payload, memory)
+            answer = respond(self._event(request, payload, memory))
+        except Exception as error:  # noqa: BLE001
+            return self._fault(request, error)
+
+        def afterwards(delivered: bool) -> None:
+            if delivered and payload.session_id:  # `cmh doctor` has none
+                memory.record_injected(answer.recollection, payload.session_id, payload.agent_id)
+                answer.delivered()
+            self._follow_up(request, payload, memory, answer)
+
+        return Reply(_output(name, answer), afterwards)
+
+    def _event(self, request: Request, payload: Payload, memory: Memory) -> Event:
+        focus = self._focus_of(payload.session_id) if payload.session_id else Focus()
+        return Event(memory, payload, focus, request.environment.get("CLAUDE_PROJECT_DIR", ""))
+
+    def _fault(self, request: Request, error: Exception) -> Reply:
+        text = f"a hook failed: {log_error(error)}"
+        if request.operation == "start":
+            return Reply(_output("", Answer(message=f"Memory: {text}")))
+        projects.post_notice(self._db, projects.EVERYWHERE, "hook", text)
+        return Reply()
+
+    def _follow_up(
+        self, request: Request, payload: Payload, memory: Memory, answer: Answer
+    ) -> None:
+        found = memory.workspace.checkout
+        if payload.context_window and payload.context_window.context_window_size:
+            self._supervisor.note_window(
+                payload.session_id, payload.context_window.context_window_size
+            )
+        if request.operation == "prompt":
+            self._track(request, payload, memory)
+        elif request.operation == "start":
+            self._supervisor.try_again()
+            self._tasks.start(("upkeep", found), lambda: after_start(memory))
+        if request.operation in ("start", "compact", "end"):
+            self._supervisor.tick()
+        cites = any(card.files or card.entities for card in answer.recollection.cards)
+        if cites and time.time() - self._surveyed.get(found, 0) > _SURVEY_SECONDS:
+            self._surveyed[found] = time.time()
+            self._tasks.start(("upkeep", found), memory.survey)
+
+    def _track(self, request: Request, payload: Payload, memory: Memory) -> None:
+        """Record the session, so that it is distilled however it ends."""
+        workspace, environment = memory.workspace, request.environment
+        client = self._supervisor.clients.meet(environment, anew=request.operation == "start")
+        if request.operation == "end":  # also for the projects that it left with `/cd`
+            sessions.end_everywhere(self._db, payload.session_id, client.pid)
+        if not (workspace.project.capture and workspace.checkout and payload.session_id):
+            return
+        session = sessions.Session(
+            project=workspace.project.id,
+            id=payload.session_id,
+            transcript=payload.transcript_path or "",
+            root=str(workspace.checkout.root),
+            account=self._account(request, workspace, payload, client),
+            patterns=json.dumps(workspace.settings.redact_patterns),
+            pid=client.pid,
+            pid_start=client.start,
+        )
+        if "[1m]" in str(payload.model):
+            self._supervisor.note_window(session.id, _LONG_WINDOW)
+        with self._db.transaction():
+            sessions.record(self._db, session)
+            if request.operation in ("compact", "end"):
+                sessions.queue(self._db, session, ended=request.operation == "end")
+        if payload.prompt:
+            self._supervisor.note_prompt(session.id, payload.prompt)
+
+    def _account(
+        self, request: Request, workspace: Workspace, payload: Payload, client: Client
+    ) -> str:
+        """Settings can change under a session. Only a prompt gives it to the new provider."""
+        account = accounts.of_session(workspace, request.environment, client.launch)
+        fingerprint = self._supervisor.hold(account)
+        known = sessions.get(self._db, workspace.project.id, payload.session_id)
+        return known.account if known and request.operation != "prompt" else fingerprint
+
+
+def _switch_on(request: Request, payload: Payload, memory: Memory) -> bool:
+    """Done before the client writes the prompt. False for a hook that has been removed."""
+    if request.operation not in ("start", "prompt") or not memory.workspace.project.capture:
+        return True
+    return consent.switch_on(payload.transcript_path or "", at_start=request.operation == "start")
+
+
+def _decode(body: bytes) -> Payload | None:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.decode(body, type=Payload)
+    # JavaScript cuts strings inside an emoji, and writes the lone half as an escape.
+    with contextlib.suppress(ValueError, RecursionError):
+        whole = json.dumps(json.loads(body.decode(errors="replace")), ensure_ascii=False)
+        return msgspec.json.decode(whole.encode(errors="replace"), type=Payload)
+    return None
+
+
+def _checkout_of(request: Request, payload: Payload) -> Checkout | None:
+    """The project is where the session began; a `cd` can only lead to another of its worktrees."""
+    cwd = payload.cwd if os.path.isabs(payload.cwd) else ""
+    began = request.environment.get("CLAUDE_PROJECT_DIR") or cwd
+    project = find_checkout(began) if began else None
+    now = find_checkout(cwd) if project and cwd and cwd != began else None
+    return now if project and project.shares_project(now) else project
+
+
+def _output(event: str, answer: Answer) -> bytes:
+    output: dict[str, object] = {}
+    if context := answer.recollection.text:
+        output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+    if answer.message:
+        output["systemMessage"] = answer.message
+    return (
+        json.dumps(output, ensure_ascii=False).encode(errors="replace") + b"\n" if output else b""
+    )
