@@ -23,10 +23,8 @@ _SCHEMA = """
 """
 # What is cached follows from these files, so a change to any of them starts it afresh.
 _ANALYSERS = (
-    *("files.py", "dates.py", "yaml_text.py", "cards/card.py", "cards/markdown.py"),
-    *(f"text/{name}.py" for name in ("chinese", "tokens", "terms", "passages")),
-    *("cards/status.py", "search/entry.py"),
-    *(f"text/words/{name}.txt" for name in ("stop", "glossary")),
+    *("files.py", "dates.py", "yaml_text.py", "cards/__init__.py", "cards/front_matter.py"),
+    *("text/*.py", "text/words/*.txt", "search/entry.py"),
 )
 _BUSY_SECONDS = 0.3
 
@@ -41,7 +39,8 @@ def _path() -> Path:
 @cache
 def _format() -> int:
     package = Path(__file__).parent.parent
-    return zlib.crc32(b"".join((package / name).read_bytes() for name in _ANALYSERS))
+    sources = sorted(path for pattern in _ANALYSERS for path in package.glob(pattern))
+    return zlib.crc32(b"".join(map(Path.read_bytes, sources)))
 
 
 def _seal(data: bytes, seed: int = 0) -> bytes:
