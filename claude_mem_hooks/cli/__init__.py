@@ -8,17 +8,7 @@ import sys
 
 import typer
 
-from claude_mem_hooks.cli import (
-    changing,
-    configuring,
-    distilling,
-    exchanging,
-    listing,
-    operating,
-    setting_up,
-    sharing,
-    viewing,
-)
+from claude_mem_hooks.cli import admin, changes, queries
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.text import printable
 
@@ -32,9 +22,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "default_map": _OWN_FLAGS},
 )
-for commands in setting_up, listing, changing, sharing, distilling, exchanging, viewing, operating:
-    app.add_typer(commands.app)
-app.add_typer(configuring.app, name="config")
+app.add_typer(admin.app)
+app.add_typer(queries.app)
+app.add_typer(changes.app)
+app.add_typer(changes.sharing_app)
+app.add_typer(admin.distilling_app)
+app.add_typer(changes.exchanging_app)
+app.add_typer(queries.viewing_app)
+app.add_typer(admin.operating_app)
+app.add_typer(admin.config_app, name="config")
 
 
 def _print_version(wanted: bool) -> None:

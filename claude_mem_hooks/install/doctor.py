@@ -16,7 +16,7 @@ from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.distill import blockers, llm, runs
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import client_settings, launcher, setup
+from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.search.embedding.files import is_intact
 from claude_mem_hooks.search.embedding.model import NO_RUNTIME, has_runtime, model_folder
@@ -114,7 +114,7 @@ def _project(memory: Memory) -> Iterator[Finding]:
 
 
 def _skipped_session(memory: Memory) -> Path | None:
-    installed = files.signature_of(launcher.notice_path())  # written by each `install` and `init`
+    installed = files.signature_of(setup.notice_path())  # written by each `install` and `init`
     return runs.skipped_since(memory.workspace, installed[2] / 1e9) if installed else None
 
 

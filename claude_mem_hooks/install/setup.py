@@ -2,7 +2,19 @@
 
 import contextlib
 import importlib
+import json
 import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from importlib.resources import files as package_files
+from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -13,11 +25,100 @@ from claude_mem_hooks.daemon import client
 from claude_mem_hooks.db import projects
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import client_settings, launcher, user_plugin
+from claude_mem_hooks.install import client_settings
 from claude_mem_hooks.install.client_settings import SettingsFile
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
 from claude_mem_hooks.text.chinese import segmenter
-from claude_mem_hooks.workspace import Workspace
+from claude_mem_hooks.workspace import Home, Workspace, storage_folders
+
+_LONGEST_SHEBANG = 127
+# `cmh` for the plugin, which cannot count on PATH.
+COMMAND = "import sys\nsys.argv[0] = 'cmh'\nfrom claude_mem_hooks.cli import main\nmain()\n"
+
+
+def launcher_script(option: str, body: str, python: str = sys.executable) -> bytes:
+    home = ascii(str(Path(files.__file__).parent.parent))
+    code = f"import sys; sys.path.append({home})\n{body}"
+    fits = len(os.fsencode(f"#!{python} {option}")) <= _LONGEST_SHEBANG
+    if fits and python.isprintable() and " " not in python:
+        return os.fsencode(f"#!{python} {option}\n{code}")
+    return os.fsencode(f'#!/bin/sh\nexec {shlex.join([python, option, "-c", code])} "$@"\n')
+
+
+def _write_scripts() -> bool:
+    """Returns whether the hooks ran another installation until now."""
+    if not os.path.isabs(data := os.environ.get("XDG_DATA_HOME") or "/"):
+        raise CmhError(f"XDG_DATA_HOME is `{data}`; the hooks need an absolute path there")
+    body = package_files("claude_mem_hooks").joinpath("hooks", "launcher.py").read_text()
+    (files.data_folder() / "plugin").mkdir(parents=True, exist_ok=True)  # for the gate's table
+    files.write_atomically(notice_path(), _notice_if_broken())
+    _write_script(files.launcher().with_name("cmh"), launcher_script("-EP", COMMAND))
+    return _write_script(files.launcher(), launcher_script("-IS", body))
+
+
+def notice_path() -> Path:
+    return files.launcher().with_name("broken.json")
+
+
+def _notice_if_broken() -> str:
+    """What a session's start prints, with `cat`, when the launcher no longer runs."""
+    by_script = Path(sys.prefix) == files.data_folder() / "venv"
+    remedy = "run install.sh again" if by_script else "install it again, then run `cmh install`"
+    message = (
+        f"Memory is off: claude-mem-hooks or its Python has gone from {sys.prefix}. "
+        f"To mend it, {remedy}. To end this notice, delete {files.launcher().parent}"
+    )
+    return json.dumps({"systemMessage": message}) + "\n"
+
+
+def _write_script(path: Path, content: bytes) -> bool:
+    if os.access(path, os.X_OK) and path.read_bytes() == content:
+        return False
+    files.write_atomically(path, content, mode=0o755)
+    return True
+
+
+# Claude Code loads a plugin that lies in the user's `skills` folder, so no file of its is edited.
+_MANIFEST = ".claude-plugin/plugin.json"
+_DESCRIPTION = "Slash commands and MCP tools, written by `cmh install`."
+
+
+def plugin_folder() -> Path:
+    return files.claude_folder() / "skills" / "mem-hooks"
+
+
+def is_plugin_written() -> bool:
+    manifest = plugin_folder() / _MANIFEST
+    return manifest.is_file() and _DESCRIPTION.encode() in manifest.read_bytes()
+
+
+def write_plugin() -> None:
+    """A folder of that name that someone else made is left alone."""
+    remove_plugin()
+    if os.path.lexists(plugin_folder()):
+        return
+    files.write_atomically(plugin_folder() / _MANIFEST, json.dumps(_manifest(), indent=2))
+    for command in package_files("claude_mem_hooks").joinpath("commands").iterdir():
+        files.write_atomically(plugin_folder() / "commands" / command.name, command.read_bytes())
+
+
+def remove_plugin() -> bool:
+    if was_there := is_plugin_written():
+        shutil.rmtree(plugin_folder())
+    return was_there
+
+
+def _manifest() -> dict[str, object]:
+    cmh = str(files.launcher().with_name("cmh"))
+    answer = {"type": "command", "command": f"{shlex.quote(cmh)} slash || true", "timeout": 60}
+    return {
+        "name": "mem-hooks",
+        "version": version("claude-mem-hooks"),
+        "description": _DESCRIPTION,
+        "hooks": {"UserPromptExpansion": [{"matcher": "^mem-hooks:", "hooks": [answer]}]},
+        "mcpServers": {"memory": {"command": cmh, "args": ["mcp"]}} if find_spec("mcp") else {},
+    }
+
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
 
@@ -80,9 +181,9 @@ def install(workspace: Workspace) -> None:
         if text != file.text:
             files.write_atomically(path, file.encode(text))
     if has_plugin:
-        user_plugin.remove()
+        remove_plugin()
     else:
-        user_plugin.write()
+        write_plugin()
 
 
 def compile_daemon() -> None:
@@ -126,10 +227,10 @@ def _has_plugin(checkout: Checkout | None) -> bool:
 
 
 def write_launcher() -> None:
-    if launcher.write():
+    if _write_scripts():
         client.stop()  # it belongs to another installation
-    if user_plugin.is_installed():
-        user_plugin.write()
+    if is_plugin_written():
+        write_plugin()
 
 
 def turn_on(workspace: Workspace) -> None:
@@ -177,7 +278,7 @@ def remove_commands_if_unused(workspace: Workspace) -> bool:
     is_used = any(
         project.capture and _has_hooks(project) for project in projects.every(workspace.db)
     )
-    return not is_used and not sources_of_hooks(None) and user_plugin.remove()
+    return not is_used and not sources_of_hooks(None) and remove_plugin()
 
 
 def _has_hooks(project: projects.Project) -> bool:
@@ -198,3 +299,95 @@ def _restore(path: Path, file: SettingsFile, before: _Before) -> None:
     if is_empty and before.was_blank:
         text = text.removesuffix(client_settings.NO_SETTINGS)
     files.write_atomically(path, file.encode(text))
+
+
+_OPTION = "--settings"
+
+
+def run_client(arguments: list[str]) -> int:
+    if not (claude := shutil.which("claude")):
+        raise CmhError("`claude` is not on PATH")
+    write_launcher()
+    settings, others = _take_settings(arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "settings.json")
+        path.write_text(client_settings.with_hooks(settings), encoding="utf-8")
+        with subprocess.Popen([claude, _OPTION, path, *others]) as client:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the client too
+            for number in signal.SIGTERM, signal.SIGHUP:
+                signal.signal(number, lambda received, _: client.send_signal(received))
+    return client.returncode if client.returncode >= 0 else 128 - client.returncode
+
+
+def _take_settings(arguments: list[str]) -> tuple[str, list[str]]:
+    """The client reads one `--settings`, so the user's is merged into ours."""
+    for place, argument in enumerate(takewhile("--".__ne__, arguments)):
+        name, equals, value = argument.partition("=")
+        if name != _OPTION or not (equals or arguments[place + 1 :]):
+            continue
+        value = value if equals else arguments[place + 1]
+        others = arguments[:place] + arguments[place + (1 if equals else 2) :]
+        if value.lstrip().startswith("{"):
+            return client_settings.checked(value), others
+        if not Path(value).is_file():
+            raise CmhError(f"{value} is not a file")
+        return client_settings.read(Path(value)), others
+    return client_settings.NO_SETTINGS, arguments
+
+
+_DATA = ("cards", "users")
+_STATE = ("state.db", "projects", "pending", "users")
+
+
+@contextlib.contextmanager
+def moving_storage(old_root: str, new_root: str) -> Iterator[None]:
+    """Copy, let the caller switch the setting, then delete: the only copy is never at risk."""
+    moves = _moves(old_root, new_root)
+    files.private_folder(storage_folders(new_root)[1])  # an unusable folder fails here
+    if moves:
+        client.stop()
+        Home().db.flush()
+    try:
+        for source, target in moves.items():
+            _copy(source, target)
+        yield
+    except BaseException:
+        _remove(moves.values())
+        raise
+    if moves:
+        client.stop()  # a hook may have started one on the old folders
+        _remove([*moves, *storage_folders(old_root)[1].glob("state.db-*")])
+
+
+def _moves(old_root: str, new_root: str) -> dict[Path, Path]:
+    old, new = storage_folders(old_root), storage_folders(new_root)
+    moves = {
+        source / name: target / name
+        for source, target, names in zip(old, new, (_DATA, _STATE), strict=True)
+        for name in names
+        if source.resolve() != target.resolve() and (source / name).exists()
+    }
+    for source, target in moves.items():
+        if new[0].resolve().is_relative_to(source.resolve()):
+            raise CmhError(f"{new[0]} lies inside {source}, which has to move")
+        if os.path.lexists(target):
+            raise CmhError(
+                f"{target} exists already. To use what is there and move nothing, "
+                f"set `storage_root` in {files.user_config()} by hand"
+            )
+    return moves
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True)
+    else:
+        shutil.copy2(source, target)
+
+
+def _remove(entries: Iterable[Path]) -> None:
+    for path in entries:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ import msgspec
 
 from claude_mem_hooks import config, files
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import launcher
+from claude_mem_hooks.install import setup
 
 _REMEMBER_OPTIONS = re.compile(r"(?:--(?:personal|pinned)\s+)*")
 _USAGE = {
@@ -82,7 +82,7 @@ def _set_up(distiller: str) -> str:
 def _cmh(*arguments: str, stdin: str = "") -> str:
     """What the command prints. With no terminal to ask in, it deletes only when given --yes."""
     done = subprocess.run(
-        [sys.executable, "-EP", "-X", "utf8", "-c", launcher.COMMAND, *arguments],
+        [sys.executable, "-EP", "-X", "utf8", "-c", setup.COMMAND, *arguments],
         cwd=os.environ.get("CLAUDE_PROJECT_DIR"),
         input=stdin,
         capture_output=True,

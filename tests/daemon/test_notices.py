@@ -10,7 +10,7 @@ from install.kit import ANSWER, FACT, QUESTION, attempt, told
 from rig.sandbox import Session
 
 from claude_mem_hooks import files
-from claude_mem_hooks.install import client_settings, launcher
+from claude_mem_hooks.install import client_settings, setup
 
 POWERSHELL = shutil.which("pwsh")
 DOTNET = {name: value for name, value in os.environ.items() if name.startswith("DOTNET_")}
@@ -59,7 +59,7 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
 
 def test_a_daemon_that_cannot_load_is_told(project, sandbox):
     body = "sys.executable = '/bin/true'\nfrom claude_mem_hooks import hook\nhook.main('start')"
-    files.launcher().write_bytes(launcher.script("-IS", body))
+    files.launcher().write_bytes(setup.launcher_script("-IS", body))
     assert "cmh doctor" in attempt(sandbox, files.launcher(), stdin="{}").stdout
 
 

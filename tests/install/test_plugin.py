@@ -10,7 +10,7 @@ from rig.sandbox import Project, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks import config, files
-from claude_mem_hooks.install import client_settings, user_plugin
+from claude_mem_hooks.install import client_settings, setup
 from install.kit import (
     ANSWER,
     FACT,
@@ -148,15 +148,15 @@ def test_without_the_marketplace_the_user_has_commands_and_tools_until_the_last_
     assert "mem-hooks:" not in (project.path / ".claude/settings.json").read_text()
     assert "slash commands" not in project.cmh("uninstall")
     assert "Removed the slash commands" in other.cmh("uninstall")
-    assert not user_plugin.folder().exists()
+    assert not setup.plugin_folder().exists()
 
 
 def test_a_skill_of_the_same_name_is_left_alone(repo):
-    user_plugin.folder().mkdir(parents=True)
-    (user_plugin.folder() / "SKILL.md").write_text("Mine.")
+    setup.plugin_folder().mkdir(parents=True)
+    (setup.plugin_folder() / "SKILL.md").write_text("Mine.")
     repo.cmh("install")
     repo.cmh("uninstall")
-    assert [path.name for path in user_plugin.folder().iterdir()] == ["SKILL.md"]
+    assert [path.name for path in setup.plugin_folder().iterdir()] == ["SKILL.md"]
 
 
 def test_a_failed_set_up_is_reported_and_tried_again(sandbox, copy):

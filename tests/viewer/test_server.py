@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from rig.sandbox import wait_until
 
 from claude_mem_hooks.curation import overview
-from claude_mem_hooks.viewer import layout, prose, reading
+from claude_mem_hooks.viewer import api, render
 from viewer.browser import Viewer
 from viewer.sample_cards import stock
 
-STATIC = Path(prose.__file__).with_name("static")
+STATIC = Path(render.__file__).with_name("static")
 OPERATIONS = set(re.findall(r'ask\("(\w+)"', "".join(p.read_text() for p in STATIC.glob("*.js"))))
 
 
@@ -151,8 +151,8 @@ def test_a_large_store_is_paged_and_its_graph_bounded(repo):
         repo.write_card(f"c{n}.md", f"---\n{fields}\n---\nThe queue, part {n}. [[c{n + 1}]]\n")
     repo.write_card("faint.md", "---\ntype: goal\n---\nqueue " + "and much else besides " * 20)
     with Viewer(repo) as viewer:
-        pages = [ids(viewer.ask("cards", offset=n)) for n in range(0, 431, reading.PAGE)]
-        assert max(map(len, pages)) == reading.PAGE
+        pages = [ids(viewer.ask("cards", offset=n)) for n in range(0, 431, api.PAGE)]
+        assert max(map(len, pages)) == api.PAGE
         assert len({card for page in pages for card in page}) == sum(map(len, pages)) == 431
         assert len(viewer.ask("cards", offset=9999)["rows"]) == 1
         assert ids(viewer.ask("cards", text="queue", filter={"type": "goal"})) == ["faint"]
@@ -193,7 +193,7 @@ def elements(nodes):
 
 @given(st.lists(PIECES, max_size=25).map("".join))
 def test_any_markdown_gives_only_harmless_elements(markdown):
-    for tag, attributes, _ in elements(prose.tree(markdown, {"x": "x"})):
+    for tag, attributes, _ in elements(render.tree(markdown, {"x": "x"})):
         assert HARMLESS.fullmatch(tag)
         assert set(attributes) <= {"href", "title", "target", "rel", "start", "card"}
         assert attributes.get("href", "https://").startswith("https://")
@@ -205,13 +205,13 @@ def test_any_markdown_gives_only_harmless_elements(markdown):
     ids=["emphasis", "quotes", "long", "definition"],
 )
 def test_text_that_cannot_be_formatted_is_still_shown(markdown):
-    assert "word" in json.dumps(prose.tree(markdown, {}))
+    assert "word" in json.dumps(render.tree(markdown, {}))
 
 
 @given(st.integers(2, 30), st.randoms(use_true_random=False))
 def test_no_two_nodes_of_a_graph_share_a_place(count, random):
     edges = [tuple(random.sample(range(count), 2)) for _ in range(random.randrange(3 * count))]
-    points = [complex(*point) for point in layout.arrange(count, edges)]
+    points = [complex(*point) for point in render.arrange(count, edges)]
     assert all(abs(point.real) <= 1 and abs(point.imag) <= 1 for point in points)
     assert min(abs(one - other) for n, one in enumerate(points) for other in points[:n]) > 0.02
 

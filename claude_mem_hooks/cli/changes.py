@@ -1,9 +1,15 @@
-"""Commands that change memory."""
+"""Commands that change, share, import and export cards."""
 
 import os
 import shlex
 import subprocess
 import sys
+import termios
+import tty
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +17,7 @@ import typer
 from claude_mem_hooks.cli import console
 from claude_mem_hooks.cli.console import AsJson, CardId, CardIds, Yes, open_memory, print_json, say
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import plural
+from claude_mem_hooks.text import plural, shorten
 
 if TYPE_CHECKING:
     from claude_mem_hooks.memory import Memory
@@ -273,3 +279,260 @@ def mute(
     """Hide a card from yourself, without changing its file."""
     card = open_memory().mute(id, muted=not undo)
     say(f"{card.id} is {'muted' if card.muted else 'recalled again'}.")
+
+
+if TYPE_CHECKING:
+    from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.views import CardInfo
+
+sharing_app = typer.Typer()
+_QUESTION = "[s]hare  [e]dit  [k]eep private  [d]rop  [n]ext  [q]uit: "
+
+
+@sharing_app.command()
+def share(
+    ids: CardIds = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep these drafts private, and do not offer them again.")
+    ] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Forget these drafts.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Share all drafts but the session summaries.")
+    ] = False,
+) -> None:
+    """Walk through your drafts: share, edit, keep private or drop. With an ID, share that one."""
+    if (keep or drop) and (not ids or (keep and drop)):
+        raise CmhError("give --keep or --drop, with the ids of the drafts")
+    memory = open_memory()
+    if keep:
+        memory.keep_private(*ids or ())
+        say(f"{plural(len(ids or ()), 'draft')} kept private.")
+    elif drop:
+        print_forgotten(memory.drop(*ids or ()))
+    elif ids or yes:
+        names = ids or [card.id for card in memory.drafts()]
+        memory.share(*names)
+        _report(len(names))
+    else:
+        _walk(memory)
+
+
+def _walk(memory: "Memory") -> None:
+    drafts, shared = memory.drafts(), 0
+    if not drafts:
+        say("No drafts to go through.")
+        return
+    for number, draft in enumerate(drafts, 1):
+        key = _decide(memory, draft.id, f"{number}/{len(drafts)}")
+        shared += key == "s"
+        if key == "q":
+            break
+        if not key:
+            _list_the_rest(memory, drafts[number:])
+            break
+    if shared:
+        _report(shared)
+
+
+def _decide(memory: "Memory", id: str, position: str) -> str:
+    """Returns the key that ended it; none when there is nobody to ask."""
+    _print_draft(memory, id, position)
+    while (key := _read_key()) == "e":
+        try:
+            open_in_editor(memory, memory.card(id).path)
+        except CmhError as error:
+            console.warn(str(error))
+        _print_draft(memory, id, position)
+    if action := {"s": memory.share, "k": memory.keep_private, "d": memory.drop}.get(key):
+        action(id)
+    return key
+
+
+def _print_draft(memory: "Memory", id: str, position: str) -> None:
+    """The whole file, since all of it would reach the team."""
+    say(f"\n{position}  {id}\n{memory.read(id).text.strip()}")
+    for other in memory.show(id).neighbours:
+        if other.relation == "supersedes":
+            say(f"It replaces {other.id}: {other.title}")
+
+
+def _read_key() -> str:
+    sys.stdout.flush()
+    print(_QUESTION, end="", file=sys.stderr, flush=True)
+    read = _keystroke if sys.stdin.isatty() else sys.stdin.readline
+    while (typed := read()) and typed.strip().lower()[:1] not in tuple("sekdnq"):
+        pass
+    console.warn(key := typed.strip().lower()[:1])
+    return key
+
+
+def _keystroke() -> str:
+    """With no Enter. Unlike `typer.getchar`, it does not throw away a key that came early."""
+    before = termios.tcgetattr(0)
+    try:
+        tty.setcbreak(0, termios.TCSANOW)
+        return os.read(0, 1).decode("latin_1").replace("\x04", "q")
+    finally:
+        termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def _list_the_rest(memory: "Memory", drafts: "list[CardInfo]") -> None:
+    for draft in drafts:
+        _print_draft(memory, draft.id, "also")
+    say("\nAdd an ID to share that draft, --yes to share all, or --keep ID or --drop ID.")
+
+
+def _report(count: int) -> None:
+    shared = f"Shared {plural(count, 'card')}. `git add .memory` and commit, and your team has it."
+    say(shared if count else "No drafts to share.")
+
+
+if TYPE_CHECKING:
+    from claude_mem_hooks.importers.importing import Report
+    from claude_mem_hooks.importers.record import Skipped
+
+exchanging_app = typer.Typer()
+
+
+class Format(StrEnum):
+    json = "json"
+    markdown = "markdown"
+
+
+@exchanging_app.command()
+def export(
+    path: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="PATH", help="A .json file or a new folder; with none, JSON is printed."
+        ),
+    ] = None,
+    format: Annotated[Format | None, typer.Option(help="If not the one that PATH implies.")] = None,
+    personal: Annotated[bool, typer.Option("--personal", help="Add your personal cards.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Write this project's cards as JSON or as Markdown files."""
+    from claude_mem_hooks import files
+    from claude_mem_hooks.importers import archive
+
+    path = None if path == Path("-") else path
+    if path:
+        archive.check_target(path, personal=personal)
+    elif format is Format.markdown:
+        raise CmhError("a Markdown export is a folder; name one")
+    batch = archive.collect(open_memory().workspace, personal=personal)
+    _warn(batch.skipped)
+    if path is None:
+        sys.stdout.buffer.write(archive.as_json(batch.records))
+        return
+    if format is Format.json or (format is None and path.suffix.lower() == ".json"):
+        if path.exists() and not path.is_file():
+            raise CmhError(f"{path} is not a file")
+        console.confirm_or_abort(f"Replace {path}?", yes=yes or not path.exists())
+        files.write_atomically(path.resolve(), archive.as_json(batch.records), 0o600)
+    else:
+        archive.write_folder(batch.records, path)
+    say(f"Exported {_by_shelf([record.shelf for record in batch.records])} to {path}.")
+
+
+@exchanging_app.command("import")
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="An export (- for stdin), notes or ADRs, ~/.claude for its auto memory, "
+            "or ~/.claude-mem.",
+        ),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be imported; write nothing.")
+    ] = False,
+    personal: Annotated[
+        bool, typer.Option("--personal", help="Make personal cards of everything.")
+    ] = False,
+    from_project: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A project in claude-mem's database, if not this one; may be repeated.",
+        ),
+    ] = None,
+    all_projects: Annotated[
+        bool, typer.Option("--all-projects", help="Every project in claude-mem's database.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add cards from an export, notes, auto memory or claude-mem. No card is overwritten."""
+    from claude_mem_hooks.importers import importing, sources
+
+    workspace = open_memory().workspace
+    with console.progress() as progress:
+        reading = progress.add_task("Reading", total=None)
+        batch = sources.read(workspace, path, from_project or (), all_projects=all_projects)
+        progress.remove_task(reading)
+        report = importing.run(
+            workspace,
+            batch,
+            personal=personal,
+            dry_run=dry_run,
+            track=lambda items, step: progress.track(items, description=step),
+        )
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+    if report.skipped and not (report.imported or report.known):
+        raise typer.Exit(1)
+
+
+def _print_report(report: "Report") -> None:
+    _print_imported(report)
+    for remark in report.remarks:
+        say(remark)
+    _warn(report.skipped)
+    verb = "Would import" if report.dry_run else "Imported"
+    counts = {
+        "already here": report.known,
+        "redacted": sum(card.redacted for card in report.imported),
+        "skipped": len(report.skipped),
+    }
+    rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
+    say(f"{verb} {_by_shelf([c.shelf for c in report.imported])} from {report.source}{rest}.")
+    if any(card.outcome == "renamed" for card in report.imported):
+        say("Where a different card had the name, both are kept. `cmh review` finds overlaps.")
+
+
+def _print_imported(report: "Report") -> None:
+    """A dry run is there to be read. Otherwise only the first rows and the unusual ones matter."""
+    rows = [
+        (f"{card.outcome}, redacted" if card.redacted else card.outcome, card.shelf, card.id)
+        for number, card in enumerate(report.imported)
+        if report.dry_run or number < console.MOST_LISTED or card.outcome != "new" or card.redacted
+    ]
+    console.print_table(rows)
+    if len(rows) < len(report.imported):
+        say("…")
+
+
+def _by_shelf(stores: list[str]) -> str:
+    counts = Counter(shelf for shelf in stores if shelf != "project")
+    listed = ", ".join(f"{count:,} {shelf}" for shelf, count in counts.items())
+    return plural(len(stores), "card") + (f" ({listed})" if listed else "")
+
+
+def _warn(skipped: "Iterable[Skipped]") -> None:
+    for each in skipped:
+        console.warn(f"Skipped {shorten(each.record, 200)}: {shorten(each.reason, 300)}")
+
+
+@exchanging_app.command()
+def mcp() -> None:
+    """Serve the cards to an MCP client over stdio."""
+    from importlib.util import find_spec
+
+    if not find_spec("mcp"):
+        raise CmhError("the `mcp` package is not installed; run install.sh again to see why")
+    from claude_mem_hooks.mcp import serve
+
+    serve()

@@ -1,4 +1,4 @@
-"""Commands that look at memory."""
+"""Commands that read memory."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -246,3 +246,28 @@ def _print_sessions(sessions: list[Row]) -> None:
     print_table(("", dates.minute(s["at"]), s["session"], s["outcome"]) for s in sessions)
     if not sessions:
         say("  none yet")
+
+
+viewing_app = typer.Typer()
+
+
+@viewing_app.command()
+def ui(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")
+    ] = 0,
+    open_browser: Annotated[
+        bool, typer.Option("--open/--no-open", help="Open the page in your browser.")
+    ] = True,
+) -> None:
+    """Browse, edit and approve cards on a local page."""
+    from claude_mem_hooks.daemon.background import BackgroundRuntime
+    from claude_mem_hooks.memory import Memory
+    from claude_mem_hooks.project import find_checkout
+    from claude_mem_hooks.search.host import Host
+    from claude_mem_hooks.viewer import serve
+    from claude_mem_hooks.workspace import Home
+
+    home = Home()
+    memory = Memory.hosted(Host(home, BackgroundRuntime()), find_checkout("."))
+    serve(memory, port, home.state / "viewer.html" if open_browser else None)
