@@ -44,6 +44,7 @@ class Workspace:
     def __init__(self, home: Home, checkout: Checkout | None) -> None:
         self.home, self.db, self.checkout = home, home.db, checkout
         self.project = projects.lookup(home.db, checkout)
+        self._pinned: config.Loaded | None = None
         self._has_migrated = self._migrate_private_cards()
 
     def _migrate_private_cards(self) -> bool:
@@ -80,7 +81,12 @@ class Workspace:
         return UsageTable(self.db, self.project.id)
 
     def load_settings(self) -> config.Loaded:
-        return config.load(self.checkout.config_file() if self.checkout else None)
+        """As the files are now, unless the settings are pinned."""
+        return self._pinned or config.load(self.checkout.config_file() if self.checkout else None)
+
+    def pin_settings(self) -> None:
+        """Load them once, for a workspace that serves a single request."""
+        self._pinned = self.load_settings()
 
     @property
     def settings(self) -> config.Settings:

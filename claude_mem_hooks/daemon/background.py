@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import config, dates, files
-from claude_mem_hooks.db import projects
+from claude_mem_hooks.db import Property, projects
 from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.errors import EXPECTED, CmhError
 from claude_mem_hooks.ipc import plain_environment, python_command
@@ -125,14 +125,13 @@ _GIVEN_DAYS = 90
 def after_start(memory: Memory) -> None:
     workspace = memory.workspace
     memory.survey()
-    if is_due(workspace, "tidied", 1):
+    if is_due(workspace, "last_cleanup", 1):
         expire_logs(workspace)
         cache.prune()
         _check_model(workspace)
     if workspace.checkout and workspace.project.capture:
-        reviewed = f"reviewed {workspace.project.id}"
-        is_first = workspace.db.get(reviewed) is None
-        if is_due(workspace, reviewed, 7) and not is_first:
+        is_first = workspace.db.get("last_review", workspace.project.id) is None
+        if is_due(workspace, "last_review", 7, workspace.project.id) and not is_first:
             command = python_command("claude_mem_hooks.daemon.weekly", str(workspace.checkout.root))
             subprocess.run(command, cwd="/", env=plain_environment(), check=False)
 
@@ -145,11 +144,11 @@ def _check_model(workspace: Workspace) -> None:
         projects.post_notice(workspace.db, projects.EVERYWHERE, "model", text)
 
 
-def is_due(workspace: Workspace, chore: str, days: int) -> bool:
+def is_due(workspace: Workspace, chore: Property, days: int, subject: str = "") -> bool:
     """True once in so many days."""
-    if abs(time.time() - (workspace.db.get(chore) or 0)) < days * dates.DAY:
+    if abs(time.time() - (workspace.db.get(chore, subject) or 0)) < days * dates.DAY:
         return False
-    workspace.db.put(chore, time.time())
+    workspace.db.put(chore, time.time(), subject)
     return True
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import Catalog
-from claude_mem_hooks.db import projects
+from claude_mem_hooks.db import Property, projects
 from claude_mem_hooks.distill import blockers
 from claude_mem_hooks.search.embedding import model
 from claude_mem_hooks.text import plural, printable, shorten
@@ -16,7 +16,6 @@ _CHOOSE = (
     "cards are made without a model, so few facts are kept. `cmh config set distiller auto` "
     "turns one on; the account that a session used pays for it"
 )
-_TOLD_TO_CHOOSE = "told of the auto distiller"
 
 
 def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None]]:
@@ -24,7 +23,7 @@ def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None
     db, project, loaded = workspace.db, workspace.project, workspace.load_settings()
     posted = projects.notices(db, project.id)
     troubles = [*loaded.problems[:1], *posted, *_stoppages(workspace)]
-    untold = {key: text for key, text in _told_once(workspace) if not db.get(key)}
+    untold = {key: text for key, text in _told_once(workspace) if not db.get(*key)}
 
     new = workspace.usage.in_review("new")
     drafts = [
@@ -40,7 +39,7 @@ def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None
         if posted:
             projects.dismiss_notices(db, project.id, posted)
         for key in untold:
-            db.put(key, True)
+            db.put(key[0], True, key[1])
 
     parts = [shorten(printable(text), 220) for text in [*troubles, *untold.values()]]
     return f"Memory: {'. '.join(parts)}" if parts else "", delivered
@@ -64,17 +63,17 @@ def _stoppages(workspace: Workspace) -> Iterator[str]:
         yield "recall is by keywords only, until `cmh index` fetches the embedding model"
 
 
-def _told_once(workspace: Workspace) -> Iterator[tuple[str, str]]:
+def _told_once(workspace: Workspace) -> Iterator[tuple[tuple[Property, str], str]]:
     """What may be as the user wants it. Each is a key for having told it, and the text."""
     checkout = workspace.checkout
     if workspace.project.capture and not workspace.settings.distiller:
-        yield _TOLD_TO_CHOOSE, _CHOOSE
+        yield ("told_auto_distiller", ""), _CHOOSE
     if checkout and (parent := checkout.superproject()):
         text = f"this submodule has a memory of its own, so it gets no cards of {parent.root}"
-        yield f"told of submodule {checkout.root!a}", text
+        yield ("told_submodule", ascii(checkout.root)), text
     home = str(Path.home().resolve())
     if not checkout and any(p.capture and p.root == home for p in projects.every(workspace.db)):
         text = (
             "your home repository covers only the folders that it tracks; `cmh init` adds this one"
         )
-        yield "told of the home repository", text
+        yield ("told_home_repository", ""), text

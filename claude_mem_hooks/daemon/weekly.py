@@ -18,10 +18,10 @@ def prepare(memory: Memory) -> None:
     db, project = memory.workspace.db, memory.workspace.project.id
     untold = db.value(f"SELECT 1 FROM notices WHERE {_NOTICE}", project, review.NOTICE)
     found = {files.digest(f"{f.kind} {f.cards or f.text}") for f in memory.review(use_model=False)}
-    if found - set([] if untold else json.loads(db.get(f"told of {project}") or "[]")):
+    if found - set([] if untold else json.loads(db.get("told_findings", project) or "[]")):
         text = f"`cmh review` has {plural(len(found), 'suggestion')}"
         projects.post_notice(db, project, review.NOTICE, text)
-    db.put(f"told of {project}", json.dumps(sorted(found)))
+    db.put("told_findings", json.dumps(sorted(found)), project)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from claude_mem_hooks import files, system
 from claude_mem_hooks.errors import CmhError
@@ -70,6 +70,37 @@ MIGRATIONS = [
     DROP INDEX sessions_handed_off;
     UPDATE sessions SET branch = '', handoff = '';
     """,
+    """
+    CREATE TABLE properties (
+        name TEXT NOT NULL, subject TEXT NOT NULL, value, PRIMARY KEY (name, subject));
+    WITH renamed (prefix, name) AS (VALUES
+        ('salt', 'salt'), ('on a plan', 'on_a_plan'), ('tidied', 'last_cleanup'),
+        ('reviewed ', 'last_review'), ('first commit of ', 'first_commit'),
+        ('barred ', 'barred_bytes'), ('before ', 'settings_before_install'),
+        ('told of the auto distiller', 'told_auto_distiller'),
+        ('told of the home repository', 'told_home_repository'),
+        ('told of submodule ', 'told_submodule'))
+    INSERT INTO properties SELECT name, substr(key, length(prefix) + 1), value
+        FROM meta JOIN renamed ON instr(key, prefix) = 1;
+    INSERT INTO properties SELECT 'told_findings', id, value
+        FROM meta JOIN projects ON key = 'told of ' || id;
+    DROP TABLE meta;
+    """,
+]
+# Single values that need no table of their own. Some are kept for each subject.
+Property = Literal[
+    "salt",
+    "on_a_plan",  # whether a plan paid for the latest model call
+    "last_cleanup",
+    "last_review",  # by project
+    "first_commit",  # by project
+    "barred_bytes",  # by transcript: how much was checked for turns said while memory was off
+    "settings_before_install",  # by Claude Code settings file
+    "told_findings",  # by project: the review's findings that the user has heard of
+    "told_auto_distiller",
+    "told_home_repository",
+    "told_no_account",
+    "told_submodule",  # by checkout
 ]
 # The page cache is small because each of the daemon's threads has its own.
 _PRAGMAS = "PRAGMA secure_delete=ON; PRAGMA cache_size=-256"
@@ -113,11 +144,15 @@ class Database:
         """A function for this thread's SQL."""
         self._connection().create_function(name, -1, function)
 
-    def get(self, key: str) -> Any:
-        return self.value("SELECT value FROM meta WHERE key = ?", key)
+    def get(self, name: Property, subject: str = "") -> Any:
+        sql = "SELECT value FROM properties WHERE name = ? AND subject = ?"
+        return self.value(sql, name, subject)
 
-    def put(self, key: str, value: object) -> None:
-        self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
+    def put(self, name: Property, value: object, subject: str = "") -> None:
+        self.run("INSERT OR REPLACE INTO properties VALUES (?, ?, ?)", name, subject, value)
+
+    def delete(self, name: Property, subject: str = "") -> None:
+        self.run("DELETE FROM properties WHERE name = ? AND subject = ?", name, subject)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:

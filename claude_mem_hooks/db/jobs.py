@@ -87,12 +87,12 @@ def reserve_tokens(
 
 
 def note_payer(db: Database, *, on_a_plan: bool) -> None:
-    db.put("on a plan", on_a_plan)
+    db.put("on_a_plan", on_a_plan)
 
 
 def was_on_a_plan(db: Database) -> bool:
     """The latest call."""
-    return bool(db.get("on a plan"))
+    return bool(db.get("on_a_plan"))
 
 
 def settle_tokens(db: Database, reservation: int, read: int, written: int) -> None:

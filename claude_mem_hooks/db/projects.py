@@ -77,9 +77,9 @@ def _lasting_id(db: Database, checkout: Checkout) -> str:
     first_commit = (listed or "").strip()
     places = str(checkout.identity), str(checkout.root)
     formers = db.column("SELECT id FROM projects WHERE identity IN (?, ?)", *places)
-    same = (p for p in formers if db.get(f"first commit of {p}") in ("", first_commit))
+    same = (p for p in formers if db.get("first_commit", p) in ("", first_commit))
     project_id: str = next(same, os.urandom(8).hex())
-    db.put(f"first commit of {project_id}", first_commit)
+    db.put("first_commit", first_commit, project_id)
     return project_id
 
 

@@ -85,7 +85,7 @@ def _bar_turns_said_while_off(db: Database) -> None:
                 _bar(db, transcript, _stretches(switches))
             elif time.time() - path.stat().st_mtime > dates.DAY:  # its first prompt may yet come
                 path.unlink()
-                db.run("DELETE FROM meta WHERE key = ?", _progress_key(path))
+                db.delete("barred_bytes", ascii(path.name))
 
 
 def _stretches(switches: list[tuple[str, int, str]]) -> list[range]:
@@ -96,15 +96,11 @@ def _stretches(switches: list[tuple[str, int, str]]) -> list[range]:
 
 
 def _bar(db: Database, path: Path, stretches: list[range]) -> None:
-    done, size = db.get(_progress_key(path)) or 0, path.stat().st_size
+    done, size = db.get("barred_bytes", ascii(path.name)) or 0, path.stat().st_size
     if not any(max(stretch.start, done) < min(stretch.stop, size) for stretch in stretches):
         return
     transcript = read_transcript(path)
     placed = zip(transcript.turns, transcript.positions, strict=True)
     barred = [turn for turn, at in placed if any(at.last_byte in s for s in stretches)]
     Log(db, EVERY_PROJECT).skip(transcript.session_id, barred)
-    db.put(_progress_key(path), size)
-
-
-def _progress_key(path: Path) -> str:
-    return f"barred {path.name!a}"
+    db.put("barred_bytes", size, ascii(path.name))

@@ -154,9 +154,9 @@ class Worker:
 
     def _report(self, job: Job) -> None:
         if job.error.startswith(NO_ACCOUNT):  # it is the same after every session
-            if self._db.get(f"told of {job.error}"):
+            if self._db.get("told_no_account", job.error):
                 return
-            self._db.put(f"told of {job.error}", True)
+            self._db.put("told_no_account", True, job.error)
         kept = "local cards stand in" if job.stand_ins else "the session is kept"
         text = f"{job.error}; {kept} (see `cmh doctor`)"
         projects.post_notice(self._db, self._project, "distilling", text)

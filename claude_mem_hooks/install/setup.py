@@ -162,7 +162,8 @@ def _read_all(checkout: Checkout | None) -> dict[Path, SettingsFile]:
 
 
 def _before(workspace: Workspace, path: Path) -> _Before:
-    return msgspec.json.decode(workspace.db.get(f"before {path!a}") or "{}", type=_Before)
+    saved = workspace.db.get("settings_before_install", ascii(path))
+    return msgspec.json.decode(saved or "{}", type=_Before)
 
 
 def install(workspace: Workspace) -> None:
@@ -176,7 +177,7 @@ def install(workspace: Workspace) -> None:
     for path, file in found.items():
         if not client_settings.has_any(file.text):
             before = _Before(file.exists, file.is_blank, client_settings.blanks(file.text))
-            workspace.db.put(f"before {path!a}", msgspec.json.encode(before))
+            workspace.db.put("settings_before_install", msgspec.json.encode(before), ascii(path))
         text = client_settings.with_hooks(file.text, _before(workspace, path).blanks)
         if text != file.text:
             files.write_atomically(path, file.encode(text))

@@ -221,7 +221,7 @@ def test_the_daemon_reviews_weekly(project):
     project.write_card("a.md", card(RULE))
     project.write_card("b.md", card(RULE))
     workspace = Memory(project.path).workspace
-    workspace.db.put(f"reviewed {workspace.project.id}", time.time() - 8 * dates.DAY)
+    workspace.db.put("last_review", time.time() - 8 * dates.DAY, workspace.project.id)
     Session(project).start()
     assert wait_until(lambda: projects.notices(workspace.db, workspace.project.id), 180)
     assert "has 1 suggestion" in Session(project).start().message
