@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from score_wordings import turns_in
 
-from claude_mem_hooks.transcripts.wish_classifier import THRESHOLD
-from claude_mem_hooks.transcripts.wishes import features_of
+from claude_mem_hooks.transcripts.wishes import THRESHOLD, features_of
 
 DATA = Path(__file__).parent / "data"
 WEIGHTS = Path(__file__).parents[1] / "claude_mem_hooks/text/words/wish_weights.txt"

@@ -21,7 +21,7 @@ SHAPES = {"tool output": (200, 600, 20_000), "talk": (2000, 4000, 0), "tiny turn
 READ = """
 import resource, sys, time
 from pathlib import Path
-from claude_mem_hooks.transcripts.reader import read_transcript
+from claude_mem_hooks.transcripts.turns import read_transcript
 started = time.process_time()
 turns = len(read_transcript(Path(sys.argv[1])).turns)
 unit = 1 if sys.platform == "darwin" else 1024
@@ -64,7 +64,7 @@ def count_input(folder: Path) -> None:
     from claude_mem_hooks.config import Settings
     from claude_mem_hooks.distill.runs import input_tokens
     from claude_mem_hooks.distill.triage import why_not_worth
-    from claude_mem_hooks.transcripts.reader import read_transcript
+    from claude_mem_hooks.transcripts.turns import read_transcript
 
     every = (
         [t for t in read_transcript(p).turns if not t.rewound] for p in folder.rglob("*.jsonl")

@@ -21,10 +21,10 @@ from pathlib import Path
 from statistics import median
 
 from claude_mem_hooks.redaction import redact
-from claude_mem_hooks.transcripts.conversation import Conversation
+from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.privacy import filter_turns, wish_of
 from claude_mem_hooks.transcripts.records import read_records
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts.turns import Conversation
 
 UNRELATED = "Run the tests."
 

@@ -41,10 +41,8 @@ from claude_mem_hooks.search.retriever import Retriever
 from claude_mem_hooks.search.select import Prompt, Selection
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts import privacy
-from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
-from claude_mem_hooks.transcripts.speech import own_words, plan_of
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn, own_words, plan_of, privacy
+from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
 from claude_mem_hooks.views import Recollection, Verdict
 from claude_mem_hooks.workspace import Workspace
 

@@ -20,7 +20,7 @@ from claude_mem_hooks.distill.local import asks_to_remember
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.transcripts.privacy import wish_of
-from claude_mem_hooks.transcripts.reader import read_tail
+from claude_mem_hooks.transcripts.turns import read_tail
 from claude_mem_hooks.workspace import Home, Workspace
 
 _GONE = "gone"

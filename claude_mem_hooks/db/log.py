@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from claude_mem_hooks.db import Database
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 
 EVERY_PROJECT = ""  # a turn that is skipped in this log enters no other
 _SKIPPED = "skipped"

@@ -14,9 +14,8 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.tombstones import Tombstones
-from claude_mem_hooks.transcripts.places import locate
-from claude_mem_hooks.transcripts.reader import read_transcript
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
+from claude_mem_hooks.transcripts.turns import locate, read_transcript
 from claude_mem_hooks.workspace import Workspace
 
 _TURN_TIME = "coalesce(strftime('%s', json_extract(turn, '$.at')) + 0, logged)"

@@ -15,9 +15,8 @@ from claude_mem_hooks import dates, ipc
 from claude_mem_hooks.db import Database, projects, sessions
 from claude_mem_hooks.db.log import EVERY_PROJECT, Log
 from claude_mem_hooks.project import Checkout, find_checkout
-from claude_mem_hooks.transcripts.places import locate
-from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
+from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
 from claude_mem_hooks.workspace import Workspace
 
 _LINGER_SECONDS = 15

@@ -10,7 +10,7 @@ from claude_mem_hooks.distill import local
 from claude_mem_hooks.distill.notes import Fact, Notes
 from claude_mem_hooks.text import pastes, tokens
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 
 _SHORTEST_QUOTE = 3
 _FEWEST_WORDS, _LEAST_SHARE = 3, 0.7  # of a loose quote, or of the fact's own text

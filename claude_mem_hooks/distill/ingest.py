@@ -23,10 +23,8 @@ from claude_mem_hooks.review.forget import Forgetting
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import tokens
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts import privacy
-from claude_mem_hooks.transcripts.places import locate
-from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn, privacy
+from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
 from claude_mem_hooks.workspace import Workspace
 
 JOB_CHARACTERS = 60_000

@@ -10,8 +10,7 @@ from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.findings import CONTEXT
 from claude_mem_hooks.distill.notes import Summary
 from claude_mem_hooks.text import shorten, tokens
-from claude_mem_hooks.transcripts.answers import essential
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn, essential
 
 _MOST_FILES, _MOST_COMMANDS = 8, 4
 # A session's start waits for this, so only so much of a long session is read.

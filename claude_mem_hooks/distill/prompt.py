@@ -17,8 +17,7 @@ from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.text import sentences, shorten, tokens
-from claude_mem_hooks.transcripts.answers import passing
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn, passing
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}
 _COMMANDS_AFTER_A_FAILURE = 2

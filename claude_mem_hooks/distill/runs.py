@@ -17,8 +17,8 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import claude_folder
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
 from claude_mem_hooks.text.passages import count_tokens
-from claude_mem_hooks.transcripts.reader import Transcript, read_transcript
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
+from claude_mem_hooks.transcripts.turns import Transcript, read_transcript
 from claude_mem_hooks.workspace import Workspace
 
 _SESSIONS_AT_ONCE = 4  # few, so that stopping leaves little queued

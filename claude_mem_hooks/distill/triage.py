@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from claude_mem_hooks.distill.local import extract, statements
 from claude_mem_hooks.distill.progress import changes_the_repo
 from claude_mem_hooks.text import tokens
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _MANY_FILES, _MANY_ACTIONS, _MUCH_TEXT = 2, 6, 3000

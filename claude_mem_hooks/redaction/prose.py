@@ -6,18 +6,21 @@ The more it looks like one, the vaguer and the farther away that word may be.
 
 import re
 
-from claude_mem_hooks.redaction import names
-from claude_mem_hooks.redaction.randomness import is_wordlike, looks_issued, looks_random
-from claude_mem_hooks.redaction.rule import Candidate, Rule
+from claude_mem_hooks.redaction import code
 from claude_mem_hooks.redaction.values import (
     BARE,
     VALUE,
+    Candidate,
+    Rule,
     is_common_word,
     is_literal,
     is_ordinary,
     is_quoted,
     is_stand_in,
+    is_wordlike,
+    looks_issued,
     looks_like_token,
+    looks_random,
     password_shape,
 )
 
@@ -205,12 +208,12 @@ def _is_account_id(candidate: Candidate) -> bool:
 RULES = (
     Rule(
         "token",
-        rf"(?P<word>(?:{names.SECRET}|key|ak|sk)\b"
+        rf"(?P<word>(?:{code.SECRET}|key|ak|sk)\b"
         rf"(?<![a-z][as]k)|[密秘私金][钥鑰]|令牌|[凭憑][证證]|權杖){_LINK}{VALUE}",
         _is_token,
         hints="token secret credential key ak sk 钥 鑰 令牌 凭 憑 權杖",
     ),
-    Rule("token", rf"(?P<word>{names.ACCOUNT_ID})\b{_LINK}{VALUE}", _is_account_id, hints="id"),
+    Rule("token", rf"(?P<word>{code.ACCOUNT_ID})\b{_LINK}{VALUE}", _is_account_id, hints="id"),
     Rule(
         "password",
         rf"(?P<word>pass(?:word|wd|phrase|code)\b|\bpwd?\b|密[码碼]|口令){_LINK}{VALUE}",

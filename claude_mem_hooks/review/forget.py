@@ -25,7 +25,7 @@ from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.related import nearest
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.workspace import Workspace
 
 _CACHE_PATIENCE_SECONDS = 30

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from claude_mem_hooks.text import sentences, tokens
 from claude_mem_hooks.text.chinese import segmenter
-from claude_mem_hooks.transcripts.turn import Turn
-from claude_mem_hooks.transcripts.wish_words import is_wish_word
-from claude_mem_hooks.transcripts.wishes import Wish, names_a_concept, wish_of
+from claude_mem_hooks.transcripts import Turn
+from claude_mem_hooks.transcripts.wishes import Wish, is_wish_word, names_a_concept, wish_of
 
 __all__ = ["Wish", "filter_turns", "is_wish", "wish_of"]
 

@@ -1,19 +1,176 @@
-"""Recognises a user's wish that something is not kept, in English and Chinese.
-
-The rules are patterns over the letters in `text/words/wishes.txt`. A wish speaks only of the
-conversation: "don't log this" is `NKT`, while "don't log the request body" is `NKpx`.
-`wish_classifier.py` finds wishes that no rule knows, and corrects a rule's kind when it is sure.
-"""
+"""Recognises a user's wish that something is not kept, in English and Chinese."""
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise, product
+from math import fsum
 from typing import Literal, NamedTuple
 
 from claude_mem_hooks.text import pastes, terms, tokens
-from claude_mem_hooks.transcripts import wish_classifier
-from claude_mem_hooks.transcripts.wish_words import Clause, may_act, read_clause
+from claude_mem_hooks.text.tokens import HAN, word_list
+
+# A word that is not listed is `x`: it speaks of the world, not of this conversation.
+_WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:(?:[-'./]|::)[^\W{HAN}]+)*|\0+")
+_LONGEST_PHRASE = 6
+_ACTING = frozenset("RKFEMmCGWwNO")
 
 
+class Clause(NamedTuple):
+    start: int
+    end: int
+    letters: str
+    spans: list[tuple[int, int]]  # where each letter's words are
+
+
+def read_clause(plain: str, start: int, end: int) -> Clause:
+    found = list(_WORD.finditer(plain, start, end))
+    words = [word[0].replace("'", "") for word in found]
+    letters, spans, place = [], [], 0
+    while place < len(words):
+        letter, length = _longest_phrase(words[place : place + _LONGEST_PHRASE])
+        if letter:
+            letters.append(letter)
+            spans.append((found[place].start(), found[place + length - 1].end()))
+        place += length
+    return Clause(start, end, "".join(letters), spans)
+
+
+def words_of(clause: str) -> list[str]:
+    return _WORD.findall(clause.replace("'", ""))
+
+
+def may_act(clause: str) -> bool:
+    """Whether it has a word for keeping, dropping or refusing. Most prompts are read no further."""
+    if _openings().isdisjoint(words_of(clause)):
+        return False
+    return not _ACTING.isdisjoint(read_clause(clause, 0, len(clause)).letters)
+
+
+def is_wish_word(word: str) -> bool:
+    return _letters().get(tuple(_WORD.findall(word)), "x") != "x"
+
+
+def _longest_phrase(words: list[str]) -> tuple[str, int]:
+    for length in range(len(words), 0, -1):
+        if (letter := _letters().get(tuple(words[:length]))) is not None:
+            return letter, length
+    is_adverb = len(words[0]) > 6 and words[0].endswith("ly")
+    return _misspelt().get(_skeleton(words[0]), "" if is_adverb else "x"), 1
+
+
+@cache
+def _letters() -> dict[tuple[str, ...], str]:
+    lines = reversed(word_list("wishes.txt"))
+    return {phrase: line[0].strip("-") for line in lines for phrase in _expanded(line[2:])}
+
+
+@cache
+def _openings() -> frozenset[str]:
+    return frozenset(phrase[0] for phrase, letter in _letters().items() if letter in _ACTING)
+
+
+@cache
+def _misspelt() -> dict[str, str]:
+    words = (phrase[0] for phrase in _letters() if len(phrase) == 1 and len(phrase[0]) > 3)
+    return {_skeleton(word): _letters()[word,] for word in words}
+
+
+def _skeleton(word: str) -> str:
+    """The same for "forget", "forgte", "forgett" and "forgetting"."""
+    root = re.sub(r"(.)\1", r"\1", word.removesuffix("ing"))
+    return root[:1] + "".join(sorted(root[1:]))
+
+
+def _expanded(table: str) -> Iterator[tuple[str, ...]]:
+    for phrase in table.split(","):
+        for choice in product(*(word.split("/") for word in phrase.split())):
+            yield tuple(_WORD.findall(" ".join(choice).replace("_", "")))
+
+
+# `benchmarks/fit_wishes.py` fits its weights, `text/words/wish_weights.txt`.
+THRESHOLD = 1.0  # log odds against "no wish"
+_SURE = 4.0  # log odds of one kind of wish against the other
+_STEM = 6  # characters of a word that count
+_NEIGHBOURS = 2  # clauses on either side
+
+
+class Opinion(NamedTuple):
+    clause: Clause
+    is_private: bool  # if not, it is a retraction
+    is_sure: bool  # of which of the two it is
+
+
+def opinion_of(candidates: list[tuple[Clause, set[str]]]) -> Opinion | None:
+    """The clause that is likeliest to hold a wish, if any is likely."""
+    scores = [_log_odds(features) for _, features in candidates]
+    best = max(scores, key=max, default=(0, 0))
+    if max(best) <= THRESHOLD:
+        return None
+    private, retract = map(max, zip(*scores, strict=True))
+    clause, _ = candidates[scores.index(best)]
+    return Opinion(clause, private > retract, abs(private - retract) > _SURE)
+
+
+def clause_features(plain: str, clauses: list[Clause], *, is_sensitive: bool) -> list[set[str]]:
+    size = sum(clause.letters.count("x") for clause in clauses).bit_length()
+    shared = {"bias", f"size {min(size, 6)}", f"sensitive {is_sensitive:d}"}
+    return [
+        {
+            *shared,
+            *_of_words(plain, clause),
+            *_of_letters(clause.letters, size),
+            *_of_place(clauses, place),
+        }
+        for place, clause in enumerate(clauses)
+    ]
+
+
+def _of_words(plain: str, clause: Clause) -> Iterator[str]:
+    words = words_of(plain[clause.start : clause.end])
+    stems = ['"' if word[0] == "\0" else word[:_STEM] for word in words]
+    yield from (f"word {stem}" for stem in stems)
+    yield from (f"word {first} {second}" for first, second in pairwise(["^", *stems, "$"]))
+    if plain.startswith(":", clause.end):
+        yield "colon"
+
+
+def _of_letters(letters: str, message_size: int) -> Iterator[str]:
+    shape = f"^{re.sub('xxx+', 'xx', letters)}$"
+    for length in (1, 2, 3):
+        yield from (f"run {shape[at : at + length]}" for at in range(len(shape) - length + 1))
+    others, listed = letters.count("x"), letters.replace("x", "")
+    yield f"others {min(others, 6)}"
+    for at, letter in enumerate(listed):
+        yield from (f"pair {letter}{later}" for later in listed[at + 1 : at + 5])
+        yield f"clause {letter}{min(others.bit_length(), 3)}"
+        yield f"message {letter}{min(message_size // 2, 3)}"
+
+
+def _of_place(clauses: list[Clause], place: int) -> Iterator[str]:
+    before = clauses[max(0, place - _NEIGHBOURS) : place]
+    after = clauses[place + 1 : place + 1 + _NEIGHBOURS]
+    yield f"place {bool(before):d}{bool(after):d}"
+    yield from (f"near {letter}" for other in before + after for letter in set(other.letters))
+
+
+def _log_odds(features: set[str]) -> tuple[float, float]:
+    """That a clause asks for privacy, and that it takes something back."""
+    weights = _weights()
+    known = [weights[feature] for feature in features if feature in weights]
+    return fsum(pair[0] for pair in known), fsum(pair[1] for pair in known)
+
+
+@cache
+def _weights() -> dict[str, tuple[float, float]]:
+    rows = (line.split("\t") for line in word_list("wish_weights.txt"))
+    return {feature: (float(private), float(retract)) for feature, private, retract in rows}
+
+
+# The rules are patterns over the letters in `text/words/wishes.txt`. A wish speaks only of the
+# conversation: "don't log this" is `NKT`, while "don't log the request body" is `NKpx`.
+# `wish_classifier.py` finds wishes that no rule knows, and corrects a rule's kind when it is sure.
 class Wish(NamedTuple):
     kind: Literal["private", "retract", "forget"]
     subject: str = ""  # what to forget
@@ -220,7 +377,7 @@ class _Message:
         self._regrets = hesitates or any(map(self._is_doubt, self._clauses))
 
     def wish(self) -> Wish | None:
-        ruled, opinion = self._by_rules(), wish_classifier.opinion_of(self.features())
+        ruled, opinion = self._by_rules(), opinion_of(self.features())
         if not opinion or (ruled and not opinion.is_sure):
             return ruled
         if opinion.is_private and self._told:
@@ -232,9 +389,7 @@ class _Message:
         return ruled or self._retraction(opinion.clause)
 
     def features(self) -> list[tuple[Clause, set[str]]]:
-        found = wish_classifier.clause_features(
-            self._plain, self._clauses, is_sensitive=self._is_sensitive
-        )
+        found = clause_features(self._plain, self._clauses, is_sensitive=self._is_sensitive)
         asking = {clause.start for clause in self._asking if not self._is_about_a_program(clause)}
         return [pair for pair in zip(self._clauses, found, strict=True) if pair[0].start in asking]
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from claude_mem_hooks.distill import progress
 from claude_mem_hooks.distill.local import extract
 from claude_mem_hooks.distill.triage import why_not_worth
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 
 KINDS = {">": "user", "<": "assistant", "$": "command", "!": "command", "+": "edit"}
 KINDS |= {"P": "plan", "T": "todos"}

@@ -9,7 +9,7 @@ from rig.stub_api import text
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
 from claude_mem_hooks.distill.notes import Fact, Notes
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from distill.kit import INVOICES, PORT, Talk, by_model, fact, reply, user_turns
 
 pytestmark = pytest.mark.usefixtures("echoing_model")

@@ -3,12 +3,9 @@ import sys
 
 import pytest
 
+from claude_mem_hooks import redaction as custom
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.redaction import (
-    check_pattern,
-    custom,
-    redact,
-)
+from claude_mem_hooks.redaction import check_pattern, redact
 
 
 def test_custom_patterns_leave_markers_alone():

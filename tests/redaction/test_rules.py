@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.redaction import Finding, engine, find_secrets, personal, redact
+from claude_mem_hooks.redaction import _RULES, Finding, find_secrets, redact, shapes
 from redaction.samples import API_KEYS, MUST_MATCH, MUST_STAY, PASSWORD, TOKEN
 
 
@@ -36,7 +36,7 @@ def test_ordinary_text_stays(text):
 
 
 def test_every_rule_has_a_sample():
-    for rule in (*engine._RULES, *personal.NUMBER_RULES):
+    for rule in (*_RULES, *shapes.NUMBER_RULES):
         assert any(list(rule.spans(text, text.lower())) for text in SAMPLES), rule._pattern
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from claude_mem_hooks.transcripts.reader import read_transcript
+from claude_mem_hooks.transcripts.turns import read_transcript
 from transcripts.kit import encode, label
 
 

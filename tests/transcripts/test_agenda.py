@@ -1,8 +1,7 @@
 import pytest
 
-from claude_mem_hooks.transcripts.answers import essential
-from claude_mem_hooks.transcripts.reader import read_transcript
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn, essential
+from claude_mem_hooks.transcripts.turns import read_transcript
 from transcripts.kit import SAID, assistant, call, queued, result, user
 
 PLAN = "# Plan: cache the totals\n\nThey are read far more often than written."

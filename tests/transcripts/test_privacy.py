@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.privacy import Wish, filter_turns, wish_of
-from claude_mem_hooks.transcripts.turn import Turn
 
 PRIVATE = [
     "Don't remember this: the customer Globex is 90 days late",

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks.transcripts import records
-from claude_mem_hooks.transcripts.reader import TAIL_BYTES, Tail, read_tail, read_transcript
+from claude_mem_hooks.transcripts.turns import TAIL_BYTES, Tail, read_tail, read_transcript
 from transcripts.kit import assistant, call, encode, label, result, user
 
 

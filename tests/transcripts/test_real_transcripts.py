@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_mem_hooks.transcripts.reader import read_tail, read_transcript
+from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
 from transcripts.kit import label
 
 DATA = Path(__file__).parents[1] / "data" / "client-2.1.358"

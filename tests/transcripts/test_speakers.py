@@ -1,11 +1,8 @@
 """Which words are the user's, and which commands and edits took place."""
 
-import subprocess
-import sys
-
 import pytest
 
-from claude_mem_hooks.transcripts.speech import is_machine_prompt
+from claude_mem_hooks.transcripts import is_machine_prompt
 from transcripts.kit import REJECTED, SAID, assistant, call, queued, result, user
 
 
@@ -160,8 +157,3 @@ def test_only_successful_edits_count(read):
         call("Read", "4", file_path="/d"),
         *(result("", id, error=id == "3") for id in "1234"),
     ) == ["edit: /a", "edit: /b"]
-
-
-def test_speech_imports_nothing_heavy():
-    code = "import sys, claude_mem_hooks.transcripts.speech; print('msgspec' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}) == "False\n"

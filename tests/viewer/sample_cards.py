@@ -13,7 +13,7 @@ from rig.sandbox import Sandbox
 
 from claude_mem_hooks import Memory, dates
 from claude_mem_hooks.db.log import Log
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from viewer.browser import Viewer, launched_browser
 
 SLOW_LIST, WEBHOOKS = "3f2a9c1e-order-list", "b81d07aa-webhooks"

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from claude_mem_hooks.db.log import Log
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from viewer.browser import Viewer
 from viewer.sample_cards import SLOW_LIST, write
 from viewer.steps import CACHE, INDEX, WEBHOOKS, click, open_card, titles, visit

@@ -10,7 +10,7 @@ from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.prose import PARAGRAPH, Block
 from claude_mem_hooks.distill.notes import Fact, FactType
 from claude_mem_hooks.text import sentences, tokens
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 
 _WIDEST_CAUSE, _WIDEST_FIX = 330, 170
 _FEWEST_WORDS, _MOST_FILES, _MOST_SENTENCES, _MOST_BLOCKS = 4, 3, 8, 60

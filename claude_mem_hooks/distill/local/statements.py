@@ -8,7 +8,7 @@ from typing import NamedTuple
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.notes import Fact, FactType
 from claude_mem_hooks.text import pastes, sentences, tokens
-from claude_mem_hooks.transcripts.turn import Turn
+from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _LONGEST_TYPED = 1500  # in a longer message, rules are part of a pasted brief
