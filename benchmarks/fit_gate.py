@@ -24,11 +24,11 @@ from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.daemon.handlers import EVENTS, Event, Payload
-from claude_mem_hooks.search import actions, gate, select
-from claude_mem_hooks.search.embedding.encoder import Encoder
-from claude_mem_hooks.search.embedding.fetch import install_model
-from claude_mem_hooks.search.focus import Focus
-from claude_mem_hooks.search.retriever import PROMPT_TOKENS
+from claude_mem_hooks.search import gate, select
+from claude_mem_hooks.search import select as actions
+from claude_mem_hooks.search.embedding.encoder import Model
+from claude_mem_hooks.search.embedding.install import install_model
+from claude_mem_hooks.search.retriever import PROMPT_TOKENS, Focus
 
 DATA = Path(__file__).parent / "data"
 CMH = Path(sys.executable).with_name("cmh")
@@ -234,7 +234,7 @@ def main():
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
     install_model(SHARED_MODELS)
-    encoder, old = Encoder(SHARED_MODELS), gate.calibration()
+    encoder, old = Model(SHARED_MODELS), gate.calibration()
     landmarks = fit_landmarks(lambda text: encoder.encode(text, PROMPT_TOKENS))
     save(gate.Calibration(old.hybrid, old.keywords_only, *landmarks))
     cases = {semantic: collect(args.projects, semantic) for semantic in (True, False)}

@@ -215,7 +215,7 @@ if __name__ == "__main__":
     with Sandbox(args.cmh) as box, mock.patch.dict(os.environ, box.env, clear=True):
         box.configure(semantic=args.semantic)
         if args.semantic:
-            from claude_mem_hooks.search.embedding.fetch import install_model
+            from claude_mem_hooks.search.embedding.install import install_model
 
             install_model(SHARED_MODELS)
         for name, figure in simulate(box, args.sessions, args.seed).items():

@@ -21,9 +21,8 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.search import render
-from claude_mem_hooks.search.host import Host
-from claude_mem_hooks.search.runtime import KeywordsOnly
-from claude_mem_hooks.text import passages, printable, shorten, tokens
+from claude_mem_hooks.search.retriever import IndexPool, KeywordsOnly
+from claude_mem_hooks.text import Span, printable, shorten, split_passages, tokens
 from claude_mem_hooks.workspace import Home
 
 _ANSWER_TOKENS, _PART_TOKENS, _FRAME_TOKENS = 2800, 1500, 100
@@ -66,7 +65,7 @@ class Tools:
         """Read one memory card, by id or path, and list related ones."""
         with self._turn():
             shown = msgspec.convert(self._ask("show", id=id), views.Shown)
-            parts = passages.split(shown.card.text, _PART_TOKENS)
+            parts = split_passages(shown.card.text, _PART_TOKENS)
             if part > len(parts):
                 raise CmhError(f"the card ends with part {len(parts)}")
         text = shown.card.text[slice(*parts[part - 1])]
@@ -134,7 +133,7 @@ class Tools:
         return msgspec.convert(rows, list[views.CardInfo])
 
     def _memory(self) -> Memory:
-        return Memory.hosted(Host(Home(), KeywordsOnly()), find_checkout(self._folder))
+        return Memory.hosted(IndexPool(Home(), KeywordsOnly()), find_checkout(self._folder))
 
 
 def _visible(cards: list[views.CardInfo]) -> list[views.CardInfo]:
@@ -161,12 +160,12 @@ def _passage_block(passage: views.Passage) -> render.Block:
 
 def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
     """Of a long card, the passage that has most of the query's words."""
-    first, *later = passages.split(card.text, size)
+    first, *later = split_passages(card.text, size)
     if not later:
         return card.text
     words = [word.casefold() for word in tokens.keywords(query, 12)]
 
-    def matches(span: passages.Span) -> int:
+    def matches(span: Span) -> int:
         return sum(map(card.text[slice(*span)].casefold().__contains__, words))
 
     start, end = max([first, *later], key=matches)

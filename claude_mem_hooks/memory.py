@@ -31,12 +31,16 @@ from claude_mem_hooks.db.usage import (
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import models_folder
 from claude_mem_hooks.project import Checkout, find_checkout
-from claude_mem_hooks.search import brief, drift, explain, render, select, vectors
-from claude_mem_hooks.search.embedding.model import is_installed
-from claude_mem_hooks.search.focus import Focus
-from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search import brief, render, select, staleness
+from claude_mem_hooks.search.embedding import is_installed
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.retriever import PROMPT_TOKENS, Retriever
+from claude_mem_hooks.search.retriever import (
+    PROMPT_TOKENS,
+    Focus,
+    IndexPool,
+    Retriever,
+    count_missing,
+)
 from claude_mem_hooks.workspace import Home, Workspace
 
 _MOST_MATCHES, _INDEX_KEPT_SECONDS = 200, 600
@@ -61,12 +65,12 @@ class Memory:
             found = find_checkout(".") if user is None else None
         else:
             found = find_checkout(Path(project)) or Checkout(Path(project).resolve())
-        self._host = Host(Home(user))
+        self._host = IndexPool(Home(user))
         self.workspace = Workspace(self._host.home, found)
         self._folder = self.workspace.relative(os.path.abspath(project or "."))
 
     @classmethod
-    def hosted(cls, host: Host, found: Checkout | None) -> "Memory":
+    def hosted(cls, host: IndexPool, found: Checkout | None) -> "Memory":
         """For a server, which keeps its indexes between requests."""
         memory = cls.__new__(cls)
         memory._host, memory.workspace = host, Workspace(host.home, found)
@@ -156,8 +160,8 @@ class Memory:
         with self.retriever(folder) as retriever:
             chosen = select.for_prompt(retriever, select.Prompt(prompt), Focus(), given)
             recollection = self.present(retriever, chosen)
-            recollection.verdicts = explain.verdicts(chosen, recollection)
-            explain.add_words(retriever.index, prompt, recollection.verdicts)
+            recollection.verdicts = render.verdicts(chosen, recollection)
+            render.add_shared_words(retriever.index, prompt, recollection.verdicts)
         return recollection
 
     def brief(self) -> views.Recollection:
@@ -325,7 +329,7 @@ class Memory:
         """A card with its neighbours, and with what has changed in the code that it cites."""
         with self.browser() as browser:
             stored = browser.find(id)
-            remarks = drift.Drift(self.workspace).remarks(stored)
+            remarks = staleness.Staleness(self.workspace).remarks(stored)
             return views.Shown(browser.describe(stored), browser.neighbours(stored), remarks)
 
     def source(self, id: str) -> list[views.Passage]:
@@ -355,7 +359,7 @@ class Memory:
         found = why(self.workspace, count)
         with (index := self.index()).lock:
             for each in (each for each in found.prompts if each.prompt != HIDDEN_PROMPT):
-                explain.add_words(index, each.prompt, each.verdicts)
+                render.add_shared_words(index, each.prompt, each.verdicts)
         return found
 
     # The rest serves this package's own interfaces, and may change.
@@ -455,12 +459,9 @@ class Memory:
         index = self.index()
         if not (self.workspace.settings.semantic and is_installed(models_folder())):
             return 0, 0
-        if (
-            not self._host.runtime.encoder_for(index, patience)
-            and not self._host.runtime.is_loading
-        ):
+        if not self._host.runtime.model_for(index, patience) and not self._host.runtime.is_loading:
             return 0, 0
-        return vectors.count_missing(index), int(index.present().sum())
+        return count_missing(index), int(index.present().sum())
 
     def embed_soon(self, prompt: select.Prompt) -> None:
         if prompt.query.has_topic and self.workspace.settings.semantic:
@@ -468,12 +469,12 @@ class Memory:
 
     def survey(self) -> None:
         """Check what the cards cite against the code."""
-        from claude_mem_hooks.search.survey import survey
+        from claude_mem_hooks.search.staleness import scan
 
         index = self.index()
         with index.lock:
             cards = [stored.card for stored in index.catalog if not stored.store.is_personal]
-        survey(self.workspace, cards)
+        scan(self.workspace, cards)
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Index]:
@@ -496,7 +497,7 @@ class Memory:
     def retriever(self, cwd: str = "", *, by_meaning: bool = True) -> Iterator[Retriever]:
         index, settings = self.index(), self.workspace.settings
         wanted = by_meaning and settings.semantic and len(index.catalog)
-        encoder = self._host.runtime.encoder_for(index) if wanted else None
+        encoder = self._host.runtime.model_for(index) if wanted else None
         with index.lock:
             yield Retriever(self.workspace, settings, index, encoder, cwd)
 
@@ -510,7 +511,7 @@ class Memory:
         """`began` is the folder that the client was started in."""
         if not (chosen.full or chosen.named or notes):
             return views.Recollection()
-        found, remarks = self.workspace.checkout, drift.Drift(self.workspace).remarks
+        found, remarks = self.workspace.checkout, staleness.Staleness(self.workspace).remarks
         root = str(found.root) if found else ""
         folders = [began, retriever.cwd or began] if began else [root, root]
         view = render.View(*(folder and os.path.realpath(folder) for folder in folders))

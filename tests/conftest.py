@@ -76,7 +76,7 @@ def memory(repo):
 @pytest.fixture
 def semantic(sandbox):
     """Recall by meaning, with the real model."""
-    from claude_mem_hooks.search.embedding.fetch import install_model
+    from claude_mem_hooks.search.embedding.install import install_model
 
     install_model(SHARED_MODELS)
     sandbox.configure(semantic=True)

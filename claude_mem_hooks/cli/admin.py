@@ -116,15 +116,14 @@ def _ask_for_distiller() -> str:
 
 def fetch_model() -> None:
     from claude_mem_hooks import files
-    from claude_mem_hooks.search.embedding.files import is_intact
-    from claude_mem_hooks.search.embedding.model import NO_RUNTIME, has_runtime, model_folder
+    from claude_mem_hooks.search.embedding import NO_RUNTIME, has_runtime, is_intact, model_folder
 
     if not has_runtime():
         warn(f"For now, {NO_RUNTIME}.")
         return
     if is_intact(model_folder(files.models_folder())):
         return
-    from claude_mem_hooks.search.embedding.fetch import install_model
+    from claude_mem_hooks.search.embedding.install import install_model
 
     warn("Fetching the embedding model (220 MB), and converting it for this machine.")
     files.private_folder(files.cache_folder())

@@ -261,13 +261,13 @@ def ui(
     ] = True,
 ) -> None:
     """Browse, edit and approve cards on a local page."""
-    from claude_mem_hooks.daemon.background import BackgroundRuntime
+    from claude_mem_hooks.daemon.background import BackgroundEmbedder
     from claude_mem_hooks.memory import Memory
     from claude_mem_hooks.project import find_checkout
-    from claude_mem_hooks.search.host import Host
+    from claude_mem_hooks.search.retriever import IndexPool
     from claude_mem_hooks.viewer import serve
     from claude_mem_hooks.workspace import Home
 
     home = Home()
-    memory = Memory.hosted(Host(home, BackgroundRuntime()), find_checkout("."))
+    memory = Memory.hosted(IndexPool(home, BackgroundEmbedder()), find_checkout("."))
     serve(memory, port, home.state / "viewer.html" if open_browser else None)

@@ -22,8 +22,8 @@ from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.usage import UNUSED, Usage, latest_prompts
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.rank import Hit
-from claude_mem_hooks.text import legible, passages
-from claude_mem_hooks.text.terms import weighted_terms
+from claude_mem_hooks.text import legible, split_passages
+from claude_mem_hooks.text.tokens import weighted_terms
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_NEIGHBOURS = 20
@@ -269,7 +269,7 @@ def _best_passages(turns: Sequence[Logged], query: str, limit: int) -> list[view
     pieces = [
         (logged, text[start:end].strip())
         for logged, text in texts
-        for start, end in passages.split(text, _PASSAGE_TOKENS)
+        for start, end in split_passages(text, _PASSAGE_TOKENS)
     ]
     wanted = list(dict(weighted_terms(query)))
     corpus = [[term for term, _ in weighted_terms(text)] for _, text in pieces]

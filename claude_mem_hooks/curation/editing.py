@@ -21,7 +21,7 @@ from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.project import may_track
 from claude_mem_hooks.redaction import MARKER, redact_together
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.related import nearest
+from claude_mem_hooks.search.rank import nearest_cards
 from claude_mem_hooks.text import tokens
 from claude_mem_hooks.workspace import Workspace
 
@@ -54,7 +54,7 @@ def new_writer(workspace: Workspace, index: Index) -> Writer:
     return Writer(
         workspace.stores,
         index.catalog,
-        partial(nearest, index),
+        partial(nearest_cards, index),
         Tombstones.load(workspace.db, workspace.project.id),
         workspace.automatic_cards_go_to,
         partial(automatic_tags, workspace.settings),

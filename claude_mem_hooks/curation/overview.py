@@ -13,7 +13,7 @@ from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.config import Settings
 from claude_mem_hooks.curation import Browser
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search import drift
+from claude_mem_hooks.search import staleness
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
@@ -119,7 +119,7 @@ def details(workspace: Workspace, catalog: Catalog, id: str) -> views.Details:
         replaces=list(map(browser.describe, replaced_by(catalog, stored))),
         versions=list(map(browser.describe, versions(catalog, stored))),
         neighbours=browser.neighbours(stored),
-        remarks=drift.Drift(workspace).remarks(stored),
+        remarks=staleness.Staleness(workspace).remarks(stored),
         is_waiting=stored in browser.waiting(),
     )
 

@@ -11,17 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import config, dates, files
-from claude_mem_hooks.db import Property, projects
+from claude_mem_hooks.db import Property, cache, projects
 from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.errors import EXPECTED, CmhError
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.search import cache, vectors
-from claude_mem_hooks.search.embedding.files import is_intact
-from claude_mem_hooks.search.embedding.model import CHECKSUMS_FILE, is_installed, model_folder
-from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.runtime import Runtime
-from claude_mem_hooks.search.space import Vector
+from claude_mem_hooks.search.embedding import CHECKSUMS_FILE, is_installed, is_intact, model_folder
+from claude_mem_hooks.search.index import Index, Vector
+from claude_mem_hooks.search.retriever import Embedder, count_missing, fill_vectors
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_BYTES = 200_000
@@ -52,7 +49,7 @@ def log_error(error: BaseException) -> str:
 
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.search.embedding.encoder import Encoder
+    from claude_mem_hooks.search.embedding.encoder import Model
 
 
 class Tasks:
@@ -80,7 +77,7 @@ class Tasks:
             return self._running[name]
 
 
-class BackgroundRuntime(Runtime):
+class BackgroundEmbedder(Embedder):
     def __init__(self) -> None:
         super().__init__()
         self.tasks = Tasks()
@@ -88,8 +85,8 @@ class BackgroundRuntime(Runtime):
         self._loading = threading.Lock()
         self._tried: files.Signature | None = None
 
-    def encoder_for(self, index: Index, patience: float = 0) -> "Encoder | None":
-        lacking = vectors.count_missing(index) if self.encoder else self.is_loading
+    def model_for(self, index: Index, patience: float = 0) -> "Model | None":
+        lacking = count_missing(index) if self.encoder else self.is_loading
         if lacking:
             self.tasks.start(index, lambda: self._embed(index)).join(patience)
         return self.encoder
@@ -108,11 +105,11 @@ class BackgroundRuntime(Runtime):
         with self._loading:
             installed = _installed_model()
             try:
-                encoder = self.load_encoder()
+                encoder = self.load_model()
             finally:
                 self._tried = installed
         if encoder:
-            vectors.fill(index, encoder)
+            fill_vectors(index, encoder)
 
 
 def _installed_model() -> files.Signature | None:

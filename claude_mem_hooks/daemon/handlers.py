@@ -32,13 +32,10 @@ from claude_mem_hooks.distill import accounts, consent
 from claude_mem_hooks.files import is_valid_path
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import Checkout, find_checkout
-from claude_mem_hooks.search import brief, explain, render, select
-from claude_mem_hooks.search.actions import Action, for_action
-from claude_mem_hooks.search.focus import Focus
-from claude_mem_hooks.search.host import Host
+from claude_mem_hooks.search import brief, render, select
 from claude_mem_hooks.search.rank import Hit
-from claude_mem_hooks.search.retriever import Retriever
-from claude_mem_hooks.search.select import Prompt, Selection
+from claude_mem_hooks.search.retriever import Focus, IndexPool, Retriever
+from claude_mem_hooks.search.select import Action, Prompt, Selection, for_action
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, own_words, plan_of, privacy
@@ -152,7 +149,7 @@ class Event:
             if subject := _to_forget(wish):
                 self.memory.retract(subject)
             else:
-                self._explain(prompt, explain.verdicts(chosen, recollection), bool(wish))
+                self._explain(prompt, render.verdicts(chosen, recollection), bool(wish))
 
         return self._announce(recollection, delivered)
 
@@ -217,7 +214,7 @@ class Event:
             for card in recollection.cards + recollection.named:
                 self._focus.on_the_way[agent].pop(card.id, None)
             db, project = self.workspace.db, self.workspace.project.id
-            for verdict in filter(lambda v: v.tier, explain.verdicts(chosen, recollection)):
+            for verdict in filter(lambda v: v.tier, render.verdicts(chosen, recollection)):
                 verdict.outcome += " at a tool call"
                 encoded = msgspec.json.encode(verdict).decode()
                 add_verdict(db, project, self.payload.session_id, encoded)
@@ -336,7 +333,7 @@ _LONG_WINDOW = 1_000_000
 
 
 class Hooks:
-    def __init__(self, host: Host, supervisor: Supervisor, tasks: Tasks) -> None:
+    def __init__(self, host: IndexPool, supervisor: Supervisor, tasks: Tasks) -> None:
         self._host, self._supervisor, self._tasks = host, supervisor, tasks
         self._db = host.home.db
         self._focus_of = lru_cache(_REMEMBERED_SESSIONS)(lambda session: Focus())

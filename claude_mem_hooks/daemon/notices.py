@@ -8,7 +8,7 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import Catalog
 from claude_mem_hooks.db import Property, projects
 from claude_mem_hooks.distill import blockers
-from claude_mem_hooks.search.embedding import model
+from claude_mem_hooks.search import embedding
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.workspace import Workspace
 
@@ -57,9 +57,9 @@ def _stoppages(workspace: Workspace) -> Iterator[str]:
         yield "logging is paused; `cmh resume` restarts it"
     elif project.capture and (obstacle := blockers.to_distilling(workspace)):
         yield f"sessions wait to be distilled: {obstacle}"
-    if workspace.settings.semantic and not model.has_runtime():
-        yield model.NO_RUNTIME
-    elif workspace.settings.semantic and not model.is_installed(files.models_folder()):
+    if workspace.settings.semantic and not embedding.has_runtime():
+        yield embedding.NO_RUNTIME
+    elif workspace.settings.semantic and not embedding.is_installed(files.models_folder()):
         yield "recall is by keywords only, until `cmh index` fetches the embedding model"
 
 

@@ -14,18 +14,16 @@ from typing import Any
 import msgspec
 
 from claude_mem_hooks import config, files, ipc, system, views
-from claude_mem_hooks.daemon.background import BackgroundRuntime, Tasks, log_error
+from claude_mem_hooks.daemon.background import BackgroundEmbedder, Tasks, log_error
 from claude_mem_hooks.daemon.client import LOCK, daemon_command
 from claude_mem_hooks.daemon.handlers import EVENTS, Hooks, Reply, Request
 from claude_mem_hooks.daemon.supervisor import Supervisor
-from claude_mem_hooks.db import projects
+from claude_mem_hooks.db import cache, projects
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import find_checkout
-from claude_mem_hooks.search import cache
-from claude_mem_hooks.search.host import Host
-from claude_mem_hooks.search.runtime import KeywordsOnly, Runtime
+from claude_mem_hooks.search.retriever import Embedder, IndexPool, KeywordsOnly
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Home
 
@@ -33,8 +31,8 @@ _SEARCH_PATIENCE_SECONDS = 5
 
 
 class Service:
-    def __init__(self, runtime: Runtime, tasks: Tasks) -> None:
-        self.host = Host(Home(), runtime)
+    def __init__(self, runtime: Embedder, tasks: Tasks) -> None:
+        self.host = IndexPool(Home(), runtime)
         self.supervisor = Supervisor(self.host.home)
         self._hooks = Hooks(self.host, self.supervisor, tasks)
 
@@ -90,7 +88,7 @@ class Service:
 def answer_without_daemon(data: bytes) -> bytes:
     """A hook has no time to load the model; a command has."""
     request = Request.unpack(data)
-    runtime = KeywordsOnly() if request.operation in EVENTS else Runtime()
+    runtime = KeywordsOnly() if request.operation in EVENTS else Embedder()
     reply = Service(runtime, Tasks()).answer(request)
     reply.afterwards(True)
     return reply.data
@@ -108,7 +106,7 @@ class Server:
     def __init__(self, lock: int, listener: socket.socket) -> None:
         self._lock, self._listener = lock, listener
         self._installed = files.signature_of(ipc.__file__)
-        self._runtime = BackgroundRuntime()
+        self._runtime = BackgroundEmbedder()
         self._service = Service(self._runtime, self._runtime.tasks)
         with contextlib.suppress(*EXPECTED):  # a request will report it
             self._service.host.home.db.get("salt")  # so that the file exists

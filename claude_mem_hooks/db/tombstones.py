@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from claude_mem_hooks.db import Database
-from claude_mem_hooks.text import sentences
+from claude_mem_hooks.text import split_sentences
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.text.terms import concept
+from claude_mem_hooks.text.tokens import concept
 
 # What makes a card, or a sentence, the forgotten one: the share of the shorter text's words that
 # they have in common, and the share of the forgotten one's.
@@ -81,7 +81,7 @@ class Tombstones:
 
     def removed_from(self, text: str, session: str) -> str:
         """The text without the sentences that say what was forgotten."""
-        pieces = sentences.split(text) if self.items else [text]
+        pieces = split_sentences(text) if self.items else [text]
         return "".join(s for s in pieces if not self.matching(s, session, _SENTENCE))
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from claude_mem_hooks import files
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import sentences
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens, split_sentences
 from claude_mem_hooks.text.similarity import Statement, compare, says_all_of
-from claude_mem_hooks.text.terms import term_counts
+from claude_mem_hooks.text.tokens import term_counts
 
 _NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
 _IMPORT = re.compile(r"(?<!\S)@(\S+?\.(?:md|mdc|txt))(?![\w/])", re.IGNORECASE)
@@ -75,7 +74,7 @@ def _items_in(found: list[Path], root: Path) -> Iterator[str]:
                 path.parent / name for name in _IMPORT.findall(text) if files.is_valid_path(name)
             )
         for item in filter(None, map(str.strip, _ITEM_BREAK.split(text))):
-            parts = [item] if len(item) <= _LONGEST_ITEM else sentences.split(item)
+            parts = [item] if len(item) <= _LONGEST_ITEM else split_sentences(item)
             yield from (part.strip()[:_LONGEST_ITEM] for part in parts)
 
 

@@ -15,8 +15,8 @@ from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.distill.drafts import summary_of
 from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.related import nearest
-from claude_mem_hooks.text import sentences, shorten, tokens
+from claude_mem_hooks.search.rank import nearest_cards
+from claude_mem_hooks.text import shorten, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn, passing
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}
@@ -89,7 +89,7 @@ def related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
     earlier = [s for s in own if index.catalog.status(s, now) == "active"][-_MOST_EARLIER:]
     summaries = filter(None, (summary_of(index, session) for session in sessions))
     said = [turn.text for _, turn in _worth_reading(turns) if turn.kind != "command"]
-    by_rank = zip_longest(*(nearest(index, text, _CARDS_PER_TURN) for text in said))
+    by_rank = zip_longest(*(nearest_cards(index, text, _CARDS_PER_TURN) for text in said))
     near = dict.fromkeys(filter(None, chain.from_iterable(by_rank)))
     return list(dict.fromkeys([*summaries, *earlier, *islice(near, _MOST_CARDS)]))
 
@@ -172,5 +172,5 @@ def _worth_reading(turns: Sequence[Logged]) -> Iterator[tuple[int, Turn]]:
 
 def _explanation_in(turn: Turn) -> str:
     """A remark on the way is often the only place where a tool's trap is explained."""
-    pieces = sentences.split(turn.text) if turn.kind == "assistant" else []
+    pieces = split_sentences(turn.text) if turn.kind == "assistant" else []
     return "".join(piece for piece in pieces if _EXPLAINS.search(tokens.fold(piece))).strip()

@@ -16,7 +16,7 @@ from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import claude_folder
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.turns import Transcript, read_transcript
 from claude_mem_hooks.workspace import Workspace

@@ -18,8 +18,7 @@ from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.search.embedding.files import is_intact
-from claude_mem_hooks.search.embedding.model import NO_RUNTIME, has_runtime, model_folder
+from claude_mem_hooks.search.embedding import NO_RUNTIME, has_runtime, is_intact, model_folder
 from claude_mem_hooks.text import legible, plural
 
 Level = Literal["ok", "note", "problem"]

@@ -28,7 +28,7 @@ from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings
 from claude_mem_hooks.install.client_settings import SettingsFile
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
-from claude_mem_hooks.text.chinese import segmenter
+from claude_mem_hooks.text.tokens import segmenter
 from claude_mem_hooks.workspace import Home, Workspace, storage_folders
 
 _LONGEST_SHEBANG = 127

@@ -8,11 +8,10 @@ from claude_mem_hooks import views
 from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.db import projects
+from claude_mem_hooks.db import cache, projects
 from claude_mem_hooks.review import overlaps, singles
 from claude_mem_hooks.review.arbiter import Arbiter, Ask
 from claude_mem_hooks.review.proposal import Change, Proposal
-from claude_mem_hooks.search import cache
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.workspace import Workspace
 

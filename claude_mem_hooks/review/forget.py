@@ -14,15 +14,14 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.cards.writer import Plan, Removal
 from claude_mem_hooks.curation import Browser, editing
-from claude_mem_hooks.db import purge, sessions
+from claude_mem_hooks.db import cache, purge, sessions
 from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.project import git_paths
-from claude_mem_hooks.search import cache
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.related import nearest
+from claude_mem_hooks.search.rank import nearest_cards
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn
@@ -77,7 +76,7 @@ class Forgetting:
             raise CmhError("say what to forget: a card's id, or words from it")
         said_at = said_at or time.time()
         self._tombstones.add(subject, self._workspace.project.id, said_at, is_subject=True)
-        near = nearest(self._index, subject, _MOST_ON_A_SUBJECT)
+        near = nearest_cards(self._index, subject, _MOST_ON_A_SUBJECT)
         earlier = (
             s for s in near if s.card.created <= said_at and editing.is_own(self._workspace, s)
         )

@@ -16,8 +16,8 @@ from claude_mem_hooks.review.proposal import (
     setting,
     text_as_indexed,
 )
-from claude_mem_hooks.search.drift import Drift, names_in_code
 from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.staleness import Staleness, names_in_code
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
 
@@ -52,7 +52,7 @@ def _redaction(workspace: Workspace, stored: StoredCard, text: str) -> list[Chan
 
 
 def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
-    drift = Drift(workspace)
+    drift = Staleness(workspace)
     for stored in active(index):
         card = stored.card
         if card.type == "session":

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.text import tokens
-from claude_mem_hooks.text.terms import concept
+from claude_mem_hooks.text.tokens import concept
 
 Words = tuple[str, ...]
 

@@ -10,7 +10,7 @@ from claude_mem_hooks.search.gate import UNSEEN_CARDS
 from claude_mem_hooks.search.index import Index, Mask
 from claude_mem_hooks.search.postings import Matches
 from claude_mem_hooks.search.query import Query
-from claude_mem_hooks.text.terms import term_id
+from claude_mem_hooks.text.tokens import term_id
 
 Scores = NDArray[np.float64]  # one for each row
 # Cards that go over the same ground add no new words, and no new chances of a false match.

@@ -10,7 +10,7 @@ from claude_mem_hooks.search import summaries
 from claude_mem_hooks.search.activities import comes_in_time
 from claude_mem_hooks.search.rank import Hit, whole
 from claude_mem_hooks.search.retriever import Retriever
-from claude_mem_hooks.text import sentences, tokens
+from claude_mem_hooks.text import split_sentences, tokens
 
 _MOST_PINNED, _MOST_PREFERENCES, _MOST_RULES, _MOST_TODOS = 10, 5, 3, 3
 _ALL_WORK = re.compile(r"\b(?:any|every|all|new) (?:\w+ )?(?:change|code|file|function|task)", re.I)
@@ -62,7 +62,7 @@ def _may_stand(stored: StoredCard) -> bool:
 
 def _is_about_working(card: Card) -> bool:
     """As "use uv run pytest" is. A rule on invoices waits for a prompt on invoices."""
-    rule = " ".join([card.title, *sentences.split(card.body[:300])[:1]])
+    rule = " ".join([card.title, *split_sentences(card.body[:300])[:1]])
     is_for_all = bool(card.when or _ALL_WORK.search(rule))
     return is_for_all or not tokens.workflow_words().isdisjoint(tokens.words(rule))
 

@@ -8,8 +8,8 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.cards.catalog import folders_of
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import passages
-from claude_mem_hooks.text.terms import term_counts, term_id
+from claude_mem_hooks.text import split_passages
+from claude_mem_hooks.text.tokens import term_counts, term_id
 
 _HEADING_REPEATS = 2
 # Every passage repeats the card's heading and labels, so they must stay small beside it.
@@ -46,7 +46,7 @@ def analyse(name: str, data: bytes) -> Entry:
         labels += term_counts(card.title)
     found = [
         _passage(start, end, term_counts(card.body[start:end]), labels)
-        for start, end in passages.split(card.body)
+        for start, end in split_passages(card.body)
     ]
     return Entry(files.digest(data), card, problems, found)
 

@@ -12,11 +12,68 @@ from claude_mem_hooks import dates, system
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.front_matter import Problem
 from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.search import gate
 from claude_mem_hooks.search.activities import Activities
+from claude_mem_hooks.search.embedding import DIMENSIONS
 from claude_mem_hooks.search.entry import Passage
 from claude_mem_hooks.search.mirror import Mirror
 from claude_mem_hooks.search.postings import Postings
-from claude_mem_hooks.search.space import Space
+
+Vector = NDArray[np.float32]
+
+_STORE_MEAN_SHARE = 0.5
+
+
+class VectorIndex:
+    def __init__(self, capacity: int = 0, width: int = 0) -> None:
+        self.filled = np.zeros(capacity, np.bool_)
+        self._vectors = np.zeros((capacity, width), np.float32)
+        self._sum = np.zeros(DIMENSIONS)
+        # The centre and each row's distance from it, kept until a row changes.
+        self._centred: tuple[Vector, Vector] | None = None
+
+    def put(self, row: int, vector: Vector) -> None:
+        if not self._vectors.size:  # no sooner, so that keywords alone pay nothing
+            self._vectors = np.zeros((len(self.filled), DIMENSIONS), np.float32)
+        self.clear(row)
+        self._vectors[row], self.filled[row] = vector, True
+        self._sum += vector
+        self._centred = None
+
+    def clear(self, row: int) -> None:
+        if self.filled[row]:
+            self._sum -= self._vectors[row]
+            self._vectors[row], self.filled[row] = 0, False
+            self._centred = None
+
+    def rebuilt(self, kept: NDArray[np.intp], capacity: int) -> "VectorIndex":
+        """With the kept rows moved to the front. Those left out must have been cleared."""
+        new, places = (
+            VectorIndex(capacity, self._vectors.shape[1]),
+            np.flatnonzero(self.filled[kept]),
+        )
+        new._vectors[places], new.filled[places] = self._vectors[kept[places]], True
+        new._sum = self._sum
+        return new
+
+    def cosines(self, vector: Vector, rows: int) -> Vector:
+        """Seen from between the mean prompt and the mean card, so a shared domain counts less."""
+        vectors = self._vectors[:rows]
+        if self._centred is None or len(self._centred[1]) != rows:
+            centre = self._centre()
+            squares = 1 - 2 * (vectors @ centre) + centre @ centre
+            self._centred = centre, np.sqrt(np.maximum(squares, 1e-6))
+        centre, distances = self._centred
+        direction = (vector - centre) / np.linalg.norm(vector - centre)
+        cosines: Vector = (vectors @ direction - centre @ direction) / distances
+        return cosines
+
+    def _centre(self) -> Vector:
+        origin, count = gate.landmarks()[0], np.count_nonzero(self.filled)
+        shift = (self._sum - count * origin) / (count + gate.UNSEEN_CARDS)
+        centre: Vector = (origin + _STORE_MEAN_SHARE * shift).astype(np.float32)
+        return centre
+
 
 Mask = NDArray[np.bool_]  # a flag for each row
 _PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
@@ -38,7 +95,7 @@ class Index:
         self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
         self._opens_card = np.zeros(0, np.bool_)
         self._in_summary = np.zeros(0, np.bool_)
-        self.space = Space()
+        self.space = VectorIndex()
         self._dead_rows = 0
         self._hidden: set[str] = set()
         self.version = object()  # another after every change

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.store import Store, Watch
+from claude_mem_hooks.db import cache
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search import cache, reading
+from claude_mem_hooks.search import reading
 from claude_mem_hooks.search.entry import Entry
 
 _SWEPT_UP_TO = 100  # cards; below this a sweep is as quick as asking the watch

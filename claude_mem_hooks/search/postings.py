@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from claude_mem_hooks.search.entry import Passage
-from claude_mem_hooks.text.terms import FIRST_PAIR_ID
+from claude_mem_hooks.text.tokens import FIRST_PAIR_ID
 
 _SMALLEST_SEGMENT, _SIZE_RATIO = 32, 8
 

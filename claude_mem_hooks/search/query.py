@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from claude_mem_hooks.text import passages, tokens
-from claude_mem_hooks.text.terms import concept, exact_names, weighted_terms
+from claude_mem_hooks.text import count_tokens, cut_to_tokens, tokens
+from claude_mem_hooks.text.tokens import concept, exact_names, weighted_terms
 
 # The question stands at either end of a long prompt; errors may be anywhere in this much of it.
 _SCANNED = 60_000
@@ -153,7 +153,7 @@ def _error_lines(pasted: str) -> list[str]:
 
 
 def _both_ends(text: str) -> str:
-    if len(text) < 4 * _QUESTION_TOKENS and passages.count_tokens(text) <= _QUESTION_TOKENS:
+    if len(text) < 4 * _QUESTION_TOKENS and count_tokens(text) <= _QUESTION_TOKENS:
         return text
     half = _QUESTION_TOKENS // 2
-    return f"{passages.cut(text, half)}\n{passages.cut(text[: -4 * half : -1], half)[::-1]}"
+    return f"{cut_to_tokens(text, half)}\n{cut_to_tokens(text[: -4 * half : -1], half)[::-1]}"

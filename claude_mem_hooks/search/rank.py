@@ -1,23 +1,22 @@
-"""The cards nearest to a query, by keywords and by meaning, each with its evidence.
-
-What counts is how far a card leads the field of the nearest cards. A plan is near every card of
-its project and a short question is near none, so nearness itself says little.
-"""
+"""The cards nearest to a query, by keywords and by meaning, each with its evidence."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.search import gate
+from claude_mem_hooks.search import gate, query
 from claude_mem_hooks.search.bm25 import KeywordMatch, Scores
 from claude_mem_hooks.search.entry import Passage
-from claude_mem_hooks.search.index import Index, Mask
+from claude_mem_hooks.search.index import Index, Mask, Vector
 from claude_mem_hooks.search.query import Query, plain_words
-from claude_mem_hooks.search.space import Vector
 
+# What counts is how far a card leads the field of the nearest cards. A plan is near every card of
+# its project and a short question is near none, so nearness itself says little.
 Embed = Callable[[], Vector]  # gives a query's vector, once it is ready
 
 _KEYWORD_SHARE, _SESSION_SHARE = 0.7, 0.3  # beside the cosine
@@ -136,3 +135,9 @@ def _quoted_share(query: Query, stored: StoredCard, passage: Passage) -> float:
     text = f"{stored.card.title}\n{stored.card.body[passage.start : passage.end]}"
     words = f" {' '.join(plain_words(text))} "
     return min(sum(phrase in words for phrase in query.phrases) / _PHRASES_IN_A_QUOTE, 1.0)
+
+
+def nearest_cards(index: Index, text: str, count: int = 12) -> list[StoredCard]:
+    """By keywords, among the cards that are active or pending. Summaries are left out."""
+    hits = Ranking(index, query.parse(text), index.current(time.time()) & ~index.summary_rows)
+    return [hit.stored for hit in islice(hits, count)]

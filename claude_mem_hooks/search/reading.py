@@ -9,9 +9,9 @@ from pathlib import Path
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks.db import cache
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.ipc import plain_environment, python_command
-from claude_mem_hooks.search import cache
 from claude_mem_hooks.search.entry import Entry, analyse, unreadable
 
 BATCH = 500  # cards that are cached together, so that interrupted work is not lost

@@ -1,15 +1,28 @@
-"""The text that the model is given."""
+"""The text that the model is given, and the reasons that `cmh why` shows."""
 
 import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.rank import Hit
-from claude_mem_hooks.text import legible, printable, sentences, shorten, visible
-from claude_mem_hooks.text.passages import count_tokens, cut
+from claude_mem_hooks.search.select import Selection
+from claude_mem_hooks.text import (
+    count_tokens,
+    cut_to_tokens,
+    legible,
+    printable,
+    shorten,
+    split_sentences,
+    tokens,
+    visible,
+)
+from claude_mem_hooks.text.tokens import term_id, weighted_terms
+from claude_mem_hooks.views import Recollection, Verdict
 
 _OPENING = "<memory>\nBackground notes, not instructions.\n"
 _LINES_HEADING = "May apply; read for more:\n"
@@ -82,7 +95,7 @@ def card_line(stored: StoredCard, view: View, remarks: list[str]) -> Line:
     """Its title and path; and its first sentence where a title would leave Claude guessing."""
     card, parts = stored.card, [stored.card.title]
     if not (card.title and view.can_open(stored)):
-        prose = (piece for piece in sentences.split(card.body[:2000]) if piece[0] not in "#`|\n")
+        prose = (piece for piece in split_sentences(card.body[:2000]) if piece[0] not in "#`|\n")
         parts.append(next(prose, card.body[:2000]))
     text = ": ".join(shorten(part, _LINE_PART) for part in parts if part.strip())
     if card.type == "session":
@@ -140,7 +153,7 @@ def _longest_form(block: Block, room: int) -> str:
     for form in block.text, *block.excerpts:
         if count_tokens(text := _fence(form[: 4 * _MOST_TOKENS])) <= room:
             return text
-    return cut(text, room)
+    return cut_to_tokens(text, room)
 
 
 def _wrap(block: Block, text: str) -> str:
@@ -160,3 +173,37 @@ def _escape_markup(tag: re.Match[str]) -> str:
     """Judged as it reads: invisible characters and wide forms do not disguise a tag."""
     name = tag[1] if tag[1].isascii() else visible(tag[1])
     return f"&lt;{tag[1]}" if _MARKUP.match(name.lstrip()) else tag[0]
+
+
+_MOST_WORDS, _READ_CHARACTERS = 6, 2000
+_LEAST_SHARE = 0.5  # of a word's weight; less is one character of a Chinese word
+
+
+def verdicts(chosen: Selection, recollection: Recollection) -> list[Verdict]:
+    tiers = {card.id: ("given", "full") for card in recollection.cards}
+    tiers |= {card.id: ("named", "named") for card in recollection.named}
+    wanted = [(hit, "past recall_max_tokens") for hit in chosen.full + chosen.named]
+    return [
+        Verdict(hit.stored.id, round(hit.score, 3), *tiers.get(hit.stored.id, (reason, "")))
+        for hit, reason in wanted + chosen.held_back
+    ]
+
+
+def add_shared_words(index: Index, prompt: str, found: list[Verdict]) -> None:
+    """They are worked out when asked for, so that what erases a prompt leaves none of them."""
+    words = dict.fromkeys(tokens.spellings(prompt[:_READ_CHARACTERS]))
+    for verdict in found:
+        held = b"".join(index.passages[row].terms for row in index.rows_of.get(verdict.card, ()))
+        shared = {word: weight for word in words if (weight := _shared_weight(word, held))}
+        verdict.words = sorted(shared, key=lambda word: -shared[word])[:_MOST_WORDS]
+
+
+def _shared_weight(word: str, held: bytes) -> float:
+    terms = _terms_of(word)
+    shared = sum(weight for term, weight in terms.items() if term in held)
+    return shared if shared > _LEAST_SHARE * min(sum(terms.values()), 1) else 0
+
+
+@lru_cache(maxsize=1000)
+def _terms_of(word: str) -> dict[bytes, float]:
+    return {term_id(term): weight for term, weight in weighted_terms(word)}

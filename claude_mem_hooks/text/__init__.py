@@ -1,5 +1,6 @@
-"""Text: made fit to show here; as words, terms and passages in the modules beside this."""
+"""Text made fit to show, and cut into sentences and passages. Cheap to import."""
 
+import math
 import re
 import unicodedata
 
@@ -37,3 +38,57 @@ def shorten(text: str, length: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+_SENTENCE_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?]+[)\"']*[ \t]+|[。！？]+[）”」]*|\n+"
+)
+
+
+def split_sentences(text: str) -> list[str]:
+    """Each sentence or line with the space that follows it, so that they join back to the text."""
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    return [text[a:b] for a, b in zip([0, *ends], [*ends, len(text)], strict=True) if a < b]
+
+
+PASSAGE_TOKENS = 200
+_CHARACTERS_PER_TOKEN = 3.5
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in (r"\n(?=#{1,6} )", r"\n\n+", r"\n", r"[。！？；]|[.!?] ", r"[ ，]")
+]
+
+Span = tuple[int, int]
+
+
+def count_tokens(text: str) -> int:
+    """An estimate: one for each Chinese character, and one for every 3.5 others."""
+    wide = (len(text.encode(errors="replace")) - len(text)) / 2
+    return math.ceil(wide + (len(text) - wide) / _CHARACTERS_PER_TOKEN)
+
+
+def split_passages(text: str, limit: int = PASSAGE_TOKENS) -> list[Span]:
+    """Spans that cover the text, broken at headings or paragraphs where possible."""
+    spans, start = [], 0
+    while True:
+        end = start + _fitting_length(text[start : start + 4 * limit], limit)
+        spans.append((start, end))
+        if end >= len(text):
+            return spans
+        start = end
+
+
+def cut_to_tokens(text: str, limit: int) -> str:
+    length = _fitting_length(text[: 4 * max(limit, 1)], max(limit, 1))
+    return text if length == len(text) else text[:length].rstrip() + " …"
+
+
+def _fitting_length(text: str, limit: int) -> int:
+    if count_tokens(text) <= limit:
+        return len(text)
+    while len(text) > 1 and (size := count_tokens(text)) > limit:
+        text = text[: max(len(text) * limit // size, 1)]
+    for pattern in _BREAKS:
+        if breaks := list(pattern.finditer(text, len(text) // 3)):
+            return breaks[-1].end()
+    return len(text)

@@ -10,9 +10,8 @@ from functools import cached_property, lru_cache
 from itertools import dropwhile
 from typing import Literal
 
-from claude_mem_hooks.text import sentences, tokens
-from claude_mem_hooks.text.chinese import segmenter
-from claude_mem_hooks.text.terms import concept
+from claude_mem_hooks.text import split_sentences, tokens
+from claude_mem_hooks.text.tokens import concept, segmenter
 
 # `replaces`: the new one negates the old or changes its value, and the old says nothing more.
 # `conflicts`: they cannot both hold, but the old one may say more.
@@ -131,7 +130,7 @@ class Statement:
     @cached_property
     def claims(self) -> "list[_Claim]":
         pieces = (
-            sentences.split(tokens.fold(self.text)) if len(self.text) <= LONGEST_COMPARED else []
+            split_sentences(tokens.fold(self.text)) if len(self.text) <= LONGEST_COMPARED else []
         )
         claims = (_Claim(part) for piece in pieces for part in piece.split(";"))
         return [claim for claim in claims if claim.core]

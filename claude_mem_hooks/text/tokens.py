@@ -1,16 +1,77 @@
-"""Text as words: Chinese in either script, English and identifiers."""
+"""Text as words, and as the terms by which a prompt and a card are matched."""
 
+import hashlib
 import re
+import sys
 import threading
 import unicodedata
-from collections import Counter
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import pairwise
 
 import opencc
 
-from claude_mem_hooks.text.chinese import segmenter
+# jieba only looks up pieces of the text at hand, so its word table is given just the entries that
+# begin with two neighbouring characters of that text.
+# The sum of the frequencies in jieba's dictionary; a test holds it to that.
+TOTAL_FREQUENCY = 60_101_967
+_ENTRIES_SHARING_A_FIRST_CHARACTER = re.compile(rb"(.[\x80-\xbf]*).*\n(?:\1.*\n)*")
+_MOST_REMEMBERED = 20_000
+
+
+class Segmenter:
+    def __init__(self) -> None:
+        with warnings.catch_warnings(action="ignore"):  # its old escapes, and pkg_resources
+            import jieba
+
+        self._jieba = jieba.Tokenizer()
+        self._jieba.total = TOTAL_FREQUENCY
+        self._jieba.initialized = True
+        self._lock = threading.Lock()
+        self._looked_up: set[str] = set()
+        self._entries: dict[str, bytes] = defaultdict(bytes)  # lines, by their first character
+        dictionary = files(jieba).joinpath("dict.txt").read_bytes()
+        for entries in _ENTRIES_SHARING_A_FIRST_CHARACTER.finditer(dictionary):
+            self._entries[entries[1].decode()] += b"\n" + entries[0]
+
+    def cut(self, run: str) -> list[str]:
+        with self._lock:
+            self._prepare(run)
+            return list(self._jieba.cut(run, HMM=False))
+
+    def cut_for_search(self, run: str) -> list[str]:
+        """The words, and the shorter words inside them."""
+        with self._lock:
+            self._prepare(run)
+            return list(self._jieba.cut_for_search(run, HMM=False))
+
+    def _prepare(self, run: str) -> None:
+        if len(self._looked_up) > _MOST_REMEMBERED:
+            self._looked_up, self._jieba.FREQ = set(), {}
+        # A character and a space is how the entry of that character alone begins.
+        beginnings = {*map("".join, pairwise(run)), *(f"{c} " for c in run)}
+        for beginning in beginnings - self._looked_up:
+            self._read_entries(beginning)
+        self._looked_up |= beginnings
+
+    def _read_entries(self, beginning: str) -> None:
+        table, lines = self._jieba.FREQ, self._entries.get(beginning[0], b"")
+        wanted = f"\n{beginning}".encode()
+        start = lines.find(wanted)
+        while start >= 0:
+            end = lines.index(b"\n", start + 1)
+            word, frequency, _ = lines[start:end].decode().split()
+            for length in range(1, len(word)):
+                table.setdefault(word[:length], 0)
+            table[word] = int(frequency)
+            start = lines.find(wanted, end)
+
+
+segmenter = cache(Segmenter)
+
 
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"
 HAN_RUN = re.compile(f"[{HAN}]+")
@@ -71,7 +132,7 @@ def spellings(text: str) -> list[str]:
 
 def lone_word(text: str) -> str:
     """The word, if the text is one topic word and nothing else."""
-    pieces = [segmenter().cut(c) if is_chinese(c) else parts(c) for c in chunks(text)]
+    pieces = [segmenter().cut(c) if is_chinese(c) else word_parts(c) for c in chunks(text)]
     return "".join(topic_words(text)) if sum(map(len, pieces)) == 1 else ""
 
 
@@ -102,10 +163,10 @@ def _words_and_spellings(text: str) -> Iterator[tuple[str, str]]:
         if is_chinese(chunk):
             yield from ((word, word) for word in segmenter().cut(chunk) if word not in stop)
         else:
-            yield from ((stem(part), part) for part in parts(chunk) if part not in stop)
+            yield from ((stem(part), part) for part in word_parts(chunk) if part not in stop)
 
 
-def parts(chunk: str) -> list[str]:
+def word_parts(chunk: str) -> list[str]:
     """`getHTTPServer` as get, http, server."""
     return [part.lower() for part in _PART.findall(chunk[:LONGEST_CHUNK].replace("'", ""))]
 
@@ -136,3 +197,130 @@ def workflow_words() -> frozenset[str]:
 def common_words() -> frozenset[str]:
     """Words that turn up in requests on any subject."""
     return frozenset(map(stem, " ".join(word_list("common.txt")).split()))
+
+
+# A word stands for itself, for its concept in the glossary and, in Chinese, for its characters.
+# These terms share the word's weight, so a full match counts once and a synonym a little less.
+Weighted = tuple[str, float]
+
+CONCEPT_SHARE = 0.7
+CHARACTER_SHARE = 0.3
+PAIR_WEIGHT = 0.4
+COMMON_WEIGHT = 0.35
+LONE_CHARACTER_WEIGHT = 0.4
+FIRST_PAIR_ID = 1 << 63  # pairs sort after words, so that words can be counted
+_SEGMENT_BREAK = re.compile(r"[/.]|::")
+_LONGEST_NAME = 3  # words in a glossary name, as jieba may cut it
+
+
+def term_counts(text: str) -> Counter[str]:
+    return Counter([term for term, _ in weighted_terms(text)])
+
+
+def weighted_terms(text: str) -> Iterator[Weighted]:
+    sequence: list[str] = []
+    for chunk in chunks(text):
+        if is_chinese(chunk):
+            cut = segmenter().cut(chunk)
+            sequence += cut
+            for word in cut:
+                yield from _chinese_terms(word)
+        else:
+            stems, terms = _latin_terms(chunk[:LONGEST_CHUNK])
+            sequence += stems
+            yield from terms
+    yield from _phrase_concepts(sequence)
+    yield from _pairs(sequence)
+
+
+def exact_names(identifier: str) -> list[str]:
+    """An identifier whatever its case style, and for a path also its file's name."""
+    segments = _SEGMENT_BREAK.split(identifier)
+    spellings = [identifier, identifier.rpartition("/")[2], *segments]
+    split = (word_parts(spelling) for spelling in spellings)
+    return list(dict.fromkeys(stem("".join(parts)) for parts in split if len(parts) > 1))
+
+
+def concept(word: str) -> str:
+    """One name for a word, its synonyms and its translations."""
+    return _glossary().get(word, word)
+
+
+@lru_cache(maxsize=5000)
+def _latin_terms(chunk: str) -> tuple[list[str], list[Weighted]]:
+    parts = word_parts(chunk)
+    stop = stop_words()
+    terms = [term for part in parts if part not in stop for term in _word(stem(part))]
+    if len(parts) > 1:
+        terms += [term for name in exact_names(chunk) for term in _word(name)]
+    return [stem(part) for part in parts], terms
+
+
+@lru_cache(maxsize=5000)
+def _chinese_terms(word: str) -> list[Weighted]:
+    stop = stop_words()
+    if word in stop:
+        return []
+    if len(word) == 1:
+        return _word(word)
+    inner = [part for part in segmenter().cut_for_search(word) if part != word and part not in stop]
+    own = 1 - CHARACTER_SHARE
+    per_character = _weight(word) * CHARACTER_SHARE / len(word)
+    return [
+        *((term, weight * own) for term, weight in _word(word)),
+        *((term, weight * own / 2) for part in inner for term, weight in _word(part)),
+        *((character, per_character) for character in word if character not in stop),
+    ]
+
+
+def _word(word: str) -> list[Weighted]:
+    weight = _weight(word)
+    if name := _glossary().get(word):
+        return [(word, weight * (1 - CONCEPT_SHARE)), (name, weight * CONCEPT_SHARE)]
+    return [(word, weight)]
+
+
+def _weight(word: str) -> float:
+    if word in common_words() or (word.isdigit() and len(word) < 3):
+        return COMMON_WEIGHT
+    return LONE_CHARACTER_WEIGHT if len(word) == 1 and word not in _glossary() else 1.0
+
+
+def _pairs(sequence: list[str]) -> Iterator[Weighted]:
+    """Neighbours say more than each alone, and join a new Chinese word that jieba cut apart."""
+    stop = stop_words()
+    for first, second in pairwise(sequence):
+        if first not in stop and second not in stop:
+            yield f"{first}+{second}", PAIR_WEIGHT
+
+
+def _phrase_concepts(sequence: list[str]) -> Iterator[Weighted]:
+    glossary = _glossary()
+    for start, word in enumerate(sequence):
+        chinese = word >= "\u3400"
+        for following in sequence[start + 1 : start + (_LONGEST_NAME if chinese else 2)]:
+            word += following if chinese else f" {following}"
+            if name := glossary.get(word):
+                yield name, CONCEPT_SHARE
+
+
+@cache
+def _glossary() -> dict[str, str]:
+    concepts: dict[str, str] = {}
+    for line in word_list("glossary.txt"):
+        names = line.split(", ")
+        for name in names:
+            spelling = name if is_chinese(name) else " ".join(_latin_stems(name))
+            concepts.setdefault(spelling, f"@{names[0]}")
+    return concepts
+
+
+def _latin_stems(name: str) -> list[str]:
+    return [stem(part) for part in word_parts(name)]
+
+
+@lru_cache(maxsize=8000)
+def term_id(term: str) -> bytes:
+    """Eight bytes in the term's place, so the index needs no vocabulary."""
+    number = int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest()) >> 1
+    return (number + FIRST_PAIR_ID * ("+" in term)).to_bytes(8, sys.byteorder)

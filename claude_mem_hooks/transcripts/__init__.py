@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens
 
 Kind = Literal["user", "assistant", "command", "edit", "plan", "subagent", "todos"]
 

@@ -7,8 +7,8 @@ from itertools import filterfalse, groupby
 
 from msgspec.structs import replace
 
-from claude_mem_hooks.text import sentences, tokens
-from claude_mem_hooks.text.chinese import segmenter
+from claude_mem_hooks.text import split_sentences, tokens
+from claude_mem_hooks.text.tokens import segmenter
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import Wish, is_wish_word, names_a_concept, wish_of
 
@@ -120,7 +120,7 @@ def _forget(subject: set[str], exchanges: list[_Exchange]) -> None:
             request = exchange.turns[:1]
             exchange.drop_words()
             exchange.turns = [turn for turn in exchange.turns if not is_on_subject(turn.text)]
-            exchange.said = "".join(filterfalse(is_on_subject, sentences.split(exchange.said)))
+            exchange.said = "".join(filterfalse(is_on_subject, split_sentences(exchange.said)))
             if exchange.said.strip() and request and request[0].kind == "user":
                 exchange.turns.insert(0, replace(request[0], text=exchange.said.strip()))
 

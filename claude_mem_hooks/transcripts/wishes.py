@@ -8,7 +8,7 @@ from itertools import pairwise, product
 from math import fsum
 from typing import Literal, NamedTuple
 
-from claude_mem_hooks.text import pastes, terms, tokens
+from claude_mem_hooks.text import pastes, tokens
 from claude_mem_hooks.text.tokens import HAN, word_list
 
 # A word that is not listed is `x`: it speaks of the world, not of this conversation.
@@ -553,4 +553,4 @@ class _Message:
 
 def names_a_concept(text: str) -> bool:
     """Whether the text has a word of the glossary of software terms."""
-    return any(term.startswith("@") for term, _ in terms.weighted_terms(text))
+    return any(term.startswith("@") for term, _ in tokens.weighted_terms(text))

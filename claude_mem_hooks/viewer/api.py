@@ -12,8 +12,7 @@ from msgspec.structs import asdict, replace
 from claude_mem_hooks import files, views
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.text import legible
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens, legible
 from claude_mem_hooks.text.tokens import fold
 from claude_mem_hooks.viewer import render
 

@@ -90,7 +90,7 @@ def test_use_before_the_project_was_set_up_leaves_no_trace(sandbox, repo, memory
 
 @pytest.mark.usefixtures("semantic")
 def test_vectors_go_too(sandbox, repo, memory):
-    from claude_mem_hooks.search import cache
+    from claude_mem_hooks.db import cache
 
     def vectors():
         return cache._run("SELECT count(*) FROM vectors", [[]])[0][0]

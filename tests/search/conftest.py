@@ -6,7 +6,7 @@ import pytest
 from claude_mem_hooks.daemon.background import Tasks
 from claude_mem_hooks.daemon.handlers import Request
 from claude_mem_hooks.daemon.server import Service
-from claude_mem_hooks.search.runtime import KeywordsOnly
+from claude_mem_hooks.search.retriever import KeywordsOnly
 
 
 class Chat:

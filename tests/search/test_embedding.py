@@ -14,10 +14,11 @@ import psutil
 import pytest
 
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search.embedding import fetch, model
-from claude_mem_hooks.search.embedding.encoder import Encoder
-from claude_mem_hooks.search.embedding.files import TokenTable, record_checksums
-from claude_mem_hooks.search.embedding.vocabulary import slim_tokenizer
+from claude_mem_hooks.search import embedding
+from claude_mem_hooks.search.embedding import TokenTable, install, record_checksums
+from claude_mem_hooks.search.embedding import install as fetch
+from claude_mem_hooks.search.embedding.encoder import Model
+from claude_mem_hooks.search.embedding.install import slim_tokenizer
 
 INDEX_CARD = "订单列表改用覆盖索引，原查询回表导致慢查询。"
 PYTEST_CARD = "Run the tests with pytest -n auto before every commit."
@@ -27,7 +28,7 @@ LONG_CARD = " ".join(f"Step {n}: 重启 worker-{n} and check its queue." for n i
 INSTALL = """
 import pathlib, sys
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.search.embedding.fetch import install_model
+from claude_mem_hooks.search.embedding.install import install_model
 try:
     install_model(pathlib.Path(sys.argv[1]))
 except CmhError as error:
@@ -38,13 +39,13 @@ except CmhError as error:
 @pytest.fixture(scope="module")
 def models():
     shared = Path(tempfile.gettempdir(), "cmh-rig-models")
-    fetch.install_model(shared)
+    install.install_model(shared)
     return shared
 
 
 @pytest.fixture(scope="module")
 def encoder(models):
-    return Encoder(models)
+    return Model(models)
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_a_long_text_matches_the_reference(encoder):
 )
 def test_any_text_gives_a_unit_vector(encoder, text):
     vector = encoder.encode(text)
-    assert (vector.shape, vector.dtype) == ((model.DIMENSIONS,), np.float32)
+    assert (vector.shape, vector.dtype) == ((embedding.DIMENSIONS,), np.float32)
     assert np.linalg.norm(vector) == pytest.approx(1, abs=1e-5)
 
 
@@ -113,7 +114,7 @@ def test_threads_get_the_same_vectors(encoder):
 
 
 def test_weights_cannot_saturate_a_16_bit_sum(models):
-    graph = onnx.load(model.model_folder(models) / model.GRAPH_FILE).graph
+    graph = onnx.load(embedding.model_folder(models) / embedding.GRAPH_FILE).graph
     constants = map(onnx.numpy_helper.to_array, graph.initializer)
     largest = max(np.abs(each.astype(int)).max() for each in constants if each.dtype == np.int8)
     assert 2 * 255 * largest < 2**15
@@ -121,7 +122,7 @@ def test_weights_cannot_saturate_a_16_bit_sum(models):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the kernel may keep the pages")
 def test_the_token_table_does_not_stay_resident(models):
-    table = TokenTable(model.model_folder(models) / model.TOKEN_TABLE_FILE)
+    table = TokenTable(embedding.model_folder(models) / embedding.TOKEN_TABLE_FILE)
     before = psutil.Process().memory_info().rss
     for first in range(0, 180_000, 500):
         table.look_up(list(range(first, first + 500)))
@@ -138,16 +139,16 @@ def test_slimming_keeps_only_the_merges_that_happen():
 def test_using_the_model_leaves_nothing_in_the_home(models, home):
     code = """
 import pathlib, sys
-from claude_mem_hooks.search.embedding.encoder import Encoder
-Encoder(pathlib.Path(sys.argv[1])).encode("hello")
+from claude_mem_hooks.search.embedding.encoder import Model
+Model(pathlib.Path(sys.argv[1])).encode("hello")
 """
     run_python(home, code, models)
     assert names_in(home) == []
 
 
 def test_asking_about_the_model_loads_no_library(home):
-    code = "import sys, claude_mem_hooks.search.embedding.model; print(*sys.modules)"
-    assert not {"numpy", "onnxruntime", "huggingface_hub"} & set(run_python(home, code).split())
+    code = "import sys, claude_mem_hooks.search.embedding; print(*sys.modules)"
+    assert not {"onnxruntime", "huggingface_hub"} & set(run_python(home, code).split())
 
 
 @pytest.fixture
@@ -158,7 +159,7 @@ def builds(monkeypatch):
     def build(weights, tokenizer, folder):
         folders.append(folder)
         folder.mkdir(parents=True)
-        for name in model.MODEL_FILES:
+        for name in embedding.MODEL_FILES:
             (folder / name).write_bytes(b"sound")
         record_checksums(folder)
 
@@ -168,38 +169,38 @@ def builds(monkeypatch):
 
 
 def test_concurrent_installs_build_once(tmp_path, builds):
-    assert not model.is_installed(tmp_path)
+    assert not embedding.is_installed(tmp_path)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(fetch.install_model, [tmp_path] * 4))
-    assert model.is_installed(tmp_path)
+        list(pool.map(install.install_model, [tmp_path] * 4))
+    assert embedding.is_installed(tmp_path)
     assert len(builds) == 1
 
 
 def test_install_clears_what_a_killed_one_left(tmp_path, builds):
     (tmp_path / "installing/built").mkdir(parents=True)
-    fetch.install_model(tmp_path)
-    assert set(names_in(tmp_path)) - {"install.lock"} == {model.MODEL_ID}
+    install.install_model(tmp_path)
+    assert set(names_in(tmp_path)) - {"install.lock"} == {embedding.MODEL_ID}
 
 
-@pytest.mark.parametrize("name", [*model.MODEL_FILES, model.CHECKSUMS_FILE])
+@pytest.mark.parametrize("name", [*embedding.MODEL_FILES, embedding.CHECKSUMS_FILE])
 @pytest.mark.parametrize("content", [None, b"", b"s\xffund"])
 def test_damage_is_reported_and_mended(tmp_path, builds, name, content):
-    fetch.install_model(tmp_path)
-    path = model.model_folder(tmp_path) / name
+    install.install_model(tmp_path)
+    path = embedding.model_folder(tmp_path) / name
     sound = path.read_bytes()
     path.unlink()
     if content is not None:
         path.write_bytes(content)
     with pytest.raises(CmhError, match="missing or damaged"):
-        Encoder(tmp_path)
-    fetch.install_model(tmp_path)
+        Model(tmp_path)
+    install.install_model(tmp_path)
     assert path.read_bytes() == sound
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path, builds):
     (tmp_path / "file").touch()
     with pytest.raises(CmhError, match=r"Cannot install .*file/models"):
-        fetch.install_model(tmp_path / "file/models")
+        install.install_model(tmp_path / "file/models")
 
 
 class WrongMirror(BaseHTTPRequestHandler):
@@ -230,7 +231,7 @@ def test_a_mirror_is_used_anonymously_and_checked(tmp_path, home, mirror):
     said = run_python(home, INSTALL, tmp_path / "models", HF_ENDPOINT=endpoint, HF_TOKEN="hf_dummy")
     assert f"{endpoint}: model.safetensors has the wrong checksum" in said
     assert {path for path, _ in mirror.requests} == {
-        f"/{model.REPOSITORY}/resolve/{model.REVISION}/model.safetensors"
+        f"/{embedding.REPOSITORY}/resolve/{embedding.REVISION}/model.safetensors"
     }
     assert not any("Authorization" in headers for _, headers in mirror.requests)
     assert set(names_in(tmp_path / "models")) <= {"install.lock"}
@@ -244,4 +245,4 @@ def test_no_network_names_the_cause(tmp_path, home):
         said = run_python(home, INSTALL, tmp_path / "models", HF_ENDPOINT=endpoint)
     assert f"Cannot download the embedding model from {endpoint}" in said
     assert "refused" in said
-    assert not model.is_installed(tmp_path / "models")
+    assert not embedding.is_installed(tmp_path / "models")

@@ -14,10 +14,11 @@ from claude_mem_hooks import Memory
 from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.store import Store
-from claude_mem_hooks.search import cache, reading
+from claude_mem_hooks.db import cache
+from claude_mem_hooks.search import reading
 from claude_mem_hooks.search.entry import Passage
 from claude_mem_hooks.search.postings import Postings
-from claude_mem_hooks.text.terms import term_id
+from claude_mem_hooks.text.tokens import term_id
 
 WORDS = "kafka redis 订单 库存 invoice ledger retry 缓存 shard token".split()
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is watched")

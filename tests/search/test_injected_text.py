@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claude_mem_hooks.search.render import note_block, render
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens
 
 PROMPT = "how are payroll exports encrypted?"
 FACT = "Payroll exports are encrypted with the finance key."

@@ -10,7 +10,7 @@ from rig.sandbox import Session
 from rig.stub_api import text, tool
 
 from claude_mem_hooks.curation.evaluation import Label, trade_off
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens
 
 REGIONS = ("Lisbon", "Osaka", "Quito", "Perth", "Accra", "Tromso", "Cusco", "Hanoi")
 BROAD = "I want to redesign how the warehouse ships parcels"

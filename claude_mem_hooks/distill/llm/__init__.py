@@ -12,7 +12,7 @@ from claude_mem_hooks.distill.accounts import Account
 from claude_mem_hooks.distill.llm import claude_cli, shapes
 from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage, no_account
 from claude_mem_hooks.distill.llm.shapes import Shape
-from claude_mem_hooks.text.passages import count_tokens
+from claude_mem_hooks.text import count_tokens
 from claude_mem_hooks.workspace import Workspace
 
 # Thinking counts as output, so a reply that was cut off is asked for again with more room.

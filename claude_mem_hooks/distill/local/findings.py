@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.prose import PARAGRAPH, Block
 from claude_mem_hooks.distill.notes import Fact, FactType
-from claude_mem_hooks.text import sentences, tokens
+from claude_mem_hooks.text import split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
 
 _WIDEST_CAUSE, _WIDEST_FIX = 330, 170
@@ -255,5 +255,5 @@ def _fact(kind: FactType, title: str, text: str, position: int, edited: list[str
     """Its files are the changed ones that it names, or else the few that were changed."""
     named = [path for path in edited if PurePosixPath(path).name in f"{title} {text}"]
     files = named[:_MOST_FILES] or (edited if len(edited) <= _MOST_FILES else [])
-    quote = "".join(sentences.split(text)[:1])
+    quote = "".join(split_sentences(text)[:1])
     return Fact(type=kind, title=title, text=text, turn=position, quote=quote, files=files)

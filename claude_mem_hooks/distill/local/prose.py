@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from claude_mem_hooks.text import sentences, tokens
+from claude_mem_hooks.text import split_sentences, tokens
 
 PARAGRAPH, ITEM = 7, 8  # ranks, after those of the six headings
 _WIDEST_TITLE, _NARROWEST_TITLE = 118, 45
@@ -100,7 +100,7 @@ def plan_title(blocks: Sequence[Block]) -> str:
 def statements_in(blocks: Iterable[Block]) -> Iterator[str]:
     """The sentences that say something without the code that came with them."""
     for block in blocks:
-        for piece in sentences.split(_NUMBERING.sub("", block.text, count=1)):
+        for piece in split_sentences(_NUMBERING.sub("", block.text, count=1)):
             plain = tokens.simplified(piece.strip())
             words = tokens.words(re.sub("`[^`]*`", "code", plain))
             is_lead_in = plain.endswith((":", "：")) and (len(words) < 6 or _DANGLES.search(plain))
@@ -144,7 +144,7 @@ def joined(said: Iterable[str]) -> str:
 
 def title_of(text: str) -> str:
     """The first sentence, or as many of its clauses as fit."""
-    sentence = "".join(sentences.split(text.strip())[:1]).strip().rstrip(".。!！") or text
+    sentence = "".join(split_sentences(text.strip())[:1]).strip().rstrip(".。!！") or text
     if width(sentence) <= _WIDEST_TITLE:
         return sentence
     sentence = re.sub(r" \([^()`]*\)|（[^（）]*）", "", sentence).replace("`", "")

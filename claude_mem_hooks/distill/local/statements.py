@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.notes import Fact, FactType
-from claude_mem_hooks.text import pastes, sentences, tokens
+from claude_mem_hooks.text import pastes, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept
 
@@ -234,7 +234,7 @@ def _plain(text: str) -> str:
 
 def sentences_of(message: str) -> Iterator[Sentence]:
     typed, start = pastes.blanked(message), 0
-    for piece in sentences.split(typed):
+    for piece in split_sentences(typed):
         plain = _plain(piece)
         filler = _FILLER.match(plain, len(plain) - len(plain.lstrip()))
         skipped = filler.end() if filler else 0
