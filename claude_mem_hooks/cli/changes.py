@@ -388,8 +388,8 @@ def _report(count: int) -> None:
 
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.importers.importing import Report
-    from claude_mem_hooks.importers.record import Skipped
+    from claude_mem_hooks.cards.records import Skipped
+    from claude_mem_hooks.curation.importing import Report
 
 exchanging_app = typer.Typer()
 
@@ -413,25 +413,25 @@ def export(
 ) -> None:
     """Write this project's cards as JSON or as Markdown files."""
     from claude_mem_hooks import files
-    from claude_mem_hooks.importers import archive
+    from claude_mem_hooks.importers.export import as_json, check_target, collect, write_folder
 
     path = None if path == Path("-") else path
     if path:
-        archive.check_target(path, personal=personal)
+        check_target(path, personal=personal)
     elif format is Format.markdown:
         raise CmhError("a Markdown export is a folder; name one")
-    batch = archive.collect(open_memory().workspace, personal=personal)
+    batch = collect(open_memory().workspace, personal=personal)
     _warn(batch.skipped)
     if path is None:
-        sys.stdout.buffer.write(archive.as_json(batch.records))
+        sys.stdout.buffer.write(as_json(batch.records))
         return
     if format is Format.json or (format is None and path.suffix.lower() == ".json"):
         if path.exists() and not path.is_file():
             raise CmhError(f"{path} is not a file")
         console.confirm_or_abort(f"Replace {path}?", yes=yes or not path.exists())
-        files.write_atomically(path.resolve(), archive.as_json(batch.records), 0o600)
+        files.write_atomically(path.resolve(), as_json(batch.records), 0o600)
     else:
-        archive.write_folder(batch.records, path)
+        write_folder(batch.records, path)
     say(f"Exported {_by_shelf([record.shelf for record in batch.records])} to {path}.")
 
 
@@ -464,12 +464,13 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add cards from an export, notes, auto memory or claude-mem. No card is overwritten."""
-    from claude_mem_hooks.importers import importing, sources
+    from claude_mem_hooks import importers
+    from claude_mem_hooks.curation import importing
 
     workspace = open_memory().workspace
     with console.progress() as progress:
         reading = progress.add_task("Reading", total=None)
-        batch = sources.read(workspace, path, from_project or (), all_projects=all_projects)
+        batch = importers.read(workspace, path, from_project or (), all_projects=all_projects)
         progress.remove_task(reading)
         report = importing.run(
             workspace,

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files
+from claude_mem_hooks.curation import importing
 from claude_mem_hooks.db import jobs, projects, purge, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
@@ -16,7 +17,7 @@ from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import importing, notes
+from claude_mem_hooks.importers import notes
 from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review.forget import Forgetting

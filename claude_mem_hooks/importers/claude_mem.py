@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from claude_mem_hooks.cards import Card, CardType, front_matter
+from claude_mem_hooks.cards.records import Batch, Place, Record
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers.record import Batch, Place, Record
 from claude_mem_hooks.text import plural, shorten
 
 FILE = "claude-mem.db"

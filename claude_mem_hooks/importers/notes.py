@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files
 from claude_mem_hooks.cards import front_matter
+from claude_mem_hooks.cards.records import Batch, Record, Skipped
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers.archive import MANIFEST
-from claude_mem_hooks.importers.record import Batch, Record, Skipped
+from claude_mem_hooks.importers.export import MANIFEST
 from claude_mem_hooks.text import legible, plural
 
 SUFFIXES = ".md", ".markdown"

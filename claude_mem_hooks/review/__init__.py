@@ -9,9 +9,9 @@ from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import cache, projects
-from claude_mem_hooks.review import overlaps, singles
-from claude_mem_hooks.review.arbiter import Arbiter, Ask
-from claude_mem_hooks.review.proposal import Change, Proposal
+from claude_mem_hooks.review import checks, duplicates
+from claude_mem_hooks.review.checks import Change, Proposal
+from claude_mem_hooks.review.duplicates import Ask, ModelJudge
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.workspace import Workspace
 
@@ -26,7 +26,7 @@ def run(
 ) -> list[views.Finding]:
     """Those that were applied, then those that are left. Each is offered once."""
     projects.withdraw_notice(workspace.db, workspace.project.id, NOTICE)
-    arbiter = Arbiter(workspace, ask) if ask else None
+    arbiter = ModelJudge(workspace, ask) if ask else None
     applied: list[views.Finding] = []
     offered: set[tuple[str, ...]] = set()
     while True:  # a change can settle other findings, or let those that waited have their turn
@@ -49,19 +49,19 @@ def run(
     return applied + left
 
 
-def _findings(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> Iterator[Proposal]:
+def _findings(workspace: Workspace, index: Index, arbiter: ModelJudge | None) -> Iterator[Proposal]:
     """The most urgent first."""
-    yield from singles.broken(index)
-    yield from singles.secrets(workspace, index)
-    yield from overlaps.find(index, arbiter)
-    yield from singles.stale(workspace, index)
-    yield from singles.expired(index)
-    yield from singles.unused(workspace, index)
-    yield from singles.pending(index)
-    yield from singles.retracted(workspace, index)
+    yield from checks.broken(index)
+    yield from checks.secrets(workspace, index)
+    yield from duplicates.find(index, arbiter)
+    yield from checks.stale(workspace, index)
+    yield from checks.expired(index)
+    yield from checks.unused(workspace, index)
+    yield from checks.pending(index)
+    yield from checks.retracted(workspace, index)
 
 
-def _propose(workspace: Workspace, index: Index, arbiter: Arbiter | None) -> list[Proposal]:
+def _propose(workspace: Workspace, index: Index, arbiter: ModelJudge | None) -> list[Proposal]:
     """No two proposals change one file; the more urgent has it, and the other waits its turn."""
     kept: list[Proposal] = []
     changes: dict[StoredCard, Change] = {}

@@ -15,7 +15,7 @@ from rig.sandbox import wait_until
 from claude_mem_hooks import Memory, dates, files, yaml_text
 from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import archive
+from claude_mem_hooks.importers import export
 from e2e.odd_values import ODD_VALUES, QUESTION, SOUND_CARD
 
 
@@ -26,7 +26,7 @@ def use_in_every_way(memory, odd_id):
     assert all(dates.minute(card.date) for card in found)
     findings = memory.review(use_model=False)
     assert msgspec.json.encode([found, findings, memory.show(odd_id), memory.stats()])
-    exported = archive.as_json(archive.collect(memory.workspace, personal=False).records)
+    exported = export.as_json(export.collect(memory.workspace, personal=False).records)
     assert len(json.loads(exported)["cards"]) == len(found)
 
 

@@ -11,11 +11,11 @@ import pytest
 from rig.sandbox import Session, wait_until
 
 import claude_mem_hooks
-from claude_mem_hooks import config
+from claude_mem_hooks import config, importers
+from claude_mem_hooks.curation import importing
 from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import runs
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import importing, sources
 from claude_mem_hooks.ipc import MAX_REQUEST_BYTES
 from e2e.odd_values import (
     ODD_TEXTS,
@@ -83,7 +83,7 @@ def test_an_odd_record_in_an_export_costs_no_other(sandbox, memory):
     cards = [*odd, {**card, "name": "sound.md", "text": SOUND_CARD}]
     document = {"format": "claude-mem-hooks", "version": 1, "cards": cards}
     (path := sandbox.root / "export.json").write_text(json.dumps(document))
-    batch = sources.read(memory.workspace, path)
+    batch = importers.read(memory.workspace, path)
     done = importing.run(memory.workspace, batch, personal=False, dry_run=False)
     assert done.skipped
     assert msgspec.json.encode([done, memory.cards()])

@@ -1,7 +1,7 @@
 import msgspec
 
-from claude_mem_hooks import Memory
-from claude_mem_hooks.importers import importing, sources
+from claude_mem_hooks import Memory, importers
+from claude_mem_hooks.curation import importing
 from claude_mem_hooks.views import Filter
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 3
@@ -16,7 +16,7 @@ SAVED_AS = {
 def take(repo, path, *, personal=False, dry_run=False, **choice):
     """What `cmh import` does, without a process of its own."""
     workspace = Memory(repo.path).workspace
-    batch = sources.read(workspace, path, **choice)
+    batch = importers.read(workspace, path, **choice)
     return importing.run(workspace, batch, personal=personal, dry_run=dry_run)
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from claude_mem_hooks import files
+from claude_mem_hooks import files, importers
 from claude_mem_hooks.cards import front_matter
-from claude_mem_hooks.importers import importing, sources
+from claude_mem_hooks.curation import importing
 
 STATUS_FORMS = [
     "## Status\n\n§",
@@ -36,7 +36,7 @@ def adr(status):
 
 
 def take(memory, path):
-    return importing.run(memory.workspace, sources.read(memory.workspace, path))
+    return importing.run(memory.workspace, importers.read(memory.workspace, path))
 
 
 def write(folder, texts):

@@ -8,9 +8,10 @@ import subprocess
 
 import pytest
 
-from claude_mem_hooks import Memory
+from claude_mem_hooks import Memory, importers
+from claude_mem_hooks.curation import importing
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import archive, importing, sources
+from claude_mem_hooks.importers import export
 from importers.kit import (
     KEY,
     SAVED_AS,
@@ -66,11 +67,11 @@ def fill(repo, rng, count=25):
 
 
 def exported(repo, path):
-    records = archive.collect(Memory(repo.path).workspace, personal=True).records
+    records = export.collect(Memory(repo.path).workspace, personal=True).records
     if path.suffix == ".json":
-        path.write_bytes(archive.as_json(records))
+        path.write_bytes(export.as_json(records))
     else:
-        archive.write_folder(records, path)
+        export.write_folder(records, path)
         for file in path.rglob("*.md"):  # as a copy or a clone would
             file.touch()
     return path
@@ -143,7 +144,7 @@ def test_an_interrupted_import_is_finished_by_the_next(sandbox, repo, written):
         write(each.memory, {"a.md": "Theirs.", "c.md": "Theirs too."})
     workspace = Memory(repo.path).workspace
     with pytest.raises(KeyboardInterrupt):
-        importing.run(workspace, sources.read(workspace, source), track=interrupted)
+        importing.run(workspace, importers.read(workspace, source), track=interrupted)
     assert take_twice(repo, source).known == written
     take(other, source)
     assert list(repo.cards().values()) == list(other.cards().values())
@@ -245,7 +246,7 @@ def test_a_worktree_exports_each_card_once(sandbox, repo):
     write(repo.memory, {"both.md": "Main's.", "main.md": "Only main's."})
     repo.git("worktree", "add", sandbox.root / "tree")
     write(sandbox.root / "tree/.memory", {"both.md": "The worktree's."})
-    records = archive.collect(Memory(sandbox.root / "tree").workspace, personal=False).records
+    records = export.collect(Memory(sandbox.root / "tree").workspace, personal=False).records
     assert [record.text for record in records] == ["The worktree's.", "Only main's."]
 
 

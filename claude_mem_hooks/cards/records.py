@@ -1,4 +1,4 @@
-"""A card's file on its way in or out."""
+"""Card files on their way in or out."""
 
 import contextlib
 from collections.abc import Iterator

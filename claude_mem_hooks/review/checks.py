@@ -1,25 +1,81 @@
-"""What can be wrong with a card by itself."""
+"""What can be wrong with a single card, and the change that fixes it."""
 
 import time
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from claude_mem_hooks import dates
+from claude_mem_hooks.cards import writer
 from claude_mem_hooks.cards.catalog import StoredCard, freshness
 from claude_mem_hooks.curation import editing
+from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import find_secrets
-from claude_mem_hooks.review.proposal import (
-    Change,
-    Proposal,
-    archiving,
-    deleting,
-    setting,
-    text_as_indexed,
-)
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.staleness import Staleness, names_in_code
 from claude_mem_hooks.text import legible
+from claude_mem_hooks.views import FindingKind
 from claude_mem_hooks.workspace import Workspace
+
+# The others come with the passing of time or are one user's, and must not fail a team's CI.
+_BLOCKING = ("broken", "secret", "contradiction", "duplicate", "stale")
+
+
+@dataclass(frozen=True)
+class Change:
+    stored: StoredCard
+    before: str
+    after: str | None  # None deletes the file
+
+
+Remedy = Callable[[], list[Change]]
+
+
+@dataclass
+class Proposal:
+    kind: FindingKind
+    cards: list[StoredCard]
+    text: str
+    remedy: Remedy = list  # gives no change when only the user can decide
+    in_repo: bool = True
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """Made on demand, as they cost more than the finding and many must wait their turn."""
+        return self.remedy()
+
+    @property
+    def is_blocking(self) -> bool:
+        shared = self.in_repo and all(stored.store.in_repo for stored in self.cards)
+        return shared and self.kind in _BLOCKING
+
+
+def text_as_indexed(stored: StoredCard) -> str:
+    """Empty once the file has changed or gone, which a job or an editor may do at any time."""
+    try:
+        return writer.text_of(stored)
+    except (CmhError, FileNotFoundError):
+        return ""
+
+
+def setting(stored: StoredCard, **fields: object) -> Remedy:
+    def changes() -> list[Change]:
+        text = text_as_indexed(stored)
+        try:
+            return [Change(stored, text, editing.with_fields(text, fields))] if text else []
+        except CmhError:  # broken front matter, which has a finding of its own
+            return []
+
+    return changes
+
+
+def archiving(stored: StoredCard) -> Remedy:
+    return setting(stored, status="archived")
+
+
+def deleting(stored: StoredCard) -> Remedy:
+    return lambda: [Change(stored, text, None)] if (text := text_as_indexed(stored)) else []
+
 
 _UNUSED_BELOW = 1 / 64  # six half-lives
 

@@ -1,4 +1,4 @@
-"""This product's own exports: one JSON file, or a folder of Markdown files. Nothing is parsed."""
+"""This product's own exports: one JSON file, or a folder of Markdown files."""
 
 import json
 import os
@@ -10,10 +10,10 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from claude_mem_hooks import dates, files
+from claude_mem_hooks.cards.records import Batch, Place, Record
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import MEMORY_FOLDER
-from claude_mem_hooks.importers.record import Batch, Place, Record
 from claude_mem_hooks.project import find_checkout, run_git
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Workspace
