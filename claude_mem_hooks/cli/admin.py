@@ -311,9 +311,9 @@ def process(
 
 
 def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[Path]:
-    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.distill import commands
 
-    past = runs.history(workspace, force=force)
+    past = commands.history(workspace, force=force)
     cost = f": {cost_line(workspace, sum(each.tokens for each in past), len(past))}" if past else ""
     say(f"{plural(len(past), 'past session')} to distil{cost}.")
     question = "Go on? Ctrl-C stops it, and the same command resumes"
@@ -322,19 +322,19 @@ def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[P
 
 
 def _redo(workspace: "Workspace", *, force: bool, yes: bool) -> None:
-    from claude_mem_hooks.distill import accounts, redo, runs
+    from claude_mem_hooks.distill import accounts, commands
     from claude_mem_hooks.distill.worker import Worker
 
     (workspace.require_checkout().main / MEMORY_FOLDER).mkdir(exist_ok=True)  # `git clean`
-    main = runs.main_of(workspace)
-    found = redo.survey(main, force=force)
+    main = commands.main_of(workspace)
+    found = commands.plan_redo(main, force=force)
     said = ([logged.turn for logged in turns] for turns in found.sessions.values())
-    tokens, count = sum(runs.input_tokens(main.settings, t) for t in said), len(found.sessions)
+    tokens, count = sum(commands.input_tokens(main.settings, t) for t in said), len(found.sessions)
     cards = plural(sum(map(len, found.cards.values())), "automatic card")
     say(f"{plural(count, 'logged session')} to distil again: {cost_line(main, tokens, count)}.")
     say(f"{cards} will be replaced. Those that you edited, shared or committed stay.")
     console.confirm_or_abort("Go on?", yes=yes or not (found.sessions or found.cards))
-    redo.queue(main, found, account := accounts.current_fingerprint(main))
+    commands.queue_redo(main, found, account := accounts.current_fingerprint(main))
     with console.progress() as bar:
         bar.add_task("Distilling", total=None)
         Worker(main, account).run()
@@ -342,7 +342,7 @@ def _redo(workspace: "Workspace", *, force: bool, yes: bool) -> None:
         console.print_table(((s.id, s.card.headline) for s in orphans), ends_in_title=True)
         question = f"Archive {plural(len(orphans), 'automatic card')} whose log has gone?"
         if console.confirm(question, yes=yes):
-            redo.archive(main, orphans)
+            commands.archive(main, orphans)
             say(f"Archived {plural(len(orphans), 'card')} whose log has gone.")
 
 
@@ -367,22 +367,22 @@ def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:
 
 def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:
     from claude_mem_hooks.curation.editing import create_memory_folder
-    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.distill import commands
 
     if paths and not workspace.project.capture:
         create_memory_folder(workspace.require_checkout().main)
     with console.progress() as bar:
-        done = runs.distil_files(workspace, paths, force=force)
+        done = commands.distil_files(workspace, paths, force=force)
         for session in bar.track(done, len(paths), description="Distilling"):
             say(f"{session.id}: {session.outcome or 'no card: nothing was said'}")
 
 
 def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False) -> None:
     from claude_mem_hooks.db import sessions
-    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.distill import commands
 
     began = time.time()
-    runs.retry(runs.main_of(workspace), force=force, this_key=this_key)
+    commands.retry(commands.main_of(workspace), force=force, this_key=this_key)
     # The daemon holds the keys of the sessions that it saw, so the work is its to do.
     client.call("drain", seconds=None)
     unread = "project = ? AND due > 0 AND due < ?"
@@ -421,18 +421,18 @@ def compact(force: Force = False) -> None:
 @distilling_app.command()
 def pause() -> None:
     """Stop logging and distilling in this project. Recall goes on."""
-    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.distill import commands
 
-    runs.set_paused(open_memory().workspace, True)
+    commands.set_paused(open_memory().workspace, True)
     say("Paused. Nothing said from now until `cmh resume` is ever logged.")
 
 
 @distilling_app.command()
 def resume() -> None:
     """Log and distil again."""
-    from claude_mem_hooks.distill import runs
+    from claude_mem_hooks.distill import commands
 
-    runs.set_paused(open_memory().workspace, False)
+    commands.set_paused(open_memory().workspace, False)
     say("Resumed.")
 
 

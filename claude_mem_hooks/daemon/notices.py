@@ -7,7 +7,7 @@ from pathlib import Path
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import Catalog
 from claude_mem_hooks.db import Property, projects
-from claude_mem_hooks.distill import blockers
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.search import embedding
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.workspace import Workspace
@@ -55,7 +55,7 @@ def _stoppages(workspace: Workspace) -> Iterator[str]:
         )
     elif project.capture and project.paused:
         yield "logging is paused; `cmh resume` restarts it"
-    elif project.capture and (obstacle := blockers.to_distilling(workspace)):
+    elif project.capture and (obstacle := consent.distilling_blocker(workspace)):
         yield f"sessions wait to be distilled: {obstacle}"
     if workspace.settings.semantic and not embedding.has_runtime():
         yield embedding.NO_RUNTIME

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from claude_mem_hooks import dates, system
 from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import accounts, blockers
+from claude_mem_hooks.distill import accounts, consent
 from claude_mem_hooks.distill.local import asks_to_remember
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.project import find_checkout
@@ -212,8 +212,8 @@ class Supervisor:
         for project, account, kind, due_at in rows:
             if kind == "waiting" and account not in self._accounts:
                 continue
-            workspace = blockers.main_workspace(self._home, project)
-            obstacle = blockers.to_logging if kind == "session" else blockers.to_distilling
+            workspace = consent.main_workspace(self._home, project)
+            obstacle = consent.logging_blocker if kind == "session" else consent.distilling_blocker
             if workspace and not obstacle(workspace):
                 found[project, account] = min(due_at, found.get((project, account), due_at))
         return found

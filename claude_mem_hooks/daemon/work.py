@@ -5,7 +5,7 @@ import sys
 
 from claude_mem_hooks.daemon.background import log_error
 from claude_mem_hooks.db import projects
-from claude_mem_hooks.distill import blockers
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.workspace import Home
 
@@ -14,7 +14,7 @@ def main(project: str, account: str) -> int:
     os.nice(10)
     home = Home()
     try:
-        if workspace := blockers.main_workspace(home, project):
+        if workspace := consent.main_workspace(home, project):
             Worker(workspace, account).run()
     except Exception as error:  # noqa: BLE001
         projects.post_notice(

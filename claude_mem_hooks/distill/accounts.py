@@ -9,7 +9,9 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,8 +20,106 @@ import msgspec
 import psutil
 
 from claude_mem_hooks.db import Database
-from claude_mem_hooks.distill import client_config
+from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.workspace import Workspace
+
+_KEY_SUFFIX = 20  # as much of a key as the client remembers
+
+
+@dataclass
+class _ClientSettings:
+    env: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)  # each setting whose value is a string
+    model_overrides: dict[str, Any] = field(default_factory=dict)
+
+
+class _Answers(msgspec.Struct):
+    rejected: list[str] = []
+
+
+class _Project(msgspec.Struct, rename="camel"):
+    has_trust_dialog_accepted: bool = False
+
+
+class ClientState(msgspec.Struct, rename="camel"):
+    """`.claude.json`."""
+
+    env: dict[str, Any] = {}
+    custom_api_key_responses: _Answers = msgspec.field(default_factory=_Answers)
+    projects: dict[str, _Project] = {}
+
+    def trusts(self, folder: Path) -> bool:
+        return self.projects.get(str(folder), _Project()).has_trust_dialog_accepted
+
+    def has_declined(self, key: str) -> bool:
+        return key.strip()[-_KEY_SUFFIX:] in self.custom_api_key_responses.rejected
+
+
+def client_state(environment: Mapping[str, str]) -> ClientState:
+    path = Path(environment.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(path.read_bytes(), type=ClientState)
+    return ClientState()
+
+
+def _client_settings(
+    environment: Mapping[str, str], folder: Path | None, arguments: Sequence[str] = ()
+) -> _ClientSettings:
+    """The settings of a client that began in `folder`; for None, only the user's own."""
+    config = _ClientSettings()
+    for layer in _layers(environment, folder, arguments):
+        config.env |= {name: _as_text(value) for name, value in _mapping(layer.get("env")).items()}
+        config.texts |= {name: value for name, value in layer.items() if isinstance(value, str)}
+        config.model_overrides |= _mapping(layer.get("modelOverrides"))
+    return config
+
+
+def _layers(
+    environment: Mapping[str, str], folder: Path | None, arguments: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    """The weakest first."""
+    home = Path(environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    files = [("user", home / "settings.json")]
+    if folder:
+        checkout = find_checkout(folder)
+        files.append(("project", folder / ".claude/settings.json"))
+        tops = [checkout.main, folder] if checkout else [folder]
+        files += [("local", top / ".claude/settings.local.json") for top in tops]
+    sources = _option(arguments, "--setting-sources")
+    yield from (_read(path) for source, path in files if sources is None or source in sources)
+    if folder and (extra := _option(arguments, "--settings")):
+        yield _parse(extra) if extra.lstrip().startswith("{") else _read(folder / extra)
+
+
+def _option(arguments: Sequence[str], name: str) -> str | None:
+    values = [after for before, after in pairwise(arguments) if before == name]
+    values += [word.partition("=")[2] for word in arguments if word.startswith(f"{name}=")]
+    return values[-1] if values else None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(OSError):
+        if path.is_file():  # opening a pipe would block
+            return _parse(path.read_bytes())
+    return {}
+
+
+def _parse(data: str | bytes) -> dict[str, Any]:
+    """The client, too, ignores settings that are not JSON, and reads on past bad bytes."""
+    if isinstance(data, bytes):
+        data = data.decode(json.detect_encoding(data), "replace")
+    with contextlib.suppress(ValueError, RecursionError):
+        return _mapping(json.loads(data))
+    return {}
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _as_text(value: object) -> str:
+    return value.replace("\0", "") if isinstance(value, str) else json.dumps(value)
+
 
 API_KEY, AUTH_TOKEN, BASE_URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
 EXTRA_AUTHORITIES = "NODE_EXTRA_CA_CERTS"
@@ -140,7 +240,7 @@ def of_session(workspace: Workspace, environment: Mapping[str, str], launch: Lau
     """From a hook's environment, to which the client has added the `env` of its settings."""
     root = workspace.checkout.root if workspace.checkout else Path.home()
     folder = environment.get("CLAUDE_PROJECT_DIR") or str(root)
-    config = client_config.load(environment, Path(folder), launch.arguments)
+    config = _client_settings(environment, Path(folder), launch.arguments)
     stripped = {name: config.env[name] for name in [_LOGIN_TOKEN] if name in config.env}
     variables = {**environment, **stripped}
     is_attended = environment.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
@@ -159,9 +259,9 @@ def of_shell(workspace: Workspace, environment: Mapping[str, str]) -> Account:
     if (launch := launch_of(environment)).program:  # a command that a session runs
         return of_session(workspace, environment, launch)
     folder = workspace.checkout.main if workspace.checkout else None
-    config = client_config.load(environment, folder)
-    if folder and not client_config.state(environment).trusts(folder):
-        own = client_config.load(environment, None)
+    config = _client_settings(environment, folder)
+    if folder and not client_state(environment).trusts(folder):
+        own = _client_settings(environment, None)
         if _provider_settings(config) != _provider_settings(own):
             reason = "this project's settings name a provider, and `claude` has not trusted them"
             return Account(missing=reason)
@@ -174,7 +274,7 @@ def of_shell(workspace: Workspace, environment: Mapping[str, str]) -> Account:
 def _assemble(
     workspace: Workspace,
     environment: Mapping[str, str],
-    config: client_config.Config,
+    config: _ClientSettings,
     folder: str,
     *,
     may_decline: bool,
@@ -185,7 +285,7 @@ def _assemble(
         variables[name] = os.path.join(folder, variables[name])
     # A key that the user told the client not to use is meant for `api` alone.
     key = variables.get(API_KEY) if may_decline and workspace.settings.distiller != "api" else None
-    if key and client_config.state(environment).has_declined(key):
+    if key and client_state(environment).has_declined(key):
         del variables[API_KEY]
     if model := config.texts.get("model"):
         variables.setdefault("ANTHROPIC_MODEL", model)
@@ -225,7 +325,7 @@ def _for_helpers(account: Account, environment: Mapping[str, str]) -> dict[str, 
     }
 
 
-def _provider_settings(config: client_config.Config) -> object:
+def _provider_settings(config: _ClientSettings) -> object:
     """What a project's settings could use to send a key or a conversation somewhere else."""
     routing = {n: v for n, v in config.env.items() if n.lower().endswith("_proxy")}
     return identifying(config.env), routing, [config.texts.get(name) for name in _HELPERS]

@@ -1,8 +1,4 @@
-"""Which turns a project may store: those that were said in it, while memory was on.
-
-Pausing is a state of the project, and its sessions are read when it begins and ends. `CMH_DISABLE`
-and `uninstall` leave nobody to read them, so they note a position in the transcript instead.
-"""
+"""Which turns a project may log, and what makes its queued work wait."""
 
 import contextlib
 import os
@@ -14,11 +10,48 @@ from typing import Literal
 from claude_mem_hooks import dates, ipc
 from claude_mem_hooks.db import Database, projects, sessions
 from claude_mem_hooks.db.log import EVERY_PROJECT, Log
-from claude_mem_hooks.project import Checkout, find_checkout
+from claude_mem_hooks.project import Checkout, find_checkout, worktrees_of
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
-from claude_mem_hooks.workspace import Workspace
+from claude_mem_hooks.workspace import Home, Workspace
 
+
+def main_workspace(home: Home, project_id: str) -> Workspace | None:
+    """None while the repo is not where it was last seen."""
+    project = projects.get(home.db, project_id)
+    # The worktrees of a bare repository come and go, and any of them will do.
+    bare = (found for found in worktrees_of(Path(project.identity)) if found.is_bare)
+    has_own_checkout = (own := find_checkout(project.root)) and own.git_dir == Path(
+        project.identity
+    )
+    workspace = Workspace(home, own if has_own_checkout else next(bare, own))
+    return workspace if workspace.project.id == project_id else None
+
+
+def logging_blocker(workspace: Workspace) -> str:
+    if workspace.load_settings().unreadable:
+        return "a settings file cannot be read, and it may hold `redact_patterns`"
+    return ""
+
+
+def distilling_blocker(workspace: Workspace) -> str:
+    if projects.get(workspace.db, workspace.project.id).paused:
+        return "this project is paused"
+    return _writing_blocker(workspace) or logging_blocker(workspace)
+
+
+def _writing_blocker(workspace: Workspace) -> str:
+    checkout = workspace.require_checkout()
+    if checkout.is_bare:  # its drafts lie in Git's own folder
+        return ""
+    store = workspace.stores.get("main") or workspace.stores["project"]
+    if not store.exists():
+        return f"{store.root} is missing; run `cmh init`"
+    return "" if os.access(store.root, os.W_OK) else f"{store.root} is read-only; run `chmod u+w`"
+
+
+# Pausing is a state of the project, and its sessions are read when it begins and ends.
+# `CMH_DISABLE` and `uninstall` leave none to read them, so they note a position in the transcript.
 _LINGER_SECONDS = 15
 
 

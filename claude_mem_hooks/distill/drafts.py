@@ -5,23 +5,59 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
+import msgspec
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates
+from claude_mem_hooks import dates, files
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, front_matter, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import file_name
+from claude_mem_hooks.cards.writer import Plan
 from claude_mem_hooks.curation.editing import is_replaceable, new_writer
+from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.distill import progress
-from claude_mem_hooks.distill.instructions import Instructions
-from claude_mem_hooks.distill.notes import Fact, Notes, Summary
-from claude_mem_hooks.distill.plan import JobPlan, Outcome
+from claude_mem_hooks.distill import Fact, Notes, Summary, progress
+from claude_mem_hooks.distill.grounding import Instructions
 from claude_mem_hooks.project import branch_tip
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text import shorten, tokens
+from claude_mem_hooks.text import plural, shorten, tokens
 from claude_mem_hooks.text.similarity import statement
 from claude_mem_hooks.workspace import Workspace
+
+
+class Outcome(msgspec.Struct):
+    cards: int
+
+
+class JobPlan(Plan):
+    clashes: int = 0
+    outcomes: dict[str, Outcome] = msgspec.field(default_factory=dict)  # by session
+    stands_in: bool = False
+
+
+def clear_leftovers(workspace: Workspace, plan: JobPlan) -> None:
+    """The temporary files of a run that was killed while it wrote."""
+    for write in plan.writes:
+        folder = (workspace.stores[write.shelf].root / write.name).parent
+        if not folder.is_symlink():
+            for leftover in folder.glob(f"{files.TEMPORARY_PREFIX}*"):
+                leftover.unlink(missing_ok=True)
+
+
+def apply_plan(workspace: Workspace, plan: JobPlan) -> None:
+    """Counts go up here, so call it in the transaction that ends the job."""
+    db, project, stores = workspace.db, workspace.project.id, workspace.stores
+    ours = [r for r in plan.removals if is_replaceable(workspace, stores[r.shelf], r.name)]
+    workspace.apply(replace(plan, removals=ours), resumed=True)
+    for session, outcome in plan.outcomes.items():
+        if outcome.cards:
+            sessions.update(db, project, session, outcome=f"wrote {plural(outcome.cards, 'card')}")
+        else:
+            sessions.note_no_card(db, project, session, "nothing new that will last")
+    if plan.clashes:
+        text = "a session contradicts one of your own cards; see `cmh review`"
+        projects.post_notice(db, project, "clash", text)
+
 
 _MANIFESTS = (
     *("package.json", "pyproject.toml", "go.mod", "Cargo.toml", "pom.xml", "build.gradle"),

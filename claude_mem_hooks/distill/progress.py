@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import PurePosixPath
 
-from claude_mem_hooks.distill import local
+from claude_mem_hooks.distill import Summary, local
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.findings import CONTEXT
-from claude_mem_hooks.distill.notes import Summary
 from claude_mem_hooks.text import shorten, tokens
 from claude_mem_hooks.transcripts import Turn, essential
 

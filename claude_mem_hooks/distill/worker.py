@@ -3,10 +3,12 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards import writer
@@ -15,14 +17,98 @@ from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.jobs import Job
 from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.distill import accounts, blockers, extract, ingest, plan
+from claude_mem_hooks.distill import (
+    Fact,
+    Notes,
+    Reply,
+    accounts,
+    consent,
+    drafts,
+    ingest,
+    llm,
+    local,
+    progress,
+    prompt,
+)
 from claude_mem_hooks.distill.drafts import Drafter
-from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
-from claude_mem_hooks.distill.notes import Notes
-from claude_mem_hooks.distill.retries import postpone
+from claude_mem_hooks.distill.grounding import Grounding, Instructions
+from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, Failure, ModelError
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.workspace import Workspace
+
+BACK_OFF_SECONDS = (5, 30, 120, 600, 3600)
+_PARKED_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
+_PAID_FOR: tuple[Failure, ...] = ("reply", "timeout")
+_FINAL: tuple[Failure, ...] = ("rejected", "too long", "cut off")
+
+
+def postpone(job: Job, reason: str, kind: Failure = "outage", wait: float = 0) -> None:
+    """`wait` is what the server asked for."""
+    job.state, job.error = "queued", reason
+    if kind == "limit":
+        job.not_before = time.time() + _PARKED_SECONDS
+        return
+    job.attempts += 2 if kind in _PAID_FOR else 1
+    if kind in _FINAL or job.attempts > len(BACK_OFF_SECONDS):
+        job.state = "failed"
+    else:
+        seconds = max(BACK_OFF_SECONDS[job.attempts - 1], min(wait, _LONGEST_WAIT_SECONDS))
+        job.not_before = time.time() + seconds
+
+
+CALL_SECONDS = 600.0
+
+
+def locally(workspace: Workspace, turns: Sequence[Logged]) -> Notes:
+    notes, log = Notes([], []), Log(workspace.db, workspace.project.id)
+    for session in dict.fromkeys(logged.session for logged in turns):
+        places = [n for n, logged in enumerate(turns) if logged.session == session]
+        own = [turns[n].turn for n in places]
+        found = Grounding(own).checked(Notes([], local.extract(own)))
+        notes.facts += [replace(fact, turn=places[fact.turn]) for fact in found.facts]
+        if summary := progress.summary([logged.turn for logged in log.of_session(session)]):
+            notes.summaries.append(replace(summary, turn=places[-1]))
+    return notes
+
+
+def asked_for(turns: Sequence[Logged]) -> set[int]:
+    """The positions of the prompts that say "remember this"."""
+    prompts = ((n, logged.turn) for n, logged in enumerate(turns) if logged.turn.kind == "user")
+    return {n for n, turn in prompts if local.asks_to_remember(turn.text)}
+
+
+class Request:
+    """Made while the index is at hand, and sent without it."""
+
+    def __init__(self, workspace: Workspace, index: Index, turns: Sequence[Logged]) -> None:
+        self._workspace, self._turns = workspace, turns
+        settings, said = workspace.settings, [logged.turn for logged in turns]
+        cards = prompt.related_cards(index, turns)
+        instructions = Instructions(workspace.require_checkout().root, progress.changed_files(said))
+        rules = instructions.bearing_on("\n".join(turn.text for turn in said))
+        self._system = prompt.system(
+            settings, is_bilingual=prompt.is_bilingual(index, turns, settings)
+        )
+        self._question = prompt.conversation(turns, cards, rules, workspace.redact)
+        self._grounding = Grounding(said, " ".join(stored.card.text for stored in cards))
+
+    def send(self) -> Notes:
+        reply = llm.ask(self._workspace, self._system, self._question, Reply, CALL_SECONDS)
+        facts = [Fact(**asdict(c), personal=c.type == "preference") for c in reply.facts]
+        notes = Notes(reply.summaries, facts)
+        if self._grounding.is_invented(notes):
+            raise ModelError("none of the model's facts was borne out by the conversation", "reply")
+        return self._completed(self._grounding.checked(notes))
+
+    def _completed(self, notes: Notes) -> Notes:
+        """What the user asked to be remembered does not depend on a model's judgement."""
+        if missed := asked_for(self._turns) - {fact.turn for fact in notes.facts}:
+            notes.facts += (
+                f for f in locally(self._workspace, self._turns).facts if f.turn in missed
+            )
+        return notes
+
 
 # A slow answer is waited for, since it is paid for; meanwhile `local` cards stand in.
 PATIENCE_SECONDS = 40.0
@@ -54,9 +140,9 @@ class Worker:
                     self._run(job)
 
     def _ready(self) -> list[Job]:
-        if not blockers.to_logging(self._workspace):
+        if not consent.logging_blocker(self._workspace):
             self._log_due_sessions()
-        is_held_up = blockers.to_distilling(self._workspace)
+        is_held_up = consent.distilling_blocker(self._workspace)
         return [] if is_held_up else jobs.ready(self._db, self._project, self._account)
 
     def _log_due_sessions(self) -> None:
@@ -102,7 +188,7 @@ class Worker:
         if not turns:
             jobs.remove(self._db, job)
         elif self._workspace.settings.distiller in (None, "local"):
-            self._commit(job, turns, extract.locally(self._workspace, turns), stands_in=False)
+            self._commit(job, turns, locally(self._workspace, turns), stands_in=False)
         elif not self._has_key:
             job.state, job.error = "waiting", _NO_KEY
             self._stand_in(job, turns)
@@ -116,11 +202,11 @@ class Worker:
     def _ask(self, job: Job, turns: Sequence[Logged]) -> Notes:
         if self._outage:  # it would only keep this job's stand-ins waiting
             raise self._outage
-        if extract.asked_for(turns):  # "remember this" does not wait for a model
+        if asked_for(turns):  # "remember this" does not wait for a model
             self._stand_in(job, turns)
         self._index.refresh()
         with self._index.without(self._stand_ins()):
-            request = extract.Request(self._workspace, self._index, turns)
+            request = Request(self._workspace, self._index, turns)
         with _meanwhile(lambda: self._stand_in_for_all(job, turns)):
             return request.send()
 
@@ -150,7 +236,7 @@ class Worker:
         if job.stand_ins:
             jobs.save(self._db, job)
         else:
-            self._commit(job, turns, extract.locally(self._workspace, turns), stands_in=True)
+            self._commit(job, turns, locally(self._workspace, turns), stands_in=True)
 
     def _report(self, job: Job) -> None:
         if job.error.startswith(NO_ACCOUNT):  # it is the same after every session
@@ -193,17 +279,19 @@ class Worker:
     def _resume(self, job: Job) -> None:
         # Read again under the lock: `forget` takes a plan back.
         if jobs.where(self._db, "id = ? AND plan = ?", job.id, job.plan):
-            plan.clear_leftovers(self._workspace, msgspec.json.decode(job.plan, type=plan.JobPlan))
+            drafts.clear_leftovers(
+                self._workspace, msgspec.json.decode(job.plan, type=drafts.JobPlan)
+            )
             self._apply(job)
 
     def _apply(self, job: Job) -> None:
-        if obstacle := blockers.to_distilling(self._workspace):
+        if obstacle := consent.distilling_blocker(self._workspace):
             raise CmhError(obstacle)
-        planned = msgspec.json.decode(job.plan, type=plan.JobPlan)
+        planned = msgspec.json.decode(job.plan, type=drafts.JobPlan)
         stores = self._workspace.stores
         ids = [stores[write.shelf].id_of(write.name) for write in planned.writes if write.generated]
         with self._db.transaction():
-            plan.apply(self._workspace, planned)
+            drafts.apply_plan(self._workspace, planned)
             if planned.stands_in:
                 job.plan, job.stand_ins = "", msgspec.json.encode(ids).decode()
                 jobs.save(self._db, job)

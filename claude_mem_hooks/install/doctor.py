@@ -13,7 +13,7 @@ from claude_mem_hooks import files, ipc
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.daemon.background import error_log
 from claude_mem_hooks.db import jobs, projects, sessions
-from claude_mem_hooks.distill import blockers, llm, runs
+from claude_mem_hooks.distill import commands, consent, llm
 from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, setup
@@ -103,7 +103,7 @@ def _project(memory: Memory) -> Iterator[Finding]:
         yield "note", "sessions here are not logged; `cmh init` turns that on"
     elif workspace.project.paused:
         yield "note", "logging is paused; `cmh resume` restarts it"
-    elif obstacle := blockers.to_distilling(workspace):
+    elif obstacle := consent.distilling_blocker(workspace):
         yield "problem", f"sessions wait to be distilled: {obstacle}"
     elif skipped := _skipped_session(memory):
         advice = "start `claude` without --bare, trust the folder, and look at /hooks"
@@ -114,7 +114,7 @@ def _project(memory: Memory) -> Iterator[Finding]:
 
 def _skipped_session(memory: Memory) -> Path | None:
     installed = files.signature_of(setup.notice_path())  # written by each `install` and `init`
-    return runs.skipped_since(memory.workspace, installed[2] / 1e9) if installed else None
+    return commands.skipped_since(memory.workspace, installed[2] / 1e9) if installed else None
 
 
 def _settings(memory: Memory) -> Iterator[Finding]:
@@ -140,7 +140,7 @@ def _loop(memory: Memory) -> Iterator[Finding]:
         yield "note", "not tried, as no hook can run"
         return
     workspace, word = memory.workspace, f"doctor_{os.urandom(6).hex()}"
-    has_drafts = workspace.project.capture and not blockers.to_distilling(workspace)
+    has_drafts = workspace.project.capture and not consent.distilling_blocker(workspace)
     store = workspace.stores["private" if has_drafts else "personal"]
     path = store.write(f"{word}.md", f"# {word}\n\nThe scratch card {word} tests recall.\n")
     try:

@@ -10,8 +10,7 @@ from rig.stub_api import text
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import jobs, projects
-from claude_mem_hooks.distill import accounts, runs
-from claude_mem_hooks.distill.notes import Reply
+from claude_mem_hooks.distill import Reply, accounts, commands
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.search.index import Index
 
@@ -52,7 +51,7 @@ class Desk:
 
     def distil(self, *talks, force=False):
         paths = [talk.transcript for talk in talks]
-        return [done.outcome for done in runs.distil_files(self.workspace, paths, force=force)]
+        return [done.outcome for done in commands.distil_files(self.workspace, paths, force=force)]
 
     def tell(self, *prompts):
         talk = Talk(self.project, *prompts)

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claude_mem_hooks.distill import progress
+from claude_mem_hooks.distill.ingest import triage
 from claude_mem_hooks.distill.local import extract
-from claude_mem_hooks.distill.triage import why_not_worth
 from claude_mem_hooks.transcripts import Turn
 
 KINDS = {">": "user", "<": "assistant", "$": "command", "!": "command", "+": "edit"}
@@ -316,7 +316,7 @@ def test_a_session_without_work_has_no_summary():
     ],
 )
 def test_only_idle_sessions_are_not_worth_distilling(lines, reason):
-    assert why_not_worth(session(*lines)) == reason
+    assert triage(session(*lines)) == reason
 
 
 PIECES = ["Remember", ":", "Root cause", "Fix", "\n", "\n\n", "# ", "- ", "```", "`", "|", "|-|-|"]

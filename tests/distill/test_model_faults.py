@@ -12,7 +12,8 @@ from rig.stub_api import Reply, error, text
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import jobs
-from claude_mem_hooks.distill import extract, local, runs, worker
+from claude_mem_hooks.distill import commands, local, worker
+from claude_mem_hooks.distill import worker as extract
 from distill.kit import (
     EXPORT,
     INVOICES,
@@ -57,7 +58,7 @@ def test_local_cards_stand_in_retries_end_and_a_later_run_replaces_them(desk, ap
     assert (len(api.requests), desk.jobs[0].state) == (calls, "failed")
 
     api.load(echo)
-    runs.retry(desk.workspace, force=False, this_key=False)
+    commands.retry(desk.workspace, force=False, this_key=False)
     desk.work()
     assert desk.facts() == by_model(desk) == [PORT]
     assert len(desk.project.cards()) == 2

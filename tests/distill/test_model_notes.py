@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from rig.stub_api import text
 
+from claude_mem_hooks.distill import Fact, Notes
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
-from claude_mem_hooks.distill.notes import Fact, Notes
 from claude_mem_hooks.transcripts import Turn
 from distill.kit import INVOICES, PORT, Talk, by_model, fact, reply, user_turns
 

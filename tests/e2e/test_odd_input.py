@@ -14,7 +14,7 @@ import claude_mem_hooks
 from claude_mem_hooks import config, importers
 from claude_mem_hooks.curation import importing
 from claude_mem_hooks.db import jobs
-from claude_mem_hooks.distill import runs
+from claude_mem_hooks.distill import commands
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.ipc import MAX_REQUEST_BYTES
 from e2e.odd_values import (
@@ -71,7 +71,7 @@ def test_an_odd_field_in_a_transcript_costs_no_fact(sandbox, repo, memory, field
     records = [{"type": role, "message": {"content": said}, **common} for role, said in contents]
     (path := sandbox.root / "s.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
     memory.workspace.register()
-    list(runs.distil_files(memory.workspace, [path], force=True))
+    list(commands.distil_files(memory.workspace, [path], force=True))
     assert jobs.where(memory.workspace.db, "1") == []
     assert "port 6543" in memory.search("staging database")[0].text
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from claude_mem_hooks.distill import accounts, client_config
+from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.distill.accounts import Account
 from claude_mem_hooks.distill.llm.calls import (
     ModelError,
@@ -104,7 +104,7 @@ def _run(account: Account, question: Question) -> _Result:
 
 def _check_nothing_overrides(account: Account) -> None:
     """No switch keeps the client from applying the `env` of `.claude.json`."""
-    forced = {n: str(v) for n, v in client_config.state(account.variables).env.items()}
+    forced = {n: str(v) for n, v in accounts.client_state(account.variables).env.items()}
     for name, value in accounts.identifying(account.variables | forced).items():
         if value != account.variables.get(name, ""):
             raise no_account(f"`.claude.json` would change {name}", "move it to settings.json")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from claude_mem_hooks.distill import Fact
 from claude_mem_hooks.distill.local import findings, statements
 from claude_mem_hooks.distill.local.prose import title_of
 from claude_mem_hooks.distill.local.statements import asks_to_remember, orders_in
-from claude_mem_hooks.distill.notes import Fact
 from claude_mem_hooks.transcripts import Turn
 
 __all__ = ["asks_to_remember", "extract", "orders_in", "title_of"]

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import chain, dropwhile, islice, takewhile
 from pathlib import PurePosixPath
 
+from claude_mem_hooks.distill import Fact, FactType
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.distill.local.prose import PARAGRAPH, Block
-from claude_mem_hooks.distill.notes import Fact, FactType
 from claude_mem_hooks.text import split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from claude_mem_hooks.distill import Fact, FactType
 from claude_mem_hooks.distill.local import prose
-from claude_mem_hooks.distill.notes import Fact, FactType
 from claude_mem_hooks.text import pastes, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept

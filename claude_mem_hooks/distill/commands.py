@@ -1,21 +1,28 @@
-"""Distilling on the user's command, in this process and with its key."""
+"""Distilling on the user's command, in this process and on its account."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from claude_mem_hooks import ipc
+import msgspec
+
+from claude_mem_hooks import dates, ipc
+from claude_mem_hooks.cards import writer
+from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.config import Settings
+from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import accounts, blockers, consent, ingest, prompt
-from claude_mem_hooks.distill.triage import why_not_worth
+from claude_mem_hooks.distill import accounts, consent, ingest, prompt
+from claude_mem_hooks.distill.ingest import triage
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import claude_folder
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import count_tokens
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.turns import Transcript, read_transcript
@@ -36,8 +43,8 @@ def main_of(workspace: Workspace) -> Workspace:
     """The workspace that jobs run in. Raises when something would hold them up."""
     workspace.require_checkout()
     workspace.register()
-    main = blockers.main_workspace(workspace.home, workspace.project.id) or workspace
-    if obstacle := blockers.to_distilling(main):
+    main = consent.main_workspace(workspace.home, workspace.project.id) or workspace
+    if obstacle := consent.distilling_blocker(main):
         raise CmhError(f"nothing can be distilled while {obstacle}")
     return main
 
@@ -118,7 +125,7 @@ def history(workspace: Workspace, *, force: bool = False) -> list[Past]:
         if transcript.session_id in running or not _worktree_of(checkout, transcript):
             continue
         turns = _waiting(workspace, transcript)
-        if not force and why_not_worth(turns):
+        if not force and triage(turns):
             turns = []
         for job in jobs.of_session(db, project, transcript.session_id):  # of a run that was stopped
             queued = Log(db, project).of_job(job.id)
@@ -166,8 +173,79 @@ def set_paused(workspace: Workspace, paused: bool) -> None:
     """What was said before a pause is logged, and what is said during it never is."""
     workspace.require_checkout()
     workspace.register()
-    if obstacle := blockers.to_logging(workspace):
+    if obstacle := consent.logging_blocker(workspace):
         raise CmhError(obstacle)
     for session in sessions.unfinished(workspace.db, workspace.project.id):
         ingest.log_session(workspace, session)
     projects.set_paused(workspace.db, workspace.project.id, paused)
+
+
+@dataclass
+class Redo:
+    """Cards that anyone has edited, shared, committed, muted or kept private are not touched."""
+
+    sessions: dict[str, list[Logged]] = field(default_factory=dict)  # worth distilling
+    cards: dict[str, list[StoredCard]] = field(default_factory=dict)  # to replace, by session
+    without_log: list[StoredCard] = field(default_factory=list)
+
+
+def plan_redo(workspace: Workspace, *, force: bool) -> Redo:
+    db, project, found = workspace.db, workspace.project.id, Redo()
+    cards = _automatic_cards(workspace)
+    for session in sessions.where(db, "project = ? ORDER BY seen", project):
+        turns = Log(db, project).not_rewound(session.id)
+        since = min((dates.time_of(x.turn.at) for x in turns if x.turn.at), default=0)
+        logged = [s for s in cards[session.id] if turns and s.card.created >= since]
+        found.without_log += (
+            s for s in cards[session.id] if s not in logged and s.card.status == "active"
+        )
+        if logged:
+            found.cards[session.id] = logged
+        if turns and (force or not triage([x.turn for x in turns])):
+            found.sessions[session.id] = turns
+    return found
+
+
+def _automatic_cards(workspace: Workspace) -> defaultdict[str, list[StoredCard]]:
+    index, usage = Index(workspace.stores.values()), workspace.usage.every()
+    index.refresh()
+    found = defaultdict(list)
+    for stored in index.catalog:
+        used = usage.get(stored.id)
+        is_unseen = used and stored.card.source and not used.muted and used.review != "kept"
+        if is_unseen and editing.is_replaceable(workspace, stored.store, stored.name):
+            found[stored.card.source].append(stored)
+    return found
+
+
+def queue_redo(workspace: Workspace, redo: Redo, account: str) -> None:
+    """The old cards stand in for each job, so they go only once its own are written."""
+    log = Log(workspace.db, workspace.project.id)
+    with workspace.lock():
+        with workspace.db.transaction():
+            for session, turns in redo.sessions.items():
+                sessions.update(workspace.db, workspace.project.id, session, outcome="")
+                _queue_session(workspace, account, turns, redo.cards.get(session, []))
+            log.drop_empty_jobs()
+        unworthy = (cards for name, cards in redo.cards.items() if name not in redo.sessions)
+        removals = [writer.removal(stored) for cards in unworthy for stored in cards]
+        workspace.apply(writer.Plan(removals=removals), resumed=True)
+
+
+def _queue_session(
+    workspace: Workspace, account: str, turns: list[Logged], cards: list[StoredCard]
+) -> None:
+    for chunk in ingest.chunks(turns):
+        end = dates.time_of(chunk[-1].turn.at)
+        own = [s for s in cards if s.card.created < end or chunk[-1] is turns[-1]]
+        cards = [stored for stored in cards if stored not in own]
+        job = ingest.add_job(workspace, account, chunk)
+        job.stand_ins = msgspec.json.encode([stored.id for stored in own]).decode() if own else ""
+        jobs.save(workspace.db, job)
+
+
+def archive(workspace: Workspace, cards: list[StoredCard]) -> None:
+    archived = {"status": "archived"}
+    with workspace.lock():
+        edits = [writer.edit(s, editing.with_fields(writer.text_of(s), archived)) for s in cards]
+        workspace.apply(writer.Plan(edits))
