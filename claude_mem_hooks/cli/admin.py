@@ -385,15 +385,14 @@ def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False
     commands.retry(commands.main_of(workspace), force=force, this_key=this_key)
     # The daemon holds the keys of the sessions that it saw, so the work is its to do.
     client.call("drain", seconds=None)
-    unread = "project = ? AND due > 0 AND due < ?"
-    if sessions.where(workspace.db, unread, workspace.project.id, began):
+    if sessions.overdue(workspace.db, workspace.project.id, began):
         raise CmhError("some sessions could not be read; they stay queued. See `cmh doctor`.")
 
 
 def _report_unfinished(workspace: "Workspace") -> None:
     from claude_mem_hooks.db import jobs
 
-    unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
+    unfinished = jobs.of_project(workspace.db, workspace.project.id)
     for error in sorted({job.error for job in unfinished if job.error}):
         say(f"Not finished: {error}. See `cmh doctor`.")
     if any(not job.stand_ins for job in unfinished):
@@ -408,7 +407,7 @@ def compact(force: Force = False) -> None:
     from claude_mem_hooks.db import sessions
 
     workspace = open_memory().workspace
-    running = sessions.where(workspace.db, "project = ? AND pid > 0", workspace.project.id)
+    running = sessions.running(workspace.db, workspace.project.id)
     if not running:
         raise CmhError("no session is running in this project")
     own = [session for session in running if session.id == os.environ.get("CLAUDE_CODE_SESSION_ID")]

@@ -180,7 +180,7 @@ class Browser:
     def stats(self) -> views.Stats:
         db, project = self._workspace.db, self._workspace.project.id
         marks, cards = self._workspace.usage.every(), list(self._catalog)
-        states = Counter(job.state for job in jobs.where(db, "project = ?", project))
+        states = Counter(job.state for job in jobs.of_project(db, project))
         read, written = jobs.tokens_since(db, self._now - 29 * dates.DAY)
         return views.Stats(
             cards=len(cards),
@@ -188,7 +188,7 @@ class Browser:
             by_type=Counter(stored.card.type for stored in cards),
             by_shelf=Counter(stored.store.kind for stored in cards),
             recalls=sum(mark.recalls for mark in marks.values()),
-            sessions=db.value("SELECT count(*) FROM sessions WHERE project = ?", project),
+            sessions=sessions.count(db, project),
             queued_jobs=states["queued"] + states["waiting"],
             failed_jobs=states["failed"],
             distiller=self._settings.distiller or "local",
@@ -229,7 +229,7 @@ def why(workspace: Workspace, count: int) -> views.Why:
         )
         for session, at, excerpt, verdicts in latest_prompts(db, project, count)
     ]
-    recent = sessions.where(db, "project = ? ORDER BY seen DESC LIMIT ?", project, count)
+    recent = sessions.latest(db, project, count)
     outcomes = [
         views.SessionOutcome(s.id, dates.iso(s.seen), _outcome(workspace, s)) for s in recent
     ]

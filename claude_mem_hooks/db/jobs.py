@@ -1,8 +1,10 @@
 """The queue of distilling jobs, and the model tokens that they spend."""
 
+import json
 import time
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.db import Database
@@ -24,7 +26,7 @@ class Job:
     error: str = ""
 
 
-def where(db: Database, condition: str, *parameters: object) -> list[Job]:
+def _select(db: Database, condition: str, *parameters: object) -> list[Job]:
     sql = f"SELECT * FROM jobs WHERE {condition} ORDER BY rowid"
     return [Job(*row) for row in db.rows(sql, *parameters)]
 
@@ -51,13 +53,53 @@ def remove(db: Database, job: Job) -> None:
 def ready(db: Database, project: str, account: str) -> list[Job]:
     """Those that are half applied come first, then those with no cards at all."""
     condition = "project = ? AND account = ? AND state != 'failed' AND not_before <= ?"
-    due = where(db, condition, project, account, time.time())
+    due = _select(db, condition, project, account, time.time())
     return sorted(due, key=lambda job: (not job.plan, bool(job.stand_ins)))
+
+
+class Queue(NamedTuple):
+    project: str
+    account: str
+    is_waiting: bool
+    due_at: float
+
+
+def queues(db: Database) -> list[Queue]:
+    sql = "SELECT project, account, state = 'waiting', min(not_before) FROM jobs"
+    return [Queue(*row) for row in db.rows(f"{sql} WHERE state != 'failed' GROUP BY 1, 2, 3")]
+
+
+def of_project(db: Database, project: str) -> list[Job]:
+    return _select(db, "project = ?", project)
+
+
+def cancel_plans(db: Database, job_ids: Iterable[str]) -> None:
+    db.run_many("UPDATE jobs SET plan = '' WHERE id = ?", zip(job_ids))
+
+
+def start_over(db: Database, job_ids: Iterable[str]) -> None:
+    db.run_many("UPDATE jobs SET plan = '', stand_ins = '' WHERE id = ?", zip(job_ids))
+
+
+def forget_fallback_cards(db: Database, card_ids: list[str]) -> None:
+    db.run(
+        "UPDATE jobs SET stand_ins = (SELECT json_group_array(value) FROM json_each(stand_ins)"
+        " WHERE value NOT IN (SELECT value FROM json_each(?))) WHERE stand_ins != ''",
+        json.dumps(card_ids),
+    )
+
+
+def drop_empty(db: Database, project: str) -> None:
+    db.run(
+        "DELETE FROM jobs WHERE project = ? AND plan = '' AND NOT EXISTS"
+        " (SELECT 1 FROM turns WHERE job = jobs.id AND turn IS NOT NULL)",
+        project,
+    )
 
 
 def of_session(db: Database, project: str, session: str) -> list[Job]:
     condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
-    return where(db, condition, project, session)
+    return _select(db, condition, project, session)
 
 
 def retry_now(db: Database, project: str) -> None:

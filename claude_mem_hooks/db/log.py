@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from claude_mem_hooks.db import Database
+from claude_mem_hooks.db import Database, jobs
 from claude_mem_hooks.transcripts import Turn
 
 EVERY_PROJECT = ""  # a turn that is skipped in this log enters no other
@@ -75,12 +75,14 @@ class Log:
             Logged(n, session, msgspec.json.decode(turn, type=Turn)) for n, session, turn in rows
         ]
 
+    def expire(self, before: float) -> None:
+        """Erase the text of old turns, unless their job has yet to write any card for them."""
+        needed = "SELECT id FROM jobs WHERE stand_ins = '' AND state = 'queued'"
+        self.erase(f"logged < ? AND coalesce(job, '') NOT IN ({needed})", before)
+        self.drop_empty_jobs()
+
     def drop_empty_jobs(self) -> None:
-        self._db.run(
-            "DELETE FROM jobs WHERE project = ? AND plan = '' AND NOT EXISTS"
-            " (SELECT 1 FROM turns WHERE job = jobs.id AND turn IS NOT NULL)",
-            self._project,
-        )
+        jobs.drop_empty(self._db, self._project)
 
     def erase(self, condition: str, *parameters: object) -> int:
         """Remove the text of turns. Their ids stay, so they are not read again."""

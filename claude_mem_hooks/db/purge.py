@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.db import projects, sessions
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.transcripts import Turn
@@ -55,7 +55,7 @@ def erase_passages(workspace: Workspace, turns: Sequence[Logged], tombstones: To
     for logged in turns:
         kept = msgspec.json.encode(logged.turn).decode() if logged.turn.text.strip() else None
         job = "SELECT job FROM turns WHERE position = ?"
-        db.run(f"UPDATE jobs SET plan = '' WHERE id = ({job})", logged.position)
+        jobs.cancel_plans(db, db.column(job, logged.position))
         db.run("UPDATE turns SET turn = ? WHERE position = ?", kept, logged.position)
     quoted = "SELECT rowid, session, excerpt FROM prompts WHERE project = ?"
     for row, session, excerpt in db.rows(quoted, project):
@@ -72,10 +72,7 @@ def erase_cards(workspace: Workspace, cards: Sequence[StoredCard]) -> None:
     verdicts = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
     db.run(f"DELETE FROM prompts WHERE EXISTS ({verdicts})", ids)
     db.run("DELETE FROM surveys WHERE project = ?", workspace.project.id)
-    others = (
-        f"SELECT json_group_array(value) FROM json_each(stand_ins) WHERE value NOT IN {_LISTED}"
-    )
-    db.run(f"UPDATE jobs SET stand_ins = ({others}) WHERE stand_ins != ''", ids)
+    jobs.forget_fallback_cards(db, [stored.id for stored in cards])
 
 
 def erase_the_rest(workspace: Workspace, project: str) -> None:
@@ -103,10 +100,13 @@ class Logs:
     def erase(self) -> None:
         db, values = self._db, self._values
         self._pass_over_unread_turns()
-        touched = f"SELECT job FROM {self._turns}"
-        db.run(f"UPDATE jobs SET plan = '', stand_ins = '' WHERE id IN ({touched})", *values)
-        self._log.erase(self._condition, values[1])
-        self._log.drop_empty_jobs()
+        touched = f"SELECT DISTINCT job FROM {self._turns}"
+        jobs.start_over(db, db.column(touched, *values))
+        erased = "turn = NULL, job = coalesce(job, 'skipped')"
+        db.run(
+            f"UPDATE turns SET {erased} WHERE rowid IN (SELECT rowid FROM {self._turns})", *values
+        )
+        jobs.drop_empty(db, self._project)
         by_prompt, by_session = (
             ("session = ?", "id = ?") if self.session else ("at < ?", "seen < ?")
         )

@@ -25,21 +25,52 @@ class Session:
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
 
 
-def where(db: Database, condition: str, *parameters: object) -> list[Session]:
+def _select(db: Database, condition: str, *parameters: object) -> list[Session]:
     return [Session(*row) for row in db.rows(f"{_SELECT} WHERE {condition}", *parameters)]
 
 
 def get(db: Database, project: str, session_id: str) -> Session | None:
-    return next(iter(where(db, "project = ? AND id = ?", project, session_id)), None)
+    return next(iter(_select(db, "project = ? AND id = ?", project, session_id)), None)
+
+
+def of_project(db: Database, project: str) -> list[Session]:
+    """Oldest first."""
+    return _select(db, "project = ? ORDER BY seen", project)
+
+
+def latest(db: Database, project: str, limit: int) -> list[Session]:
+    return _select(db, "project = ? ORDER BY seen DESC LIMIT ?", project, limit)
+
+
+def count(db: Database, project: str) -> int:
+    return int(db.value("SELECT count(*) FROM sessions WHERE project = ?", project))
+
+
+def running(db: Database, project: str) -> list[Session]:
+    return _select(db, "project = ? AND pid > 0", project)
+
+
+def due(db: Database, project: str, account: str) -> list[Session]:
+    return _select(db, "due > 0 AND project = ? AND account = ? ORDER BY seen", project, account)
+
+
+def overdue(db: Database, project: str, before: float) -> list[Session]:
+    """Those that were queued before that time, and are still unread."""
+    return _select(db, "project = ? AND due > 0 AND due < ?", project, before)
+
+
+def due_queues(db: Database) -> list[tuple[str, str]]:
+    """Each project and account that has a session to read."""
+    return db.rows("SELECT DISTINCT project, account FROM sessions WHERE due > 0")
 
 
 def still_open(db: Database) -> list[Session]:
-    return where(db, "pid > 0")
+    return _select(db, "pid > 0")
 
 
 def unfinished(db: Database, project: str) -> list[Session]:
     """Those whose transcripts may hold turns that are not logged."""
-    return where(db, "project = ? AND (pid > 0 OR due > 0)", project)
+    return _select(db, "project = ? AND (pid > 0 OR due > 0)", project)
 
 
 def record(db: Database, session: Session) -> None:

@@ -108,7 +108,7 @@ def retry(workspace: Workspace, *, force: bool, this_key: bool) -> None:
     db, project = workspace.db, workspace.project.id
     if force:
         passed_over = "project = ? AND (due > 0 OR outcome LIKE 'no card%')"
-        for session in sessions.where(db, passed_over, project):
+        for session in sessions._select(db, passed_over, project):
             ingest.log_session(workspace, session)
             ingest.make_jobs(workspace, [session], force=True)
     if this_key:
@@ -192,7 +192,7 @@ class Redo:
 def plan_redo(workspace: Workspace, *, force: bool) -> Redo:
     db, project, found = workspace.db, workspace.project.id, Redo()
     cards = _automatic_cards(workspace)
-    for session in sessions.where(db, "project = ? ORDER BY seen", project):
+    for session in sessions.of_project(db, project):
         turns = Log(db, project).not_rewound(session.id)
         since = min((dates.time_of(x.turn.at) for x in turns if x.turn.at), default=0)
         logged = [s for s in cards[session.id] if turns and s.card.created >= since]

@@ -94,7 +94,7 @@ def switch_on(transcript: str, *, at_start: bool) -> bool:
 
 def switch_off(db: Database, project: str, state: Literal["off", "uninstalled"]) -> None:
     """The hooks are leaving. What was said so far is still logged, and nothing after it."""
-    for session in sessions.where(db, "project = ? AND transcript != ''", project):
+    for session in sessions._select(db, "project = ? AND transcript != ''", project):
         path = locate(session.transcript)
         if session.pid or path == Path(session.transcript):
             ipc.note_switch(state, str(path or session.transcript))

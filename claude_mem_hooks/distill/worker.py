@@ -147,7 +147,7 @@ class Worker:
 
     def _log_due_sessions(self) -> None:
         condition = "due > 0 AND project = ? AND account = ? ORDER BY seen"
-        due = sessions.where(self._db, condition, self._project, self._account)
+        due = sessions._select(self._db, condition, self._project, self._account)
         self._take_in(due)
         for session in due:
             sessions.mark_read(self._db, session)
@@ -249,7 +249,7 @@ class Worker:
 
     def _stand_ins(self) -> list[StoredCard]:
         """Of all jobs, those that may still be taken back. No new card may lean on one."""
-        catalog, queued = self._index.catalog, jobs.where(self._db, "project = ?", self._project)
+        catalog, queued = self._index.catalog, jobs._select(self._db, "project = ?", self._project)
         listed = filter(None, (catalog.get(name) for job in queued for name in _stand_in_ids(job)))
         ours = {
             stored
@@ -278,7 +278,7 @@ class Worker:
 
     def _resume(self, job: Job) -> None:
         # Read again under the lock: `forget` takes a plan back.
-        if jobs.where(self._db, "id = ? AND plan = ?", job.id, job.plan):
+        if jobs._select(self._db, "id = ? AND plan = ?", job.id, job.plan):
             drafts.clear_leftovers(
                 self._workspace, msgspec.json.decode(job.plan, type=drafts.JobPlan)
             )
@@ -297,7 +297,7 @@ class Worker:
                 jobs.save(self._db, job)
             else:
                 jobs.remove(self._db, job)
-                if not jobs.where(self._db, "project = ? AND error != ''", self._project):
+                if not jobs._select(self._db, "project = ? AND error != ''", self._project):
                     projects.withdraw_notice(self._db, self._project, "distilling")
 
 

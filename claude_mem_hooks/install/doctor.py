@@ -210,12 +210,9 @@ def _model_call(memory: Memory) -> Iterator[Finding]:
 
 def _queue(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
-    unfinished = jobs.where(workspace.db, "project = ?", workspace.project.id)
+    unfinished = jobs.of_project(workspace.db, workspace.project.id)
     yield "ok", f"{plural(len(unfinished), 'job')} unfinished"
-    overdue = "project = ? AND due > 0 AND due < ?"
-    stuck = sessions.where(
-        workspace.db, overdue, workspace.project.id, time.time() - _STUCK_SECONDS
-    )
+    stuck = sessions.overdue(workspace.db, workspace.project.id, time.time() - _STUCK_SECONDS)
     if stuck:
         waiting = plural(len(stuck), "session")
         yield "problem", f"{waiting} ended and never logged; run `cmh process --pending`"

@@ -137,7 +137,7 @@ class Forgetting:
     @cached_property
     def _sessions(self) -> set[str]:
         workspace = self._workspace
-        return {s.id for s in sessions.where(workspace.db, "project = ?", workspace.project.id)}
+        return {s.id for s in sessions.of_project(workspace.db, workspace.project.id)}
 
     def _belongs_here(self, stored: StoredCard) -> bool:
         """In a project, a personal card goes only if one of the project's sessions wrote it."""

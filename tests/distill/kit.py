@@ -68,7 +68,7 @@ class Desk:
 
     @property
     def jobs(self):
-        return jobs.where(self.db, "1")
+        return jobs.of_project(self.db, self.workspace.project.id)
 
     @property
     def notices(self):

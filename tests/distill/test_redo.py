@@ -1,5 +1,7 @@
 """`cmh process --redo`."""
 
+import time
+
 import pytest
 from rig.stub_api import error
 
@@ -59,7 +61,7 @@ def test_what_git_clean_took_comes_back_and_what_was_forgotten_does_not(desk, ap
 
 
 def test_cards_whose_log_has_gone_are_listed_and_archived(desk, api):
-    Log(desk.db, desk.workspace.project.id).erase("1")
+    Log(desk.db, desk.workspace.project.id).expire(before=time.time())
     told = desk.project.cmh("process", "--redo", "--yes")
     assert JUNK in told
     assert (desk.facts(), len(desk.facts("archived")), len(api.requests)) == ([], 5, 1)
