@@ -23,12 +23,13 @@ import score_sessions
 from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.daemon.handlers import EVENTS, Event, Payload
+from claude_mem_hooks.daemon.background import Tasks
+from claude_mem_hooks.daemon.handlers import HANDLERS, Service, handle
 from claude_mem_hooks.search import gate, select
 from claude_mem_hooks.search import select as actions
 from claude_mem_hooks.search.embedding.encoder import Model
 from claude_mem_hooks.search.embedding.install import install_model
-from claude_mem_hooks.search.retriever import PROMPT_TOKENS, Focus
+from claude_mem_hooks.search.retriever import PROMPT_TOKENS
 
 DATA = Path(__file__).parent / "data"
 CMH = Path(sys.executable).with_name("cmh")
@@ -60,16 +61,17 @@ class Recorder(Session):
 
     def __init__(self, project, memory):
         super().__init__(project, client=object())
-        self.memory, self.focus, self.seen = memory, Focus(), []
+        self.service, self.seen = Service(memory._host, Tasks()), []
 
     def fire(self, event, **fields):
         place = {"cwd": str(self.project.path), "transcript_path": str(self.transcript)}
-        payload = msgspec.convert(fields | place, Payload)
+        body = msgspec.json.encode(fields | place | {"session_id": self.id})
         subject = fields.get("tool_name", "")
-        respond = next(answer for name, answer in EVENTS.values() if name == event)
+        name = next(name for name, row in HANDLERS.items() if row[0] == event)
         if next(self.project.hooks(event, subject), None):
             with self._watching(select, "Candidates"), self._watching(actions, "weigh"):
-                respond(Event(self.memory, payload, self.focus, ""))
+                # Nothing is delivered, so that each card is a candidate at every turn.
+                handle(self.service, name, {}, body, lambda reply: False)
         return Outcome(0, "", 0)
 
     def _watching(self, module, name):

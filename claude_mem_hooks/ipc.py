@@ -8,7 +8,7 @@ import posix
 import sys
 
 NAME = "claude-mem-hooks"
-SOCKET = "daemon.sock"
+SOCKET, LOCK = "daemon.sock", "daemon.lock"
 MAX_REQUEST_BYTES = 64 << 20
 # Whatever may be part of the session's account; distill/accounts.py picks from these.
 _FORWARDED = tuple(
@@ -69,6 +69,12 @@ def pack(operation: str, body: bytes) -> bytes:
     return b"\0".join([operation.encode(), *variables, b"", body])
 
 
+def unpack(request: bytes) -> tuple[str, dict[str, str], bytes]:
+    head, _, body = request.partition(b"\0\0")
+    operation, *variables = head.decode(sys.getfilesystemencoding(), "surrogateescape").split("\0")
+    return operation, dict(variable.partition("=")[::2] for variable in variables), body
+
+
 def connect() -> _socket.socket:
     # A socket's address holds about 100 bytes, so it is reached from inside its folder.
     posix.chdir(run_folder())
@@ -88,6 +94,10 @@ def exchange(connection: _socket.socket, request: bytes, *, wait: bool = True) -
 
 def python_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-X", "utf8", "-m", module, *arguments]
+
+
+def daemon_command(lock: int, listener: int) -> list[str]:
+    return python_command("claude_mem_hooks.daemon", str(lock), str(listener))
 
 
 def plain_environment() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The daemon's entry point. It is handed its lock and its listening socket by `launch`."""
+"""The daemon's entry point. `client` starts it, and hands it its lock and its socket."""
 
 import gc
 import os

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from claude_mem_hooks import config, dates, files
-from claude_mem_hooks.db import Property, cache, projects
+from claude_mem_hooks.db import Property, cache, projects, usage
 from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.errors import EXPECTED, CmhError
 from claude_mem_hooks.ipc import plain_environment, python_command
@@ -116,9 +116,6 @@ def _installed_model() -> files.Signature | None:
     return files.signature_of(model_folder(files.models_folder()) / CHECKSUMS_FILE)
 
 
-_GIVEN_DAYS = 90
-
-
 def after_start(memory: Memory) -> None:
     workspace = memory.workspace
     memory.survey()
@@ -129,7 +126,8 @@ def after_start(memory: Memory) -> None:
     if workspace.checkout and workspace.project.capture:
         is_first = workspace.db.get("last_review", workspace.project.id) is None
         if is_due(workspace, "last_review", 7, workspace.project.id) and not is_first:
-            command = python_command("claude_mem_hooks.daemon.weekly", str(workspace.checkout.root))
+            root = str(workspace.checkout.root)
+            command = python_command("claude_mem_hooks.daemon.work", "review", root)
             subprocess.run(command, cwd="/", env=plain_environment(), check=False)
 
 
@@ -161,6 +159,5 @@ def expire_logs(workspace: Workspace) -> None:
             log = Log(db, project.id)
             log.erase(f"logged < ? AND {unqueued}", limit)
             log.drop_empty_jobs()
-        db.run("DELETE FROM prompts WHERE at < ?", limit)
-        db.run("DELETE FROM given WHERE at < ?", now - _GIVEN_DAYS * dates.DAY)
+        usage.expire(db, limit)
     db.flush()

@@ -16,14 +16,10 @@ from typing import Any
 
 from claude_mem_hooks import ipc
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.ipc import plain_environment, python_command
 
-LOCK = "daemon.lock"
 _SECONDS_FOR_ANOTHER_STARTER = 0.5
-
-
-def daemon_command(lock: int, listener: int) -> list[str]:
-    return python_command("claude_mem_hooks.daemon", str(lock), str(listener))
+_SECONDS_TO_STOP = 4
+_HUNG = "the daemon does not answer; run `cmh daemon stop`, and the next hook starts a new one"
 
 
 def connect_or_start() -> _socket.socket | None:
@@ -49,7 +45,10 @@ def _start() -> None:
     os.makedirs(folder, 0o700, exist_ok=True)
     os.chmod(folder, 0o700)
     os.chdir(folder)
-    with open(LOCK, "a") as lock, contextlib.closing(_socket.socket(_socket.AF_UNIX)) as listener:
+    with (
+        open(ipc.LOCK, "a") as lock,
+        contextlib.closing(_socket.socket(_socket.AF_UNIX)) as listener,
+    ):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         lock.truncate(0)  # the last daemon's process id
         with contextlib.suppress(FileNotFoundError):
@@ -59,20 +58,16 @@ def _start() -> None:
         descriptors = lock.fileno(), listener.fileno()
         # The shell leaves at once: Claude Code kills what still descends from a cancelled hook.
         subprocess.run(
-            ["/bin/sh", "-c", '"$@" &', "sh", *daemon_command(*descriptors)],
+            ["/bin/sh", "-c", '"$@" &', "sh", *ipc.daemon_command(*descriptors)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=plain_environment(),
+            env=ipc.plain_environment(),
             pass_fds=descriptors,
             start_new_session=True,
             check=True,
         )
-
-
-_SECONDS_TO_STOP = 4
-_HUNG = "the daemon does not answer; run `cmh daemon stop`, and the next hook starts a new one"
 
 
 def call(
@@ -112,7 +107,7 @@ def call(
 def running_pid() -> int | None:
     """The holder of the lock; 0 while it is only starting."""
     try:
-        with open(Path(ipc.run_folder(), LOCK), "rb") as lock:
+        with open(Path(ipc.run_folder(), ipc.LOCK), "rb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:

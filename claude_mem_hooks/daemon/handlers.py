@@ -1,76 +1,52 @@
-"""What each hook event does."""
+"""What each hook event does. `HANDLERS`, at the end, is the table of them.
+
+A handler calls `hook.reply` as early as it can. The user does not wait for what comes after.
+"""
 
 import contextlib
 import json
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks.daemon import notices
-from claude_mem_hooks.daemon.background import Tasks, after_start, log_error
-from claude_mem_hooks.daemon.supervisor import Client, Supervisor
-from claude_mem_hooks.db import projects, sessions
-from claude_mem_hooks.db.usage import (
-    HIDDEN_PROMPT,
-    Injected,
-    add_verdict,
-    are_prompts_hidden,
-    clear_injected,
-    hide_prompts,
-    injected,
-    injected_by,
-    record_prompt,
-)
-from claude_mem_hooks.distill import accounts, consent
+from claude_mem_hooks.daemon import background, notices
+from claude_mem_hooks.daemon.supervisor import Supervisor
+from claude_mem_hooks.db import projects, sessions, usage
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.files import is_valid_path
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, render, select
 from claude_mem_hooks.search.rank import Hit
 from claude_mem_hooks.search.retriever import Focus, IndexPool, Retriever
-from claude_mem_hooks.search.select import Action, Prompt, Selection, for_action
+from claude_mem_hooks.search.select import Action, Prompt, Selection
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.text.similarity import Statement
-from claude_mem_hooks.transcripts import Turn, own_words, plan_of, privacy
+from claude_mem_hooks.transcripts import Turn, own_words, plan_of
 from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
+from claude_mem_hooks.transcripts.wishes import Wish, wish_of
 from claude_mem_hooks.views import Recollection, Verdict
-from claude_mem_hooks.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Request:
-    operation: str
-    environment: dict[str, str]
-    body: bytes
-
-    @classmethod
-    def unpack(cls, data: bytes) -> "Request":
-        head, _, body = data.partition(b"\0\0")
-        operation, *variables = os.fsdecode(head).split("\0")
-        return cls(operation, dict(variable.partition("=")[::2] for variable in variables), body)
-
-
-@dataclass(frozen=True)
-class Reply:
-    data: bytes = b""
-    # Work that the caller need not wait for. It is told whether the reply got through.
-    afterwards: Callable[[bool], None] = lambda delivered: None
-
 
 # With no subject of its own, such a prompt is about what has just gone wrong.
 _FIX_IT = re.compile(
     r"\b(?:fix|why|debug|solve)\b|修|为什么|為什麼|为啥|怎么回事|怎麼回事|解决|解決", re.I
 )
-_KEPT_CHARACTERS = 500  # of a prompt, for `cmh why`
-_QUICKLY_READ = 2000  # characters; a longer prompt is searched for a wish after the reply
 _EXIT_CODE = re.compile(r"\AExit code \d+\n?")
+_EXCERPT_CHARACTERS = 500  # of a prompt, for `cmh why`
+_SHORT_PROMPT = 2000  # characters; a longer prompt is searched for a wish after the reply
+_SCAN_SECONDS = 30  # between two staleness scans of a checkout
+_REMEMBERED_SESSIONS = 64
+_LONG_WINDOW = 1_000_000
+
+Send = Callable[[bytes], bool]  # False if the hook has given up, or already has its reply
 
 
 class ToolInput(msgspec.Struct):
@@ -87,7 +63,9 @@ class ContextWindow(msgspec.Struct):
 
 
 class Payload(msgspec.Struct):
-    session_id: str = ""
+    """The fields of a hook's input that some handler reads."""
+
+    session_id: str = ""  # empty when `cmh doctor` calls
     transcript_path: str | None = None
     cwd: str = ""
     agent_id: str = ""
@@ -103,340 +81,88 @@ class Payload(msgspec.Struct):
     context_window: ContextWindow | None = None
 
 
+class Service:
+    """What the daemon keeps from one request to the next."""
+
+    def __init__(self, pool: IndexPool, tasks: background.Tasks) -> None:
+        self.pool, self.tasks, self.supervisor = pool, tasks, Supervisor(pool.home)
+        self.session = lru_cache(_REMEMBERED_SESSIONS)(lambda session_id: LiveSession())
+        self.last_scans: dict[Checkout | None, float] = {}
+
+
 @dataclass
-class Answer:
-    recollection: Recollection = field(default_factory=Recollection)
-    message: str = ""
-    delivered: Callable[[], object] = lambda: None
+class LiveSession:
+    focus: Focus = field(default_factory=Focus)
+    # Tool calls run in parallel, and must not each be given the same card.
+    tool_lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Event:
-    """`began` is the folder that the client was started in."""
+class Hook:
+    """One call of a hook: its input, its project's memory, and the way to reply."""
 
-    def __init__(self, memory: Memory, payload: Payload, focus: Focus, began: str) -> None:
-        self.memory, self.workspace, self.payload = memory, memory.workspace, payload
-        self._focus, self._began = focus, began or payload.cwd
+    def __init__(
+        self, service: Service, event: str, payload: Payload, env: dict[str, str], send: Send
+    ) -> None:
+        self.service, self.event, self.payload = service, event, payload
+        self.env, self._send = env, send
+        self.memory = Memory.hosted(service.pool, _checkout_of(env, payload.cwd))
+        self.workspace, self.db = self.memory.workspace, self.memory.workspace.db
+        self.workspace.pin_settings()
+        self.session = service.session(payload.session_id) if payload.session_id else LiveSession()
+        self.focus = self.session.focus
+        self.transcript = payload.transcript_path or ""
 
-    def start(self) -> Answer:
-        source = self.payload.source
-        notes = self._working_memory() if source == "compact" else []
-        if source in ("compact", "clear"):
-            clear_injected(self.workspace.db, self.payload.session_id)
-        with self._retriever() as retriever:
-            hits = brief.for_session(retriever, with_handoff=source in ("startup", "clear"))
-            recollection = self._present(retriever, self._new(hits), notes)
-            return Answer(recollection, *notices.line(self.workspace, retriever.index.catalog))
-
-    def prompt(self) -> Answer:
-        typed = own_words(self.payload.prompt)
-        if not (prompt := typed or plan_of(self.payload.prompt)):
-            return Answer()
-        if not self._focus.is_answered:  # no Stop hook has run
-            self._catch_up()
-        self._focus.note_prompt(prompt)
-        asked = Prompt(prompt, is_first_turn=self._focus.is_first_turn)
-        if not asked.query.has_topic and not asked.past and _FIX_IT.search(prompt):
-            asked = Prompt(self._with_its_subject(prompt), is_first_turn=False)
-        self.memory.embed_soon(asked)
-        if len(typed) <= _QUICKLY_READ and (subject := _to_forget(privacy.wish_of(typed))):
-            return self._forget(subject)
-        with self._retriever() as retriever:
-            chosen = select.for_prompt(retriever, asked, self._focus, self._given())
-            recollection = self._present(retriever, chosen)
-
-        def delivered() -> None:
-            wish = privacy.wish_of(typed)
-            if subject := _to_forget(wish):
-                self.memory.retract(subject)
-            else:
-                self._explain(prompt, render.verdicts(chosen, recollection), bool(wish))
-
-        return self._announce(recollection, delivered)
-
-    def _forget(self, subject: str) -> Answer:
-        """The log takes too long to search, so the user is answered first."""
-        going = self.memory.retract(subject, dry_run=True)
-        done = [f"dropped {plural(len(going.cards), 'draft')}"] * bool(going.cards)
-        if going.for_review:
-            count = plural(len(going.for_review), "shared card")
-            done.append(f"muted {count} until you decide in `cmh review`")
-        told = " and ".join(done) or "no card on that; it is taken out of the log"
-        return Answer(message=f"Memory: {told}", delivered=lambda: self.memory.retract(subject))
-
-    def stop(self) -> Answer:
-        self._focus.note_answer(self.payload.last_assistant_message or "")
-        with self._retriever(by_meaning=False) as retriever:
-            self._focus.earlier_scores(retriever.index, retriever.facts)
-        return Answer()
-
-    def tool(self) -> Answer:
-        call, name = self.payload.tool_input or ToolInput(), self.payload.tool_name
-        if name == "ExitPlanMode":
-            return self._plan(call.plan or self._response("plan"))
-        if call.command:
-            output = f"{self._response('stdout')}\n{self._response('stderr')}"
-            return self._action(Action(call.command, output=output))
-        file = os.path.join(self.payload.cwd, call.file_path or call.notebook_path)
-        if name == "Read" and (opened := self._opened_card(file)):
-            return opened
-        if not (path := self.workspace.relative(file)):
-            return self._plan(call.content) if Path(file).match("plans/*.md") else Answer()
-        edit = None if name == "Read" else call.new_string or call.content
-        return self._action(Action(path=path, edit=edit))
-
-    def failure(self) -> Answer:
-        if self.payload.is_interrupt:
-            return Answer()
-        command = (self.payload.tool_input or ToolInput()).command
-        output = _EXIT_CODE.sub("", self.payload.error)
-        return self._action(Action(command, output=output, failed=True))
-
-    def subagent(self) -> Answer:
-        with self._retriever(by_meaning=False) as retriever:
-            return Answer(self._present(retriever, self._new(brief.for_subagent(retriever))))
-
-    def _plan(self, plan: str) -> Answer:
-        with self._retriever() as retriever:
-            asked = Prompt(plan, is_first_turn=False)
-            chosen = select.for_prompt(retriever, asked, self._focus, self._given())
-            return self._answer_tool(retriever, chosen)
-
-    def _action(self, action: Action) -> Answer:
-        with self._retriever(by_meaning=False) as retriever:
-            chosen = for_action(retriever, action, self._focus, self._given())
-            return self._answer_tool(retriever, chosen)
-
-    def _answer_tool(self, retriever: Retriever, chosen: Selection) -> Answer:
-        recollection, agent = self._present(retriever, chosen), self.payload.agent_id
-        self._focus.on_the_way[agent] |= injected_by(recollection)
-
-        def delivered() -> None:
-            for card in recollection.cards + recollection.named:
-                self._focus.on_the_way[agent].pop(card.id, None)
-            db, project = self.workspace.db, self.workspace.project.id
-            for verdict in filter(lambda v: v.tier, render.verdicts(chosen, recollection)):
-                verdict.outcome += " at a tool call"
-                encoded = msgspec.json.encode(verdict).decode()
-                add_verdict(db, project, self.payload.session_id, encoded)
-
-        return self._announce(recollection, delivered)
-
-    def _opened_card(self, file: str) -> Answer | None:
-        """A named card that Claude reads counts as used, and need not be given in full."""
-        if not file.endswith(".md"):
-            return None
-        with self.memory.browser() as browser:
-            for card_id, digest in self._given().items():
-                stored = None if digest else browser.get(card_id)
-                if stored and str(stored.path) == os.path.realpath(file):
-                    return Answer(Recollection(cards=[browser.describe(stored)]))
-        return None
-
-    def _response(self, name: str) -> str:
-        response = self.payload.tool_response
-        value = response.get(name) if isinstance(response, dict) else None
-        return value if isinstance(value, str) else ""
-
-    def _retriever(self, *, by_meaning: bool = True) -> AbstractContextManager[Retriever]:
+    def retriever(self, *, by_meaning: bool = True) -> AbstractContextManager[Retriever]:
         return self.memory.retriever(self.payload.cwd, by_meaning=by_meaning)
 
-    def _present(
+    def injected(self) -> usage.Injected:
+        return usage.injected(self.db, self.payload.session_id, self.payload.agent_id)
+
+    def present(
         self, retriever: Retriever, chosen: Selection, notes: Sequence[render.Block] = ()
     ) -> Recollection:
-        return self.memory.present(retriever, chosen, notes, self._began)
+        began = self.env.get("CLAUDE_PROJECT_DIR") or self.payload.cwd
+        return self.memory.present(retriever, chosen, notes, began)
 
-    def _new(self, hits: list[Hit]) -> Selection:
-        given = self._given()
-        return Selection([hit for hit in hits if select.is_new(hit.stored, given)])
+    def reply(self, context: str = "", message: str = "") -> bool:
+        """`context` is for Claude and `message` for the user. Returns whether they got it."""
+        return self._send(_output(self.event, context, message)) and bool(self.payload.session_id)
 
-    def _given(self) -> Injected:
-        session, agent = self.payload.session_id, self.payload.agent_id
-        coming = dict(self._focus.on_the_way[agent])  # first, as they move to the database
-        return {**injected(self.workspace.db, session, agent), **coming}
-
-    @cached_property
-    def _last_turn(self) -> list[Turn]:
-        """From the prompt before this one on, as far as the transcript's end has it."""
-        turns = read_tail(Path(self.payload.transcript_path or "")).turns
-        if turns and turns[-1].kind == "user":  # this very prompt
-            turns = turns[:-1]
-        return turns[max((n for n, turn in enumerate(turns) if turn.kind == "user"), default=0) :]
-
-    def _catch_up(self) -> None:
-        said = {turn.kind: turn.text for turn in self._last_turn}
-        if "user" in said:
-            self._focus.note_prompt(said["user"])
-        self._focus.note_answer(said.get("assistant", ""))
-
-    def _with_its_subject(self, prompt: str) -> str:
-        turns = self._last_turn
-        commands = [turn for turn in turns if turn.kind == "command"]
-        if commands and commands[-1].failed:
-            return f"{prompt}\n```\n{commands[-1].error}\n```"
-        return turns[-1].text[-400:] if turns and turns[-1].kind == "assistant" else prompt
-
-    def _announce(self, recollection: Recollection, delivered: Callable[[], object]) -> Answer:
-        full, named = (
-            " · ".join(shorten(printable(card.title), 40) for card in cards)
-            for cards in (recollection.cards, recollection.named)
-        )
-        line = "; ".join(filter(None, [full, named and f"named: {named}"]))
-        wanted = line and self.workspace.settings.announce
-        return Answer(recollection, f"Memory: {line}" if wanted else "", delivered)
-
-    def _explain(self, prompt: str, verdicts: list[Verdict], is_private: bool) -> None:
-        """Keep the verdicts for `cmh why`; the prompt's words only where sessions are logged."""
-        project, loaded = self.workspace.project, self.workspace.load_settings()
-        logged = project.capture and not project.paused and not loaded.unreadable
-        db, session = self.workspace.db, self.payload.session_id
-        # More is redacted than is kept, so that no secret is cut in two and missed.
-        redacted = self.workspace.redact(prompt[: 4 * _KEPT_CHARACTERS]) if logged else ""
-        excerpt = shorten(redacted, _KEPT_CHARACTERS)
-        # A wish may concern an earlier prompt or a later one, and any of them may echo it.
-        if is_private := is_private or "<private" in prompt.lower():
-            hide_prompts(db, session)
-        if is_private or are_prompts_hidden(db, session):
-            excerpt = HIDDEN_PROMPT
-        record_prompt(db, project.id, session, excerpt, msgspec.json.encode(verdicts).decode())
-
-    def _working_memory(self) -> list[render.Block]:
-        from claude_mem_hooks.distill import ingest, progress
-
-        found, path = self.workspace.checkout, Path(self.payload.transcript_path or "")
-        if not found or not self.workspace.project.capture or not path.is_file():
-            return []
-        transcript = read_transcript(path)
-        recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
-        text = progress.working_memory(ingest.clean(self.workspace, recent, found.root))
-        return [render.note_block("this session before the compaction", text)] if text else []
-
-
-def _to_forget(wish: privacy.Wish | None) -> str:
-    is_asked = wish and wish.kind == "forget" and Statement(wish.subject).words
-    return wish.subject if wish and is_asked else ""
-
-
-# Our name for each event, the client's, and what answers it.
-EVENTS: dict[str, tuple[str, Callable[[Event], Answer]]] = {
-    "start": ("SessionStart", Event.start),
-    "prompt": ("UserPromptSubmit", Event.prompt),
-    "file": ("PostToolUse", Event.tool),
-    "stop": ("Stop", Event.stop),
-    "failure": ("PostToolUseFailure", Event.failure),
-    "subagent": ("SubagentStart", Event.subagent),
-    "compact": ("PreCompact", lambda event: Answer()),
-    "end": ("SessionEnd", lambda event: Answer()),
-}
-_SURVEY_SECONDS = 30
-_REMEMBERED_SESSIONS = 64
-_LONG_WINDOW = 1_000_000
-
-
-class Hooks:
-    def __init__(self, host: IndexPool, supervisor: Supervisor, tasks: Tasks) -> None:
-        self._host, self._supervisor, self._tasks = host, supervisor, tasks
-        self._db = host.home.db
-        self._focus_of = lru_cache(_REMEMBERED_SESSIONS)(lambda session: Focus())
-        self._surveyed: dict[Checkout | None, float] = {}
-
-    def answer(self, request: Request) -> Reply:
-        payload = _decode(request.body)
-        if not payload or not all(map(is_valid_path, [payload.cwd, payload.transcript_path or ""])):
-            return Reply()
-        if payload.prompt.startswith("/mem-hooks:"):  # it never reaches the model
-            return Reply()
-        name, respond = EVENTS[request.operation]
-        try:
-            memory = Memory.hosted(self._host, _checkout_of(request, payload))
-            if not _switch_on(request, payload, memory):
-                return Reply()
-            if request.operation in ("start", "compact", "end"):
-                self._track(request, payload, memory)
-            answer = respond(self._event(request, payload, memory))
-        except Exception as error:  # noqa: BLE001
-            return self._fault(request, error)
-
-        def afterwards(delivered: bool) -> None:
-            if delivered and payload.session_id:  # `cmh doctor` has none
-                memory.record_injected(answer.recollection, payload.session_id, payload.agent_id)
-                answer.delivered()
-            self._follow_up(request, payload, memory, answer)
-
-        return Reply(_output(name, answer), afterwards)
-
-    def _event(self, request: Request, payload: Payload, memory: Memory) -> Event:
-        focus = self._focus_of(payload.session_id) if payload.session_id else Focus()
-        return Event(memory, payload, focus, request.environment.get("CLAUDE_PROJECT_DIR", ""))
-
-    def _fault(self, request: Request, error: Exception) -> Reply:
-        text = f"a hook failed: {log_error(error)}"
-        if request.operation == "start":
-            return Reply(_output("", Answer(message=f"Memory: {text}")))
-        projects.post_notice(self._db, projects.EVERYWHERE, "hook", text)
-        return Reply()
-
-    def _follow_up(
-        self, request: Request, payload: Payload, memory: Memory, answer: Answer
-    ) -> None:
-        found = memory.workspace.checkout
-        if payload.context_window and payload.context_window.context_window_size:
-            self._supervisor.note_window(
-                payload.session_id, payload.context_window.context_window_size
-            )
-        if request.operation == "prompt":
-            self._track(request, payload, memory)
-        elif request.operation == "start":
-            self._supervisor.try_again()
-            self._tasks.start(("upkeep", found), lambda: after_start(memory))
-        if request.operation in ("start", "compact", "end"):
-            self._supervisor.tick()
-        cites = any(card.files or card.entities for card in answer.recollection.cards)
-        if cites and time.time() - self._surveyed.get(found, 0) > _SURVEY_SECONDS:
-            self._surveyed[found] = time.time()
-            self._tasks.start(("upkeep", found), memory.survey)
-
-    def _track(self, request: Request, payload: Payload, memory: Memory) -> None:
-        """Record the session, so that it is distilled however it ends."""
-        workspace, environment = memory.workspace, request.environment
-        client = self._supervisor.clients.meet(environment, anew=request.operation == "start")
-        if request.operation == "end":  # also for the projects that it left with `/cd`
-            sessions.end_everywhere(self._db, payload.session_id, client.pid)
-        if not (workspace.project.capture and workspace.checkout and payload.session_id):
-            return
-        session = sessions.Session(
-            project=workspace.project.id,
-            id=payload.session_id,
-            transcript=payload.transcript_path or "",
-            root=str(workspace.checkout.root),
-            account=self._account(request, workspace, payload, client),
-            patterns=json.dumps(workspace.settings.redact_patterns),
-            pid=client.pid,
-            pid_start=client.start,
-        )
-        if "[1m]" in str(payload.model):
-            self._supervisor.note_window(session.id, _LONG_WINDOW)
-        with self._db.transaction():
-            sessions.record(self._db, session)
-            if request.operation in ("compact", "end"):
-                sessions.queue(self._db, session, ended=request.operation == "end")
-        if payload.prompt:
-            self._supervisor.note_prompt(session.id, payload.prompt)
-
-    def _account(
-        self, request: Request, workspace: Workspace, payload: Payload, client: Client
-    ) -> str:
-        """Settings can change under a session. Only a prompt gives it to the new provider."""
-        account = accounts.of_session(workspace, request.environment, client.launch)
-        fingerprint = self._supervisor.hold(account)
-        known = sessions.get(self._db, workspace.project.id, payload.session_id)
-        return known.account if known and request.operation != "prompt" else fingerprint
-
-
-def _switch_on(request: Request, payload: Payload, memory: Memory) -> bool:
-    """Done before the client writes the prompt. False for a hook that has been removed."""
-    if request.operation not in ("start", "prompt") or not memory.workspace.project.capture:
+    def inject(self, found: Recollection, message: str = "") -> bool:
+        """Reply with cards, and record that the session has them."""
+        if not self.reply(found.text, message):
+            return False
+        self.memory.record_injected(found, self.payload.session_id, self.payload.agent_id)
+        checkout, last_scans = self.workspace.checkout, self.service.last_scans
+        cites_code = any(card.files or card.entities for card in found.cards)
+        if cites_code and time.time() - last_scans.get(checkout, 0) > _SCAN_SECONDS:
+            last_scans[checkout] = time.time()
+            self.service.tasks.start(checkout, self.memory.survey)
         return True
-    return consent.switch_on(payload.transcript_path or "", at_start=request.operation == "start")
+
+    def track(self) -> sessions.Session | None:
+        """Record the session, so that it is distilled however it ends."""
+        payload, supervisor = self.payload, self.service.supervisor
+        if payload.context_window and (window := payload.context_window.context_window_size):
+            supervisor.set_window(payload.session_id, window)
+        elif "[1m]" in str(payload.model):
+            supervisor.set_window(payload.session_id, _LONG_WINDOW)
+        return supervisor.track(
+            self.workspace, payload.session_id, self.transcript, self.env, self.event
+        )
+
+
+def handle(service: Service, name: str, env: dict[str, str], body: bytes, send: Send) -> None:
+    event, handler = HANDLERS[name]
+    payload = _decode(body)
+    if not payload or not all(map(is_valid_path, [payload.cwd, payload.transcript_path or ""])):
+        return
+    try:
+        handler(Hook(service, event, payload, env, send))
+    except Exception as error:  # noqa: BLE001
+        text = f"a hook failed: {background.log_error(error)}"
+        if not (handler is on_start and send(_output(event, "", f"Memory: {text}"))):
+            projects.post_notice(service.pool.home.db, projects.EVERYWHERE, "hook", text)
 
 
 def _decode(body: bytes) -> Payload | None:
@@ -449,21 +175,261 @@ def _decode(body: bytes) -> Payload | None:
     return None
 
 
-def _checkout_of(request: Request, payload: Payload) -> Checkout | None:
+def _output(event: str, context: str, message: str) -> bytes:
+    output: dict[str, object] = {}
+    if context:
+        output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+    if message:
+        output["systemMessage"] = message
+    line = json.dumps(output, ensure_ascii=False) + "\n" if output else ""
+    return line.encode(errors="replace")
+
+
+def _checkout_of(env: dict[str, str], cwd: str) -> Checkout | None:
     """The project is where the session began; a `cd` can only lead to another of its worktrees."""
-    cwd = payload.cwd if os.path.isabs(payload.cwd) else ""
-    began = request.environment.get("CLAUDE_PROJECT_DIR") or cwd
+    cwd = cwd if os.path.isabs(cwd) else ""
+    began = env.get("CLAUDE_PROJECT_DIR") or cwd
     project = find_checkout(began) if began else None
     now = find_checkout(cwd) if project and cwd and cwd != began else None
     return now if project and project.shares_project(now) else project
 
 
-def _output(event: str, answer: Answer) -> bytes:
-    output: dict[str, object] = {}
-    if context := answer.recollection.text:
-        output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
-    if answer.message:
-        output["systemMessage"] = answer.message
-    return (
-        json.dumps(output, ensure_ascii=False).encode(errors="replace") + b"\n" if output else b""
+def on_start(hook: Hook) -> None:
+    if hook.workspace.project.capture:
+        consent.switch_on(hook.transcript, at_start=True)
+    hook.track()
+    source = hook.payload.source
+    notes = _working_memory(hook) if source == "compact" else []
+    if source in ("compact", "clear"):
+        usage.clear_injected(hook.db, hook.payload.session_id)
+    with hook.retriever() as retriever:
+        hits = brief.for_session(retriever, with_handoff=source in ("startup", "clear"))
+        found = hook.present(retriever, _not_yet_injected(hook, hits), notes)
+        news = notices.collect(hook.workspace, retriever.index.catalog)
+    if hook.inject(found, news.line):
+        notices.mark_shown(hook.workspace, news)
+    hook.service.tasks.start(hook.workspace.checkout, lambda: background.after_start(hook.memory))
+    hook.service.supervisor.forget_crashes()
+    hook.service.supervisor.tick()
+
+
+def _working_memory(hook: Hook) -> list[render.Block]:
+    from claude_mem_hooks.distill import ingest, progress
+
+    checkout, path = hook.workspace.checkout, Path(hook.transcript)
+    if not checkout or not hook.workspace.project.capture or not path.is_file():
+        return []
+    transcript = read_transcript(path)
+    recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
+    text = progress.working_memory(ingest.clean(hook.workspace, recent, checkout.root))
+    return [render.note_block("this session before the compaction", text)] if text else []
+
+
+def on_subagent(hook: Hook) -> None:
+    with hook.retriever(by_meaning=False) as retriever:
+        found = hook.present(retriever, _not_yet_injected(hook, brief.for_subagent(retriever)))
+    hook.inject(found)
+
+
+def _not_yet_injected(hook: Hook, hits: list[Hit]) -> Selection:
+    injected = hook.injected()
+    return Selection([hit for hit in hits if select.is_new(hit.stored, injected)])
+
+
+def on_prompt(hook: Hook) -> None:
+    if hook.payload.prompt.startswith("/mem-hooks:"):  # it never reaches the model
+        return
+    # The client has not written the prompt yet, so memory is on from this prompt.
+    if hook.workspace.project.capture and not consent.switch_on(hook.transcript, at_start=False):
+        return  # the hooks were removed while the session ran
+    typed = own_words(hook.payload.prompt)
+    if prompt := typed or plan_of(hook.payload.prompt):
+        _answer_prompt(hook, prompt, typed)
+    else:
+        hook.reply()
+    hook.track()
+
+
+def _answer_prompt(hook: Hook, prompt: str, typed: str) -> None:
+    asked = _what_is_asked(hook, prompt)
+    hook.memory.embed_soon(asked)
+    is_short = len(typed) <= _SHORT_PROMPT
+    wish = wish_of(typed) if is_short else None
+    if subject := _subject_to_forget(wish):
+        _forget(hook, subject)
+        return
+    with hook.retriever() as retriever:
+        chosen = select.for_prompt(retriever, asked, hook.focus, hook.injected())
+        found = hook.present(retriever, chosen)
+    is_delivered = hook.inject(found, _announcement(hook, found))
+    wish = wish if is_short else wish_of(typed)
+    if subject := _subject_to_forget(wish):
+        hook.memory.retract(subject)
+    elif hook.payload.session_id:
+        verdicts = render.verdicts(chosen, found) if is_delivered else []
+        _record_prompt(
+            hook, prompt, verdicts, is_private=bool(wish) or "<private" in prompt.lower()
+        )
+
+
+def _what_is_asked(hook: Hook, prompt: str) -> Prompt:
+    focus = hook.focus
+    if not focus.is_answered:  # no Stop hook has run
+        said = {turn.kind: turn.text for turn in _previous_turns(hook)}
+        if "user" in said:
+            focus.note_prompt(said["user"])
+        focus.note_answer(said.get("assistant", ""))
+    focus.note_prompt(prompt)
+    asked = Prompt(prompt, is_first_turn=focus.is_first_turn)
+    if asked.query.has_topic or asked.past or not _FIX_IT.search(prompt):
+        return asked
+    turns = _previous_turns(hook)
+    commands = [turn for turn in turns if turn.kind == "command"]
+    if commands and commands[-1].failed:
+        prompt = f"{prompt}\n```\n{commands[-1].error}\n```"
+    elif turns and turns[-1].kind == "assistant":
+        prompt = turns[-1].text[-400:]
+    return Prompt(prompt, is_first_turn=False)
+
+
+def _previous_turns(hook: Hook) -> list[Turn]:
+    """From the previous prompt on, as far as the transcript's tail has them."""
+    turns = read_tail(Path(hook.transcript)).turns
+    if turns and turns[-1].kind == "user":  # this very prompt
+        turns = turns[:-1]
+    return turns[max((n for n, turn in enumerate(turns) if turn.kind == "user"), default=0) :]
+
+
+def _subject_to_forget(wish: Wish | None) -> str:
+    return wish.subject if wish and wish.kind == "forget" and Statement(wish.subject).words else ""
+
+
+def _forget(hook: Hook, subject: str) -> None:
+    """Searching the log takes too long, so the user is answered first."""
+    going = hook.memory.retract(subject, dry_run=True)
+    done = [f"dropped {plural(len(going.cards), 'draft')}"] if going.cards else []
+    if going.for_review:
+        count = plural(len(going.for_review), "shared card")
+        done.append(f"muted {count} until you decide in `cmh review`")
+    told = " and ".join(done) or "no card on that; it is taken out of the log"
+    hook.reply(message=f"Memory: {told}")
+    hook.memory.retract(subject)
+
+
+def _announcement(hook: Hook, found: Recollection) -> str:
+    full, named = (
+        " · ".join(shorten(printable(card.title), 40) for card in cards)
+        for cards in (found.cards, found.named)
     )
+    line = "; ".join(filter(None, [full, named and f"named: {named}"]))
+    return f"Memory: {line}" if line and hook.workspace.settings.announce else ""
+
+
+def _record_prompt(hook: Hook, prompt: str, verdicts: list[Verdict], *, is_private: bool) -> None:
+    """For `cmh why`. The prompt's words are kept only where sessions are logged."""
+    workspace, project, session = hook.workspace, hook.workspace.project, hook.payload.session_id
+    if is_private:  # a wish may concern an earlier prompt or a later one
+        usage.hide_prompts(hook.db, session)
+    if is_private or usage.are_prompts_hidden(hook.db, session):
+        excerpt = usage.HIDDEN_PROMPT
+    elif project.capture and not project.paused and not workspace.load_settings().unreadable:
+        # More is redacted than is kept, so that no secret is cut in two and missed.
+        excerpt = shorten(workspace.redact(prompt[: 4 * _EXCERPT_CHARACTERS]), _EXCERPT_CHARACTERS)
+    else:
+        excerpt = ""
+    usage.record_prompt(hook.db, project.id, session, excerpt, verdicts)
+
+
+def on_stop(hook: Hook) -> None:
+    """Score this turn's words now, so that the next prompt need not."""
+    hook.focus.note_answer(hook.payload.last_assistant_message or "")
+    with hook.retriever(by_meaning=False) as retriever:
+        hook.reply()
+        hook.focus.earlier_scores(retriever.index, retriever.facts)
+
+
+def on_tool(hook: Hook) -> None:
+    call, tool = hook.payload.tool_input or ToolInput(), hook.payload.tool_name
+    file = os.path.join(hook.payload.cwd, call.file_path or call.notebook_path)
+    if tool == "ExitPlanMode":
+        _answer_tool(hook, Prompt(call.plan or _response(hook, "plan"), is_first_turn=False))
+    elif call.command:
+        output = f"{_response(hook, 'stdout')}\n{_response(hook, 'stderr')}"
+        _answer_tool(hook, Action(call.command, output=output))
+    elif tool == "Read" and (opened := _opened_card(hook, file)):
+        hook.inject(opened)
+    elif path := hook.workspace.relative(file):
+        edit = None if tool == "Read" else call.new_string or call.content
+        _answer_tool(hook, Action(path=path, edit=edit))
+    elif Path(file).match("plans/*.md"):
+        _answer_tool(hook, Prompt(call.content, is_first_turn=False))
+
+
+def on_failure(hook: Hook) -> None:
+    if not hook.payload.is_interrupt:
+        command = (hook.payload.tool_input or ToolInput()).command
+        output = _EXIT_CODE.sub("", hook.payload.error)
+        _answer_tool(hook, Action(command, output=output, failed=True))
+
+
+def _answer_tool(hook: Hook, work: Action | Prompt) -> None:
+    """A plan is searched like a prompt."""
+    with hook.session.tool_lock:
+        with hook.retriever(by_meaning=isinstance(work, Prompt)) as retriever:
+            if isinstance(work, Prompt):
+                chosen = select.for_prompt(retriever, work, hook.focus, hook.injected())
+            else:
+                chosen = select.for_action(retriever, work, hook.focus, hook.injected())
+            found = hook.present(retriever, chosen)
+        if not hook.inject(found, _announcement(hook, found)):
+            return
+    for verdict in render.verdicts(chosen, found):
+        if verdict.tier:
+            verdict.outcome += " at a tool call"
+            usage.add_verdict(hook.db, hook.workspace.project.id, hook.payload.session_id, verdict)
+
+
+def _opened_card(hook: Hook, file: str) -> Recollection | None:
+    """A named card that Claude reads counts as used, and need not be injected in full."""
+    if not file.endswith(".md"):
+        return None
+    with hook.memory.browser() as browser:
+        for card_id, digest in hook.injected().items():
+            stored = None if digest else browser.get(card_id)
+            if stored and str(stored.path) == os.path.realpath(file):
+                return Recollection(cards=[browser.describe(stored)])
+    return None
+
+
+def _response(hook: Hook, name: str) -> str:
+    response = hook.payload.tool_response
+    value = response.get(name) if isinstance(response, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def on_compact(hook: Hook) -> None:
+    if session := hook.track():
+        sessions.queue(hook.db, session, ended=False)
+    hook.service.supervisor.tick()
+
+
+def on_end(hook: Hook) -> None:
+    """Queue the session, also in the projects that it left with `/cd`, and start a worker."""
+    supervisor = hook.service.supervisor
+    sessions.end_everywhere(hook.db, hook.payload.session_id, supervisor.client_of(hook.env).pid)
+    if session := hook.track():
+        sessions.queue(hook.db, session, ended=True)
+    supervisor.tick()
+
+
+# The argument that hooks/hooks.json gives the hook, Claude Code's name for the event, its handler.
+HANDLERS: dict[str, tuple[str, Callable[[Hook], None]]] = {
+    "start": ("SessionStart", on_start),
+    "subagent": ("SubagentStart", on_subagent),
+    "prompt": ("UserPromptSubmit", on_prompt),
+    "stop": ("Stop", on_stop),
+    "file": ("PostToolUse", on_tool),
+    "failure": ("PostToolUseFailure", on_failure),
+    "compact": ("PreCompact", on_compact),
+    "end": ("SessionEnd", on_end),
+}

@@ -1,7 +1,7 @@
 """The one line in which trouble and new drafts reach the user, at a session's start."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from claude_mem_hooks import files
@@ -18,31 +18,39 @@ _CHOOSE = (
 )
 
 
-def line(workspace: Workspace, catalog: Catalog) -> tuple[str, Callable[[], None]]:
-    """The line, and what to call once the user has it."""
-    db, project, loaded = workspace.db, workspace.project, workspace.load_settings()
-    posted = projects.notices(db, project.id)
-    troubles = [*loaded.problems[:1], *posted, *_stoppages(workspace)]
-    untold = {key: text for key, text in _told_once(workspace) if not db.get(*key)}
+Hint = tuple[Property, str, str]  # where having told it is recorded, and the text
 
+
+@dataclass(frozen=True)
+class Notices:
+    line: str
+    posted: list[str]  # by background work
+    hints: list[Hint]
+    new_drafts: list[str]
+
+
+def collect(workspace: Workspace, catalog: Catalog) -> Notices:
+    posted = projects.notices(workspace.db, workspace.project.id)
+    hints = [hint for hint in _hints(workspace) if not workspace.db.get(*hint[:2])]
     new = workspace.usage.in_review("new")
-    drafts = [
-        s for s in map(catalog.get, new) if s and s.store.is_draft and s.card.type != "session"
-    ]
-    if drafts:
-        troubles.append(f"{plural(len(drafts), 'new draft')}; `cmh share` goes through them")
+    texts = [*workspace.load_settings().problems[:1], *posted, *_stoppages(workspace)]
+    cards = filter(None, map(catalog.get, new))
+    if count := sum(stored.store.is_draft and stored.card.type != "session" for stored in cards):
+        texts.append(f"{plural(count, 'new draft')}; `cmh share` goes through them")
+    texts += [text for _, _, text in hints]
+    line = ". ".join(shorten(printable(text), 220) for text in texts)
+    return Notices(line and f"Memory: {line}", posted, hints, new)
 
-    def delivered() -> None:
-        with db.transaction() if new else contextlib.nullcontext():
-            for card_id in new:
-                workspace.usage.update(card_id, review="")
-        if posted:
-            projects.dismiss_notices(db, project.id, posted)
-        for key in untold:
-            db.put(key[0], True, key[1])
 
-    parts = [shorten(printable(text), 220) for text in [*troubles, *untold.values()]]
-    return f"Memory: {'. '.join(parts)}" if parts else "", delivered
+def mark_shown(workspace: Workspace, shown: Notices) -> None:
+    if not (shown.line or shown.new_drafts):
+        return
+    with workspace.db.transaction():
+        projects.dismiss_notices(workspace.db, workspace.project.id, shown.posted)
+        for name, subject, _ in shown.hints:
+            workspace.db.put(name, True, subject)
+        for card_id in shown.new_drafts:
+            workspace.usage.update(card_id, review="")
 
 
 def _stoppages(workspace: Workspace) -> Iterator[str]:
@@ -55,25 +63,25 @@ def _stoppages(workspace: Workspace) -> Iterator[str]:
         )
     elif project.capture and project.paused:
         yield "logging is paused; `cmh resume` restarts it"
-    elif project.capture and (obstacle := consent.distilling_blocker(workspace)):
-        yield f"sessions wait to be distilled: {obstacle}"
+    elif project.capture and (blocker := consent.distilling_blocker(workspace)):
+        yield f"sessions wait to be distilled: {blocker}"
     if workspace.settings.semantic and not embedding.has_runtime():
         yield embedding.NO_RUNTIME
     elif workspace.settings.semantic and not embedding.is_installed(files.models_folder()):
         yield "recall is by keywords only, until `cmh index` fetches the embedding model"
 
 
-def _told_once(workspace: Workspace) -> Iterator[tuple[tuple[Property, str], str]]:
-    """What may be as the user wants it. Each is a key for having told it, and the text."""
+def _hints(workspace: Workspace) -> Iterator[Hint]:
+    """Each is told once, because the user may want it so."""
     checkout = workspace.checkout
     if workspace.project.capture and not workspace.settings.distiller:
-        yield ("told_auto_distiller", ""), _CHOOSE
+        yield "told_auto_distiller", "", _CHOOSE
     if checkout and (parent := checkout.superproject()):
         text = f"this submodule has a memory of its own, so it gets no cards of {parent.root}"
-        yield ("told_submodule", ascii(checkout.root)), text
+        yield "told_submodule", ascii(checkout.root), text
     home = str(Path.home().resolve())
     if not checkout and any(p.capture and p.root == home for p in projects.every(workspace.db)):
         text = (
             "your home repository covers only the folders that it tracks; `cmh init` adds this one"
         )
-        yield ("told_home_repository", ""), text
+        yield "told_home_repository", "", text

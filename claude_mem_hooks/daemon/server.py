@@ -6,8 +6,9 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,7 @@ import msgspec
 
 from claude_mem_hooks import config, files, ipc, system, views
 from claude_mem_hooks.daemon.background import BackgroundEmbedder, Tasks, log_error
-from claude_mem_hooks.daemon.client import LOCK, daemon_command
-from claude_mem_hooks.daemon.handlers import EVENTS, Hooks, Reply, Request
-from claude_mem_hooks.daemon.supervisor import Supervisor
+from claude_mem_hooks.daemon.handlers import HANDLERS, Send, Service, handle
 from claude_mem_hooks.db import cache, projects
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of
@@ -27,95 +26,82 @@ from claude_mem_hooks.search.retriever import Embedder, IndexPool, KeywordsOnly
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Home
 
-_SEARCH_PATIENCE_SECONDS = 5
-
-
-class Service:
-    def __init__(self, runtime: Embedder, tasks: Tasks) -> None:
-        self.host = IndexPool(Home(), runtime)
-        self.supervisor = Supervisor(self.host.home)
-        self._hooks = Hooks(self.host, self.supervisor, tasks)
-
-    def answer(self, request: Request) -> Reply:
-        if request.operation in EVENTS:
-            return self._hooks.answer(request)
-        arguments = msgspec.json.decode(request.body)
-        try:
-            memory = Memory.hosted(self.host, find_checkout(arguments.pop("cwd")))
-            result = {"result": self._command(request, memory)(**arguments)}
-        except EXPECTED as error:
-            result = {"error": legible(cause_of(error))}
-        return Reply(msgspec.json.encode(result) + b"\n")
-
-    def _command(self, request: Request, memory: Memory) -> Callable[..., Any]:
-        """What the command line asks of the daemon, whose index and model are already loaded."""
-
-        def search(**arguments: Any) -> list[views.CardInfo]:
-            memory.embed(_SEARCH_PATIENCE_SECONDS)
-            return memory.search(**arguments)
-
-        def cards(filter: dict[str, str], limit: int | None) -> list[views.CardInfo]:
-            return memory.cards(views.Filter(**filter), limit=limit)
-
-        def drain() -> None:
-            account = accounts.of_shell(memory.workspace, request.environment)
-            self.supervisor.hold(account, of_shell=True)
-            self.supervisor.drain(memory.workspace.project.id)
-
-        def reset() -> None:
-            self.host.release_unused(0)
-            cache.clear()
-
-        commands: dict[str, Callable[..., Any]] = {
-            "search": search,
-            "cards": cards,
-            "drain": drain,
-            "embed": memory.embed,
-            "survey": memory.survey,
-            "show": memory.show,
-            "stats": memory.stats,
-            "profile": memory.profile,
-            "why": memory.why,
-            "reset": reset,
-            "projects": lambda: [
-                p.root for p in projects.every(memory.workspace.db) if os.path.isdir(p.root)
-            ],
-            "status": os.getpid,
-        }
-        return commands[request.operation]
-
-
-def answer_without_daemon(data: bytes) -> bytes:
-    """A hook has no time to load the model; a command has."""
-    request = Request.unpack(data)
-    runtime = KeywordsOnly() if request.operation in EVENTS else Embedder()
-    reply = Service(runtime, Tasks()).answer(request)
-    reply.afterwards(True)
-    return reply.data
-
-
 IDLE_SECONDS = 600
 _TICK_SECONDS = 2.0
 _UNUSED_INDEX_SECONDS = 2 * 3600
 _THREADS = 16
 _READ_SECONDS = 5
 _FINISH_SECONDS = 2
+_SECONDS_FOR_VECTORS = 5  # that a search waits for missing ones
+
+
+def answer(service: Service, request: bytes, send: Send) -> None:
+    """A request names a hook's event, or else a command."""
+    name, env, body = ipc.unpack(request)
+    if name in HANDLERS:
+        handle(service, name, env, body, send)
+        return
+    arguments = msgspec.json.decode(body)
+    try:
+        memory = Memory.hosted(service.pool, find_checkout(arguments.pop("cwd")))
+        result = {"result": _run_command(service, memory, name, env, arguments)}
+    except EXPECTED as error:
+        result = {"error": legible(cause_of(error))}
+    send(msgspec.json.encode(result) + b"\n")
+
+
+def _run_command(
+    service: Service, memory: Memory, name: str, env: dict[str, str], arguments: dict[str, Any]
+) -> object:
+    """For the command line and MCP, since the index and the model are already loaded here."""
+    match name:
+        case "status":
+            return os.getpid()
+        case "drain":
+            service.supervisor.hold(accounts.of_shell(memory.workspace, env), of_shell=True)
+            service.supervisor.drain(memory.workspace.project.id)
+        case "reset":
+            service.pool.release_unused(0)
+            cache.clear()
+        case "projects":
+            return [p.root for p in projects.every(memory.workspace.db) if os.path.isdir(p.root)]
+        case "search":
+            memory.embed(_SECONDS_FOR_VECTORS)
+            return memory.search(**arguments)
+        case "cards":
+            return memory.cards(views.Filter(**arguments["filter"]), limit=arguments["limit"])
+        case "embed" | "profile" | "roots" | "show" | "stats" | "survey" | "why":
+            return getattr(memory, name)(**arguments)
+    return None
+
+
+def answer_without_daemon(request: bytes) -> bytes:
+    """A hook has no time to load the model; a command has."""
+    embedder = KeywordsOnly() if ipc.unpack(request)[0] in HANDLERS else Embedder()
+    replies: list[bytes] = []
+
+    def send(reply: bytes) -> bool:
+        replies.append(reply)
+        return len(replies) == 1
+
+    answer(Service(IndexPool(Home(), embedder), Tasks()), request, send)
+    return replies[0] if replies else b""
 
 
 class Server:
     def __init__(self, lock: int, listener: socket.socket) -> None:
         self._lock, self._listener = lock, listener
         self._installed = files.signature_of(ipc.__file__)
-        self._runtime = BackgroundEmbedder()
-        self._service = Service(self._runtime, self._runtime.tasks)
+        self._home = Home()
+        self._service = Service(IndexPool(self._home, BackgroundEmbedder()), Tasks())
         with contextlib.suppress(*EXPECTED):  # a request will report it
-            self._service.host.home.db.get("salt")  # so that the file exists
+            self._home.db.get("salt")  # so that the file exists
         self._database = self._database_inode()
         self._pool = ThreadPoolExecutor(_THREADS)
         self._serving: set[Future[None]] = set()
-        self._last_needed = self._last_look = self._next_tick = time.monotonic()
-        self._has_served = False  # since the last look around
-        self._looking = self._pool.submit(self._look_around)
+        self._last_needed = self._last_housekeeping = self._next_tick = time.monotonic()
+        self._has_served = False  # since the last housekeeping
+        self._housekeeping = self._pool.submit(self._housekeep)
 
     def run(self) -> None:
         # A signal only writes to this socket, which wakes the loop.
@@ -141,7 +127,7 @@ class Server:
         return is_upgraded or (self._database_inode() != self._database and self._is_reachable())
 
     def _database_inode(self) -> int | None:
-        signature = files.signature_of(self._service.host.home.db.path)
+        signature = files.signature_of(self._home.db.path)
         return signature[0] if signature else None
 
     def _accept(self) -> None:
@@ -151,45 +137,41 @@ class Server:
         self._last_needed, self._has_served = time.monotonic(), True
 
     def _serve(self, connection: socket.socket, earlier: set[Future[None]]) -> None:
-        with _recording_faults():
-            with connection:
-                if not (data := _receive(connection)):
-                    return
-                request = Request.unpack(data)
-                if request.operation == "drain":  # a session's end may still be on its way in
-                    wait(earlier, _FINISH_SECONDS)
-                reply = self._service.answer(request)
-                delivered = _send(connection, reply.data)
-            reply.afterwards(delivered)
+        with _logging_errors(), connection:
+            request = _receive(connection)
+            if request.startswith(b"drain\0"):  # a session's end may still be on its way in
+                wait(earlier, _FINISH_SECONDS)
+            if request:
+                answer(self._service, request, partial(_send, connection))
 
     def _tick_if_due(self) -> bool:
         """Returns whether to go on."""
         now = time.monotonic()
         if now < self._next_tick:
             return True
-        if self._looking.done():  # in a thread, so that no prompt waits for it
-            self._looking = self._pool.submit(self._look_around)
-        if config.load().settings.storage_root != self._service.host.home.storage_root:
+        if self._housekeeping.done():  # in a thread, so that no prompt waits for it
+            self._housekeeping = self._pool.submit(self._housekeep)
+        if config.load().settings.storage_root != self._home.storage_root:
             self._replace_self()
         if not all(future.done() for future in self._serving):
             self._last_needed = now
         self._next_tick = now + _TICK_SECONDS
-        return self._is_reachable() and self._last_look - self._last_needed < IDLE_SECONDS
+        return self._is_reachable() and self._last_housekeeping - self._last_needed < IDLE_SECONDS
 
-    def _look_around(self) -> None:
+    def _housekeep(self) -> None:
         began = time.monotonic()
-        with _recording_faults():
-            self._service.host.release_unused(_UNUSED_INDEX_SECONDS)
+        with _logging_errors():
+            self._service.pool.release_unused(_UNUSED_INDEX_SECONDS)
             if self._service.supervisor.tick():
                 self._last_needed = time.monotonic()
         if self._has_served:
             self._has_served = False
             system.return_freed_memory()
-        self._last_look = began
+        self._last_housekeeping = began
 
     def _is_reachable(self) -> bool:
         """False once its folder has been deleted, since another daemon may then start."""
-        lock = files.signature_of(Path(ipc.run_folder(), LOCK))
+        lock = files.signature_of(Path(ipc.run_folder(), ipc.LOCK))
         socket_exists = Path(ipc.run_folder(), ipc.SOCKET).exists()
         return lock is not None and lock[0] == os.fstat(self._lock).st_ino and socket_exists
 
@@ -199,7 +181,7 @@ class Server:
         descriptors = self._lock, self._listener.fileno()
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
-        command = daemon_command(*descriptors)
+        command = ipc.daemon_command(*descriptors)
         os.execv(command[0], command)
 
     def _leave(self) -> None:
@@ -215,7 +197,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def _recording_faults() -> Iterator[None]:
+def _logging_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001
@@ -233,9 +215,10 @@ def _receive(connection: socket.socket) -> bytes:
     return b""
 
 
-def _send(connection: socket.socket, data: bytes) -> bool:
+def _send(connection: socket.socket, reply: bytes) -> bool:
     try:
-        connection.sendall(data)
+        with connection:
+            connection.sendall(reply)
     except OSError:  # the hook ran out of time
         return False
     return True

@@ -1,80 +1,57 @@
 """Watching open sessions, and starting a worker wherever there is work."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates, system
+from claude_mem_hooks import system
 from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.distill import accounts, consent
 from claude_mem_hooks.distill.local import asks_to_remember
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.project import find_checkout
-from claude_mem_hooks.transcripts.privacy import wish_of
 from claude_mem_hooks.transcripts.turns import read_tail
+from claude_mem_hooks.transcripts.wishes import wish_of
 from claude_mem_hooks.workspace import Home, Workspace
-
-_GONE = "gone"
-
-
-@dataclass(frozen=True)
-class Client:
-    pid: int = 0  # 0 when the hook did not say
-    start: str = _GONE  # tells it from a later process with the same id
-    launch: accounts.Launch = field(default_factory=accounts.Launch)
-
-
-class Clients:
-    def __init__(self) -> None:
-        self._known: dict[int, Client] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._known)
-
-    def meet(self, environment: Mapping[str, str], *, anew: bool) -> Client:
-        """The client that ran a hook with this environment."""
-        if not (pid := accounts.client_pid(environment)):
-            return Client()
-        if anew or not (client := self._known.get(pid)):
-            start = system.process_start(pid) or _GONE
-            client = self._known[pid] = Client(pid, start, accounts.launch_of(environment))
-        return client
-
-    def poll(self, also: Iterable[int]) -> dict[int, str]:
-        """Forget those that have gone. Returns each one's start, which is empty for those."""
-        known = dict(self._known)
-        starts = {pid: system.process_start(pid) for pid in {*known, *also}}
-        for pid, client in known.items():
-            if starts[pid] != client.start:
-                self._known.pop(pid, None)
-        return starts
-
 
 IDLE_SESSION_SECONDS = 30 * 60
 _DEFAULT_WINDOW = 200_000
 _MOST_WORKERS = 4
 _MOST_CRASHES = 5
 _DRAIN_POLL_SECONDS = 0.05
+_GONE = "gone"
 
 Queue = tuple[str, str]  # a project and an account
 
 
+@dataclass(frozen=True)
+class Client:
+    """A Claude Code process."""
+
+    pid: int = 0  # 0 when the hook did not say
+    start: str = _GONE  # its start time, which tells it from a later process with the same id
+    launch: accounts.Launch = field(default_factory=accounts.Launch)
+
+
 @dataclass
-class _Context:
-    window: int = _DEFAULT_WINDOW
-    transcript_size: int = 0
-    was_full: bool = False
-    prompts: list[tuple[float, str]] = field(default_factory=list)  # not yet looked at
-    answer_due_since: float = 0  # to a prompt that says what to remember or forget
+class _Tail:
+    """What the last look at an open session's transcript found."""
+
+    window: int = _DEFAULT_WINDOW  # the model's, in tokens
+    size: int = 0
+    turn_ids: set[str] = field(default_factory=set)
+    is_full: bool = False
+    awaits_answer: bool = False  # to "remember this" or "forget that"
 
 
 @dataclass
@@ -86,47 +63,87 @@ class _Crashes:
 class Supervisor:
     def __init__(self, home: Home) -> None:
         self._home, self._db = home, home.db
-        self.clients = Clients()
         self._lock = threading.RLock()
+        self._clients: dict[int, Client] = {}
         self._accounts: dict[str, accounts.Account] = {}  # by fingerprint; never on disk
-        self._contexts: dict[str, _Context] = {}  # by session
+        self._tails: dict[str, _Tail] = {}  # by session
         self._workers: dict[Queue, subprocess.Popen[bytes]] = {}
         self._crashes: dict[Queue, _Crashes] = {}
         self._crowded_out: list[Queue] = []  # due, and waiting for a free worker
         self._stopped = False
 
+    def client_of(self, env: Mapping[str, str], *, anew: bool = False) -> Client:
+        """The client that ran a hook with this environment."""
+        if not (pid := accounts.client_pid(env)):
+            return Client()
+        if anew or not (client := self._clients.get(pid)):
+            start = system.process_start(pid) or _GONE
+            client = self._clients[pid] = Client(pid, start, accounts.launch_of(env))
+        return client
+
+    def track(
+        self, workspace: Workspace, id: str, transcript: str, env: Mapping[str, str], event: str
+    ) -> Session | None:
+        """Record a session with its client and account. None where sessions are not logged."""
+        client = self.client_of(env, anew=event == "SessionStart")
+        if not (workspace.project.capture and workspace.checkout and id):
+            return None
+        account = self.hold(accounts.of_session(workspace, env, client.launch))
+        # Settings can change under a session. Only a prompt sends it to the new provider.
+        if event != "UserPromptSubmit" and (
+            old := sessions.get(self._db, workspace.project.id, id)
+        ):
+            account = old.account
+        session = Session(
+            project=workspace.project.id,
+            id=id,
+            transcript=transcript,
+            root=str(workspace.checkout.root),
+            account=account,
+            patterns=json.dumps(workspace.settings.redact_patterns),
+            pid=client.pid,
+            pid_start=client.start,
+        )
+        sessions.record(self._db, session)
+        return session
+
     def hold(self, account: accounts.Account, *, of_shell: bool = False) -> str:
-        """Returns its fingerprint. A shell may lack a session's proxy, certificates or client."""
+        """Keep an account for the workers, and return its fingerprint."""
         name = accounts.fingerprint(self._db, account)
+        # A shell may lack the session's proxy, certificates or client.
         if of_shell and (held := self._accounts.get(name)):
             account = replace(held, variables=held.variables | account.variables)
         self._accounts[name] = account
         return name
 
-    def note_window(self, session: str, tokens: int) -> None:
-        self._contexts.setdefault(session, _Context()).window = tokens
+    def set_window(self, session: str, tokens: int) -> None:
+        with self._lock:
+            self._tails.setdefault(session, _Tail()).window = tokens
 
-    def note_prompt(self, session: str, prompt: str) -> None:
-        with self._lock:  # a tick drops what is not recorded, and this comes after the record
-            self._contexts.setdefault(session, _Context()).prompts.append((time.time(), prompt))
-
-    def try_again(self) -> None:
+    def forget_crashes(self) -> None:
         self._crashes.clear()
 
     def tick(self) -> bool:
-        """Returns whether there is a session or a job to stay for."""
+        """Queue the sessions that are due and start workers. Returns whether any work is left."""
         with self._lock:
-            recorded = sessions.still_open(self._db)
-            starts = self.clients.poll(also=(session.pid for session in recorded))
-            still_open = [s for s in recorded if self._check(s, starts[s.pid])]
-            self._contexts = {s.id: self._contexts.get(s.id, _Context()) for s in still_open}
-            waiting = self._dispatch()
-            # A session that is not logged counts too: its next prompt wants a warm model.
-            return bool(still_open or self.clients or waiting or self._workers)
+            recorded, clients = sessions.still_open(self._db), dict(self._clients)
+            pids = {*clients, *(session.pid for session in recorded)}
+            starts = {pid: system.process_start(pid) for pid in pids}
+            for pid, client in clients.items():
+                if starts[pid] != client.start:
+                    del self._clients[pid]
+            for session in recorded:
+                has_ended = starts[session.pid] != session.pid_start
+                if has_ended or self._is_due(session):
+                    sessions.queue(self._db, session, ended=has_ended)
+            self._tails = {s.id: self._tails.get(s.id, _Tail()) for s in recorded}
+            has_later_work = self._dispatch()
+            # A session that is not logged counts too: its next prompt wants a loaded model.
+            return bool(recorded or self._clients or has_later_work or self._workers)
 
     def drain(self, project: str) -> None:
         """Return when the project's work that can be done now is done."""
-        self.try_again()
+        self.forget_crashes()
         self.tick()
         while not self._stopped:
             with self._lock:
@@ -144,46 +161,34 @@ class Supervisor:
                     _kill_group(worker)  # its job is safe at any point
                 worker.wait()
 
-    def _check(self, session: Session, client_start: str) -> bool:
-        """Queue the session if it is due to be read. Returns whether it lives."""
-        if client_start != session.pid_start:
-            sessions.queue(self._db, session, ended=True)
-            return False
-        with contextlib.suppress(OSError):
+    def _is_due(self, session: Session) -> bool:
+        """Whether to distil a session that is still open."""
+        try:
             status = os.stat(session.transcript)
-            is_idle = time.time() - status.st_mtime > IDLE_SESSION_SECONDS
-            unread = status.st_size != session.read_size and not session.due
-            is_urgent = self._just_told(session) | self._just_filled(session, status.st_size)
-            if is_urgent or (is_idle and unread):
-                sessions.queue(self._db, session, ended=False)
-        return True
-
-    def _just_told(self, session: Session) -> bool:
-        """Whether "remember this" or "forget that" has been answered. Both count at once."""
-        context = self._contexts.setdefault(session.id, _Context())
-        for at, prompt in context.prompts:
-            wish = wish_of(prompt)
-            if (wish and wish.reach == "previous") or asks_to_remember(prompt):
-                context.answer_due_since = at
-        context.prompts.clear()
-        turns = read_tail(Path(session.transcript)).turns if context.answer_due_since else []
-        answers = (dates.time_of(turn.at) for turn in turns if turn.kind == "assistant")
-        is_answered = any(at >= int(context.answer_due_since) for at in answers)
-        # An answer of the same second may be the previous prompt's, so look once more.
-        if is_answered and time.time() > context.answer_due_since + 2:
-            context.answer_due_since = 0
-        return is_answered
-
-    def _just_filled(self, session: Session, size: int) -> bool:
-        context = self._contexts.setdefault(session.id, _Context())
-        if size == context.transcript_size:
+        except OSError:
             return False
+        tail = self._tails.setdefault(session.id, _Tail())
+        if status.st_size != tail.size:
+            tail.size = status.st_size
+            if self._cannot_wait(session, tail):
+                return True
+        is_idle = time.time() - status.st_mtime > IDLE_SESSION_SECONDS
+        return is_idle and status.st_size != session.read_size and not session.due
+
+    def _cannot_wait(self, session: Session, tail: _Tail) -> bool:
+        """Whether the context has just filled, or a request to remember or forget is answered."""
+        now, is_answered = read_tail(Path(session.transcript)), False
+        for turn in (turn for turn in now.turns if turn.id not in tail.turn_ids):
+            if turn.kind == "user":
+                wish = wish_of(turn.text)
+                takes_back = wish is not None and wish.reach == "previous"
+                tail.awaits_answer |= takes_back or asks_to_remember(turn.text)
+            elif turn.kind == "assistant" and tail.awaits_answer:
+                is_answered, tail.awaits_answer = True, False
+        tail.turn_ids = {turn.id for turn in now.turns}
         share = Workspace(self._home, find_checkout(session.root)).settings.compact_window
-        was_full, context.transcript_size = context.was_full, size
-        context.was_full = (
-            read_tail(Path(session.transcript)).context_tokens >= share * context.window
-        )
-        return context.was_full and not was_full
+        was_full, tail.is_full = tail.is_full, now.context_tokens >= share * tail.window
+        return is_answered or (tail.is_full and not was_full)
 
     def _dispatch(self) -> bool:
         """Start what is due. Returns whether more will be due later."""
@@ -213,14 +218,14 @@ class Supervisor:
             if kind == "waiting" and account not in self._accounts:
                 continue
             workspace = consent.main_workspace(self._home, project)
-            obstacle = consent.logging_blocker if kind == "session" else consent.distilling_blocker
-            if workspace and not obstacle(workspace):
+            blocker = consent.logging_blocker if kind == "session" else consent.distilling_blocker
+            if workspace and not blocker(workspace):
                 found[project, account] = min(due_at, found.get((project, account), due_at))
         return found
 
     def _start(self, queue: Queue) -> None:
         worker = self._workers[queue] = subprocess.Popen(
-            python_command("claude_mem_hooks.daemon.work", *queue),
+            python_command("claude_mem_hooks.daemon.work", "distill", *queue),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -228,7 +233,7 @@ class Supervisor:
             env=plain_environment() | accounts.hand_over(self._accounts.get(queue[1])),
             start_new_session=True,
         )
-        threading.Thread(target=_see_off, args=(worker,), daemon=True).start()
+        threading.Thread(target=_wait_for, args=(worker,), daemon=True).start()
 
     def _reap(self) -> None:
         for queue, worker in list(self._workers.items()):
@@ -243,8 +248,8 @@ class Supervisor:
                 projects.post_notice(self._db, queue[0], "distilling", text)
 
 
-def _see_off(worker: subprocess.Popen[bytes]) -> None:
-    """Leaves no zombie, and no `claude -p` of a worker that was killed."""
+def _wait_for(worker: subprocess.Popen[bytes]) -> None:
+    """So that no zombie is left, nor the `claude -p` of a worker that was killed."""
     if worker.wait():
         _kill_group(worker)
 

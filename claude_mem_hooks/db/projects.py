@@ -136,6 +136,10 @@ def notices(db: Database, project: str) -> list[str]:
     return db.column("SELECT text FROM notices WHERE project IN (?, ?)", project, EVERYWHERE)
 
 
+def has_notice(db: Database, project: str, topic: str) -> bool:
+    return bool(db.value("SELECT 1 FROM notices WHERE project = ? AND topic = ?", project, topic))
+
+
 def dismiss_notices(db: Database, project: str, shown: list[str]) -> None:
     sql = "DELETE FROM notices WHERE project IN (?, ?) AND text = ?"
     db.run_many(sql, [(project, EVERYWHERE, text) for text in shown])

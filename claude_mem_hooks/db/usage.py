@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Literal
 
+import msgspec
+
 from claude_mem_hooks import files
+from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.db import Database
-from claude_mem_hooks.views import Recollection
+from claude_mem_hooks.views import Recollection, Verdict
 
 PERSONAL_PREFIX = "personal:"
 # A draft that the user has not heard of, or keeps private; a card that they asked to forget.
@@ -89,6 +92,7 @@ _KEY = "project = ? AND card = ?"
 
 
 _KEPT_PROMPTS = 1000
+_KEPT_INJECTED_DAYS = 90
 HIDDEN_PROMPT = "[redacted:private]"
 
 Injected = Mapping[str, str]  # the digest of each card's text, by id; empty if it was only named
@@ -114,8 +118,10 @@ def clear_injected(db: Database, session: str) -> None:
     db.run("DELETE FROM given WHERE session = ? AND agent = ''", session)
 
 
-def record_prompt(db: Database, project: str, session: str, excerpt: str, verdicts: str) -> None:
-    row = project, session, time.time(), excerpt, verdicts
+def record_prompt(
+    db: Database, project: str, session: str, excerpt: str, verdicts: list[Verdict]
+) -> None:
+    row = project, session, time.time(), excerpt, msgspec.json.encode(verdicts).decode()
     newest = db.run("INSERT INTO prompts VALUES (?, ?, ?, ?, ?)", *row).lastrowid or 0
     db.run("DELETE FROM prompts WHERE rowid <= ?", newest - _KEPT_PROMPTS)
 
@@ -132,13 +138,13 @@ def are_prompts_hidden(db: Database, session: str) -> bool:
     )
 
 
-def add_verdict(db: Database, project: str, session: str, verdict: str) -> None:
+def add_verdict(db: Database, project: str, session: str, verdict: Verdict) -> None:
     """To the session's last prompt, in whose turn a tool call brought the card."""
     db.run(
         "UPDATE prompts SET verdicts = json_insert(verdicts,"
         " '$[' || json_array_length(verdicts) || ']', json(?))"
         " WHERE rowid = (SELECT max(rowid) FROM prompts WHERE project = ? AND session = ?)",
-        *(verdict, project, session),
+        *(msgspec.json.encode(verdict).decode(), project, session),
     )
 
 
@@ -146,3 +152,8 @@ def latest_prompts(db: Database, project: str, count: int) -> list[tuple[str, fl
     """Session, time, excerpt and verdicts, newest first."""
     sql = "SELECT session, at, excerpt, verdicts FROM prompts WHERE project = ?"
     return db.rows(f"{sql} ORDER BY rowid DESC LIMIT ?", project, count)
+
+
+def expire(db: Database, prompts_before: float) -> None:
+    db.run("DELETE FROM prompts WHERE at < ?", prompts_before)
+    db.run("DELETE FROM given WHERE at < ?", time.time() - _KEPT_INJECTED_DAYS * DAY)

@@ -16,7 +16,6 @@ from rig.sandbox import Session, wait_until
 from rig.stub_api import StubApi, error, text, thinking
 
 from claude_mem_hooks import ipc
-from claude_mem_hooks.daemon.handlers import Request
 from claude_mem_hooks.distill import accounts, llm
 from claude_mem_hooks.distill.llm.calls import ModelError
 from distill.accounts_kit import (
@@ -379,7 +378,7 @@ EVERY_VARIABLE |= dict.fromkeys(["USER", "all_proxy", "CLAUDE_CODE_CLIENT_CERT",
 @given(st.sets(st.sampled_from(sorted(EVERY_VARIABLE))))
 def test_the_hook_forwards_all_that_makes_an_account(memory, names):
     with mock.patch.dict(os.environ, {name: EVERY_VARIABLE[name] for name in names}):
-        forwarded = Request.unpack(ipc.pack("prompt", b"")).environment
+        forwarded = ipc.unpack(ipc.pack("prompt", b""))[1]
         seen = accounts.of_session(memory.workspace, forwarded, accounts.Launch())
         assert seen == accounts.current(memory.workspace)
         with mock.patch.dict(os.environ, accounts.hand_over(seen)):

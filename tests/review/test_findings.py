@@ -9,7 +9,7 @@ from rig.sandbox import Session, read_jsonl, wait_until
 from rig.stub_api import error, text
 
 from claude_mem_hooks import CmhError, Filter, Memory, dates, review
-from claude_mem_hooks.daemon import weekly
+from claude_mem_hooks.daemon import work
 from claude_mem_hooks.db import projects
 
 RULE = "The invoice exporter retries at most 5 times."
@@ -202,7 +202,7 @@ def test_check_fails_on_shared_faults_alone(repo, memory):
 
 def test_each_weekly_finding_is_told_once_and_only_while_it_stands(repo, memory):
     def told():
-        weekly.prepare(memory)
+        work.weekly_review(repo.path)
         return projects.notices(memory.workspace.db, memory.workspace.project.id)
 
     memory.remember(RULE)

@@ -4,9 +4,9 @@ import uuid
 import pytest
 
 from claude_mem_hooks.daemon.background import Tasks
-from claude_mem_hooks.daemon.handlers import Request
-from claude_mem_hooks.daemon.server import Service
-from claude_mem_hooks.search.retriever import KeywordsOnly
+from claude_mem_hooks.daemon.handlers import Service, handle
+from claude_mem_hooks.search.retriever import IndexPool, KeywordsOnly
+from claude_mem_hooks.workspace import Home
 
 
 class Chat:
@@ -19,9 +19,13 @@ class Chat:
     def fire(self, operation, **fields):
         payload = {"session_id": self.id, "cwd": str(self.folder), **fields}
         environment = {"CLAUDE_PROJECT_DIR": str(self.folder)}
-        reply = self.service.answer(Request(operation, environment, json.dumps(payload).encode()))
-        reply.afterwards(True)
-        output = json.loads(reply.data or "{}")
+        output = {}
+
+        def send(reply):
+            output.update(json.loads(reply or "{}"))
+            return True
+
+        handle(self.service, operation, environment, json.dumps(payload).encode(), send)
         self.message = output.get("systemMessage", "")
         return output.get("hookSpecificOutput", {}).get("additionalContext", "")
 
@@ -51,14 +55,14 @@ class Chat:
         return self.fire("file", tool_name="Edit", tool_input=call, **fields)
 
 
-class NoChores(Tasks):
+class NoTasks(Tasks):
     def start(self, name, task):
         pass
 
 
 @pytest.fixture
 def open_chat(repo):
-    service = Service(KeywordsOnly(), NoChores())
+    service = Service(IndexPool(Home(), KeywordsOnly()), NoTasks())
     return lambda folder=repo.path: Chat(service, folder)
 
 

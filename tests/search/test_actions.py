@@ -1,6 +1,6 @@
 """Cards at tool calls: `when`, edited files and known errors."""
 
-import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.daemon.handlers import Request
 from claude_mem_hooks.search.activities import Activities
 
 RULE = "Refunds must go through the ledger service, never straight to the gateway."
@@ -87,9 +86,9 @@ def test_a_card_comes_before_its_command_and_once(write, chat, step):
 
 def test_parallel_calls_name_a_card_once(write, chat):
     write("sign", "Unlock the vault first", when=["git commit"])
-    call = {"session_id": "s", "cwd": str(chat.folder), "tool_input": {"command": "git diff"}}
-    replies = [chat.service.answer(Request("file", {}, json.dumps(call).encode())) for _ in "ab"]
-    assert [b"vault" in reply.data for reply in replies] == [True, False]
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(chat.run, ["git diff"] * 8))
+    assert sum("vault" in reply for reply in replies) == 1
 
 
 def test_a_listed_file_names_the_card_when_it_is_read(write, chat):
