@@ -131,7 +131,7 @@ class Supervisor:
             starts = {pid: system.process_start(pid) for pid in pids}
             for pid, client in clients.items():
                 if starts[pid] != client.start:
-                    del self._clients[pid]
+                    self._clients.pop(pid, None)
             for session in recorded:
                 has_ended = starts[session.pid] != session.pid_start
                 if has_ended or self._is_due(session):

@@ -9,7 +9,9 @@ from distill.kit import EXPORT, INVOICES, PORT, Desk
 from rig.sandbox import Project, Session, wait_until
 from rig.stub_api import text, tool
 
-from claude_mem_hooks.daemon.supervisor import IDLE_SESSION_SECONDS
+from claude_mem_hooks import Memory
+from claude_mem_hooks.daemon.supervisor import IDLE_SESSION_SECONDS, Supervisor
+from claude_mem_hooks.db import sessions
 
 
 def started(project, *prompts):
@@ -131,3 +133,27 @@ def test_cards_outlive_a_worktree_that_goes_before_the_job_runs(project, sandbox
     session.kill()
     project.cmh("process", "--pending")
     assert Desk(project).facts() == [PORT]
+
+
+def test_a_request_to_forget_is_due_at_its_own_answer_and_once(project):
+    workspace, session = Memory(project.path).workspace, Session(project)
+    supervisor = Supervisor(workspace.home)
+    supervisor.stop()  # so that no worker takes the session
+    env = {"CLAUDE_PID": str(os.getpid())}
+    supervisor.track(workspace, session.id, str(session.transcript), env, "SessionStart")
+
+    def is_due_after(role, words):
+        if role == "user":
+            session._append(role, words, origin={"kind": "human"})
+        else:
+            session._append(role, [{"type": "text", "text": words}])
+        supervisor.tick()
+        row = sessions.get(workspace.db, workspace.project.id, session.id)
+        sessions.mark_read(workspace.db, row)
+        return bool(row.due)
+
+    assert not is_due_after("user", "Why is the export slow?")
+    assert not is_due_after("assistant", "It reads each row twice.")
+    assert not is_due_after("user", "actually forget that")
+    assert is_due_after("assistant", "Forgotten.")
+    assert not is_due_after("assistant", "Anything else?")
