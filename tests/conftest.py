@@ -1,20 +1,21 @@
 """Every test runs in a throwaway home, with an environment built from nothing."""
 
+import contextlib
 import os
-import sys
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+from rig.fork_server import ForkServer
 from rig.real_client import Client
-from rig.sandbox import SHARED_MODELS, Sandbox, Session
+from rig.sandbox import SHARED_MODELS
 from rig.stub_api import StubApi
+from rig.warm_sandbox import WarmSandbox
 
-from claude_mem_hooks import Memory, hook
+from claude_mem_hooks import Memory
 
 ROOT = Path(__file__).parents[1]
-CMH = Path(sys.executable).with_name("cmh")
 CLAUDE = ROOT / ".scratch/client/node_modules/.bin/claude"
 IN_CI = bool(os.environ.get("CI"))
 
@@ -28,30 +29,18 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with contextlib.closing(ForkServer()) as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
-def sandbox():
+def sandbox(fork_server):
     """A home with `semantic` off, which is also the home of code that runs in this process."""
-    with Sandbox(CMH) as sandbox, mock.patch.dict(os.environ, sandbox.env, clear=True):
+    with WarmSandbox(fork_server) as sandbox, mock.patch.dict(os.environ, sandbox.env, clear=True):
         sandbox.configure(semantic=False)
         yield sandbox
-
-
-@pytest.fixture(autouse=True)
-def patient_hooks(monkeypatch):
-    """On a busy machine a hook may rightly give up. It is fired again, so no test is a race."""
-    fire = Session.fire
-
-    def fire_until_answered(session, event, *arguments, **fields):
-        limit = hook.SECONDS_AT_START if event == "SessionStart" else hook.SECONDS
-        for _ in range(5):
-            outcome = fire(session, event, *arguments, **fields)
-            answered = outcome.stdout and "Memory is not ready" not in outcome.message
-            if outcome.seconds < limit or answered:
-                break
-        return outcome
-
-    monkeypatch.setattr(Session, "fire", fire_until_answered)
-    return fire
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ DOWNLOAD_SETTINGS = re.compile(
     r"PIP_|UV_|HF_HUB_|HF_ENDPOINT$|SSL_CERT_|.*_CA_BUNDLE$|NODE_EXTRA_CA_CERTS$"
 )
 SHARED_MODELS = Path(tempfile.gettempdir(), "cmh-rig-models")
+COMMAND_SECONDS = 900
 
 
 def read_jsonl(path: Path) -> list[Json]:
@@ -36,7 +37,7 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.1)
+        time.sleep(0.05)
     return True
 
 
@@ -80,17 +81,23 @@ class Sandbox:
             client.wait()
         shutil.rmtree(self.root, ignore_errors=True)
 
-    def run(self, *argv: str | Path, cwd: Path | None = None, check: bool = True) -> str:
-        done = subprocess.run(
+    def attempt(
+        self, *argv: str | Path, cwd: Path | None = None, stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command that may fail."""
+        return subprocess.run(
             argv,
             cwd=cwd or self.root,
             env=self.env,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             encoding="utf-8",
-            timeout=900,
+            timeout=COMMAND_SECONDS,
             check=False,
         )
+
+    def run(self, *argv: str | Path, cwd: Path | None = None, check: bool = True) -> str:
+        done = self.attempt(*argv, cwd=cwd)
         if check and done.returncode:
             command = " ".join(map(str, argv[1:]))
             raise RuntimeError(f"`{command}` exited {done.returncode}: {done.stderr[-300:]!r}")
@@ -106,6 +113,9 @@ class Sandbox:
     def daemon_pid(self) -> int | None:
         pid: int | None = json.loads(self.run(self.cmh, "daemon", "status", "--json"))["pid"]
         return pid
+
+    def before_hook(self, event: str, env: dict[str, str]) -> None:
+        """Does nothing here, so that a benchmark sees each hook as a user would."""
 
     def stored_bytes(self) -> bytes:
         """Every file here but the client's own, once the daemon has gone."""
@@ -155,15 +165,7 @@ class Project:
 
     def refusal(self, *args: str | Path) -> str:
         """The message of a command that must fail cleanly."""
-        done = subprocess.run(
-            [self.sandbox.cmh, *args],
-            cwd=self.path,
-            env=self.sandbox.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            check=False,
-        )
+        done = self.sandbox.attempt(self.sandbox.cmh, *args, cwd=self.path)
         assert done.returncode, done.stdout
         assert "Traceback" not in done.stderr, done.stderr
         return done.stderr
@@ -252,6 +254,7 @@ class Session:
             "CLAUDECODE": "1",
             **self.env,
         }
+        self.project.sandbox.before_hook(event, env)
         stdin = json.dumps(payload, ensure_ascii=False).encode() if raw is None else raw
         started = time.perf_counter()
         # No timeout: with one, subprocess polls for the exit and adds a millisecond or more.
