@@ -64,11 +64,11 @@ def memory(repo):
 
 @pytest.fixture
 def semantic(sandbox):
-    """Recall by meaning, with the real model."""
+    """Recall by meaning, with the real model, as it is by default."""
     from claude_mem_hooks.search.embedding.install import install_model
 
     install_model(SHARED_MODELS)
-    sandbox.configure(semantic=True)
+    sandbox.reset_setting("semantic")
 
 
 @pytest.fixture

@@ -22,7 +22,9 @@ ASKED = "退款怎么经过账务服务"
 
 
 @pytest.fixture
-def session(project):
+def session(sandbox, project):
+    """Its hooks start the daemon themselves."""
+    sandbox.waits_for_daemon = False
     project.write_card("refunds.md", RULE)
     return Session(project)
 
@@ -71,6 +73,7 @@ def test_half_an_emoji_in_the_prompt(session):
 
 
 def test_a_gbk_locale_and_a_chinese_folder(sandbox):
+    sandbox.waits_for_daemon = False  # the hook starts it, from that locale
     project = sandbox.project("订单服务")
     project.write_card("退款.md", RULE)
     session = Session(project)
@@ -108,6 +111,7 @@ def test_a_damaged_index(sandbox, project, session):
     assert serves(session)
     project.cmh("daemon", "stop")
     (files.cache_folder() / "index.db").write_bytes(b"damaged" * 1000)
+    project.cmh("daemon", "start")
     assert RULE in fire_all(session, prompt=ASKED)["UserPromptSubmit"].context
 
 
@@ -115,17 +119,17 @@ def test_a_damaged_state_database_is_reported_and_kept(sandbox, project, session
     (sandbox.state / "state.db").write_bytes(b"damaged" * 1000)
     for extra in sandbox.state.glob("state.db-*"):
         extra.unlink()
+    sandbox.waits_for_daemon = True
     assert "not a database" in fire_all(session, prompt=ASKED)["SessionStart"].message
     assert "not a database" in project.refusal("stats")
     assert (sandbox.state / "state.db").read_bytes().startswith(b"damaged")
 
 
-def test_a_hung_daemon_is_given_up_on_and_can_be_stopped(sandbox, project, session, patient_hooks):
-    fire_once = patient_hooks
+def test_a_hung_daemon_is_given_up_on_and_can_be_stopped(sandbox, project, session):
     assert serves(session)
     os.kill(sandbox.daemon_pid(), signal.SIGSTOP)
     with ThreadPoolExecutor(len(EVENTS)) as pool:
-        outcomes = list(pool.map(lambda event: fire_once(session, event, prompt=ASKED), EVENTS))
+        outcomes = list(pool.map(lambda event: session.fire(event, prompt=ASKED), EVENTS))
     assert {(outcome.code, outcome.context) for outcome in outcomes} == {(0, "")}
     assert "cmh doctor" in outcomes[EVENTS.index("SessionStart")].message
     project.cmh("daemon", "stop")

@@ -1,4 +1,7 @@
-"""Told in one session, known in the next: the real Claude Code against the stub API."""
+"""Told in one session, known in the next: the real Claude Code against the stub API.
+
+All settings are the defaults, so the embedding model is on.
+"""
 
 import json
 import os
@@ -12,8 +15,17 @@ from rig.stub_api import text, tool
 
 FACT = "Invoice exports must use the Big5 encoding, because the accounting system rejects UTF-8."
 RELATED = "Which encoding should the new invoice export use?"
+IN_CHINESE = "导出发票的时候应该用什么编码？"  # no word of the fact, so only the model can find it
 MARK = "accounting system rejects"
 BASH = ("--permission-mode", "default", "--allowedTools", "Bash,Read")
+
+
+@pytest.fixture
+def project(sandbox, semantic):
+    sandbox.waits_for_daemon = False
+    project = sandbox.repo("shop")
+    project.cmh("install")
+    return project
 
 
 def as_the_model(request):
@@ -44,25 +56,30 @@ def has_the_card(project):
     return any(MARK in card for card in project.cards().values())
 
 
-def first_request(client, api, prompt, *options):
+def first_request(client, api, prompt):
     start = len(api.requests)
-    client.ask(prompt, *options)
+    client.ask(prompt)
     return next(request for request in api.requests[start:] if request.contains(prompt))
 
 
-@pytest.mark.parametrize("distiller", ["local", "api", "auto"])
-def test_a_fact_from_one_session_reaches_the_next(sandbox, project, client, api, distiller):
-    sandbox.configure(distiller=distiller)
-    api.load(as_the_model)
-    client.ask(FACT)
-    assert wait_until(lambda: has_the_card(project), 90)
-    assert any("By the model" in card for card in project.cards().values()) == (
-        distiller != "local"
-    )
+def assert_given_only_where_it_matters(project, client, api):
+    project.cmh("index")  # returns once the daemon has loaded the model and embedded the cards
     assert first_request(client, api, RELATED).contains(MARK)
+    assert first_request(client, api, IN_CHINESE).contains(MARK)
     unrelated = first_request(client, api, "Make the footer a little darker.")
     assert not unrelated.contains(MARK)
     assert not unrelated.contains("<memory>")
+
+
+@pytest.mark.parametrize("distiller", [None, "api", "auto"])
+def test_a_fact_from_one_session_reaches_the_next(project, client, api, distiller):
+    if distiller:
+        project.cmh("config", "set", "distiller", distiller)
+    api.load(as_the_model)
+    client.ask(FACT)
+    assert wait_until(lambda: has_the_card(project), 90)
+    assert any("By the model" in card for card in project.cards().values()) == bool(distiller)
+    assert_given_only_where_it_matters(project, client, api)
 
 
 def test_a_killed_session_is_distilled(project, client, api):
@@ -78,11 +95,11 @@ def test_a_killed_session_is_distilled(project, client, api):
         )
         running.kill()
     assert wait_until(lambda: has_the_card(project), 30)
-    assert first_request(client, api, RELATED).contains(MARK)
-    assert not first_request(client, api, "Make the footer a little darker.").contains(MARK)
+    assert_given_only_where_it_matters(project, client, api)
 
 
 def test_after_a_reboot_the_next_start_distils(sandbox, project):
+    project.cmh("daemon", "start")
     lost = Session(project)
     lost.start()
     lost.say(FACT)
@@ -112,6 +129,7 @@ def test_tools_and_subagents_get_their_cards(project, client, api):
         return not request.contains("Have a look.")
 
     api.load(lambda request: steps.pop(0) if steps and not is_subagent(request) else text("OK."))
+    project.cmh("index")
     client.ask("Have a look.", *BASH)
     given = [
         re.findall(r"\.memory/(\w+)\.md", json.dumps(r.body["messages"])) for r in api.requests

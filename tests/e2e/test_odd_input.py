@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from rig.sandbox import Session, wait_until
+from rig.sandbox import Session
 
 import claude_mem_hooks
 from claude_mem_hooks import config, importers
@@ -50,7 +50,7 @@ def test_hook_input_past_the_limit_is_passed_over(sandbox, project):
     padding = " " * MAX_REQUEST_BYTES
     outcome = Session(project).fire("UserPromptSubmit", prompt=QUESTION, padding=padding)
     assert (outcome.code, outcome.stdout) == (0, "")
-    assert wait_until(lambda: "five times" in Session(project).prompt(QUESTION).context, 30)
+    assert "five times" in Session(project).prompt(QUESTION).context
 
 
 @pytest.mark.parametrize("field", ["cwd", "gitBranch", "timestamp", "file_path"])

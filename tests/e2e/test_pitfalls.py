@@ -28,7 +28,7 @@ def files_under(folder):
 
 def finish(project):
     session = Session(project)
-    assert wait_until(lambda: "not ready" not in session.start().message, 30)
+    session.start()
     session.say(FACT)
     session.end()
     project.cmh("process", "--pending")

@@ -12,7 +12,7 @@ PROMPT = "How many times does the invoice exporter retry?"
 OTHER = "Remember: the wombat importer must never run during the nightly backup."
 
 
-def test_the_three_questions_and_a_clean_git_status(project):
+def test_the_three_questions_and_a_clean_git_status(semantic, project):
     commit(project)
     finish(Session(project), "From now on always use pnpm for packages.")
     commit(project)
@@ -22,7 +22,8 @@ def test_the_three_questions_and_a_clean_git_status(project):
         session = Session(project)
         return session.start().context + session.prompt(question).context
 
-    assert wait_until(lambda: "pnpm" in known(), 60)
+    project.cmh("index")  # returns once the model is loaded
+    assert "pnpm" in known()
     assert project.git("status", "--porcelain") == ""
     finish(Session(project), "I changed my mind: from now on use bun instead of pnpm for packages.")
     now = known()

@@ -110,6 +110,11 @@ class Sandbox:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(f"{k}: {json.dumps(v)}\n" for k, v in self._settings.items()))
 
+    def reset_setting(self, name: str) -> None:
+        """Take a setting out of the user's file, so that its default applies."""
+        self._settings.pop(name, None)
+        self.configure()
+
     def daemon_pid(self) -> int | None:
         pid: int | None = json.loads(self.run(self.cmh, "daemon", "status", "--json"))["pid"]
         return pid
