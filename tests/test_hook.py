@@ -14,7 +14,7 @@ import pytest
 from rig.sandbox import Session, ask, wait_until
 
 from claude_mem_hooks import files, ipc
-from claude_mem_hooks.install import client_settings, setup
+from claude_mem_hooks.install import client_settings
 
 EVENTS = list(client_settings.our_hooks())
 RULE = "退款必须经过账务服务。"
@@ -209,7 +209,7 @@ def own_copy(sandbox, project):
     (libraries / "ours.pth").write_text(
         f"{site}\n{os.path.dirname(os.path.dirname(psutil.__file__))}\n"
     )
-    subprocess.run([python, "-P", "-c", f"import {setup.__name__} as it; it.write()"], check=True)
+    sandbox.run(python, "-P", sandbox.cmh, "install", "--no-hooks")
     return package
 
 
