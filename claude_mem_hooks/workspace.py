@@ -55,7 +55,7 @@ class Workspace:
         drafts = stores_of(self.checkout)["private"]
         try:
             with files.locked(self.home.state / "locks" / "migration"):
-                writer.move_store(Store("private", Path(old)), drafts)
+                writer.move_store(Store("private", Path(old)), drafts, self.usage)
         except (CmhError, OSError):
             return False
         return True

@@ -18,19 +18,19 @@ from claude_mem_hooks.text import legible
 
 Status = Literal["active", "pending", "archived", "superseded", "expired"]
 TEMP_BUCKET, TEMP_TTL = "temp", 7
-# A card that was meant to last longer than this is reviewed when it expires, not dropped.
+# A card with a longer `ttl` stays in recall when it ends, and is listed by `cmh review`.
 LONGEST_EXPIRING_TTL = 30
 _by_id = attrgetter("id")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class StoredCard:
-    """A card in its place."""
+    """A card with the file that holds it."""
 
     id: str
     card: Card
     store: Store
-    name: str  # its path on the store
+    name: str  # its path in the store
     digest: str  # of the file's bytes
     modified: float
 
@@ -40,7 +40,7 @@ class StoredCard:
 
     @property
     def shown_path(self) -> str:
-        """From the repo's root where that finds it."""
+        """Relative to the checkout if the card lies in it, else absolute."""
         folder = self.store.shown_root
         return legible(f"{folder}/{self.name}")
 
@@ -126,7 +126,7 @@ class Catalog:
                 for name in _groups_of(stored.card):
                     self._groups[name].add(card_id)
                 versions.append(stored.card)
-        return {*filter(None, cards.values()), *self._rivals(versions)}
+        return {*filter(None, cards.values()), *self._may_supersede(versions)}
 
     def _leave_groups(self, stored: StoredCard) -> None:
         for name in _groups_of(stored.card):
@@ -134,33 +134,33 @@ class Catalog:
             if not self._groups[name]:
                 del self._groups[name]
 
-    def _rivals(self, cards: list[Card]) -> set[StoredCard]:
-        """All whose place these cards may take."""
+    def _may_supersede(self, cards: list[Card]) -> set[StoredCard]:
+        """The cards that these may supersede."""
         named = (self.get(card_id) for card in cards for card_id in card.supersedes)
         subjects = {(card.key, card.scope) for card in cards}
         return set(filter(None, named)).union(*(self._group("subject", *s) for s in subjects))
 
-    def _contenders(self, stored: StoredCard) -> Iterable[StoredCard]:
-        """All that may take this card's place."""
+    def _possible_successors(self, stored: StoredCard) -> Iterable[StoredCard]:
+        """The cards that may supersede this one."""
         card = stored.card
         return chain(self._group("names", stored.id), self._group("subject", card.key, card.scope))
 
-    def _challenges(self, other: StoredCard, stored: StoredCard) -> bool:
-        """Whether a contender claims the card's place, by name or as newer on the same subject."""
+    def _claims(self, other: StoredCard, stored: StoredCard) -> bool:
+        """Whether `other` lists the card under `supersedes`, or is newer and has the same key."""
         names, is_named = stored.id in other.card.supersedes, other.id in stored.card.supersedes
         if names != is_named:
             return names and not (other.store.in_repo and stored.store.is_personal)
         return (
             (other.card.created, other.id) > (stored.card.created, stored.id)
             and other.store.is_personal == stored.store.is_personal
-            # Clocks differ and seconds tie, so a chain of names counts for more than dates.
+            # Clocks differ between machines, so a chain of `supersedes` beats the dates.
             and (names or not self._descends(stored, other))
         )
 
     def _replaces(self, other: StoredCard, stored: StoredCard) -> bool:
         is_users_word = other.card.told and stored.id in other.card.supersedes
         overreaches = stored.card.is_protected and not (other.card.is_protected or is_users_word)
-        return not other.store.is_pending and not overreaches and self._challenges(other, stored)
+        return not other.store.is_pending and not overreaches and self._claims(other, stored)
 
     def _descends(self, stored: StoredCard, ancestor: StoredCard) -> bool:
         return ("names", ancestor.id) in self._groups and ancestor.id in self._ancestors(stored)
@@ -174,16 +174,16 @@ class Catalog:
                 waiting += old.card.supersedes if (old := self.get(card_id)) else ()
 
     def successors(self, stored: StoredCard) -> Iterator[StoredCard]:
-        contenders = sorted(set(self._contenders(stored)), key=_by_id)
-        return (other for other in contenders if self._replaces(other, stored))
+        candidates = sorted(set(self._possible_successors(stored)), key=_by_id)
+        return (other for other in candidates if self._replaces(other, stored))
 
     def successor(self, stored: StoredCard) -> StoredCard | None:
         return next(self.successors(stored), None)
 
     def predecessors(self, stored: StoredCard) -> list[StoredCard]:
         """The cards that this one keeps out of recall."""
-        rivals = self._rivals([stored.card])
-        return sorted((old for old in rivals if self._replaces(stored, old)), key=_by_id)
+        candidates = self._may_supersede([stored.card])
+        return sorted((old for old in candidates if self._replaces(stored, old)), key=_by_id)
 
     def status(self, stored: StoredCard, now: float) -> Status:
         if stored.store.is_pending:
@@ -191,7 +191,9 @@ class Catalog:
         if stored.card.status == "archived":
             return "archived"
         contested = stored.card.key or ("names", stored.id) in self._groups
-        if contested and any(self._replaces(other, stored) for other in self._contenders(stored)):
+        if contested and any(
+            self._replaces(other, stored) for other in self._possible_successors(stored)
+        ):
             return "superseded"
         return "expired" if now >= stored.expires_at else "active"
 
@@ -215,16 +217,16 @@ FADING_BELOW = 0.25  # freshness
 PENDING_BELOW = 0.6  # confidence
 
 
-def freshness(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
+def freshness(stored: StoredCard, usage: Usage, now: float, half_life_days: float) -> float:
     """1 when new, just recalled or pinned; halved for each half-life without use."""
     if stored.card.pinned:
         return 1.0
-    idle_days = max(now - max(stored.date, mark.used), 0) / DAY
-    return float(0.5 ** (idle_days / (half_life_days * (1 + mark.repeats))))
+    idle_days = max(now - max(stored.date, usage.used), 0) / DAY
+    return float(0.5 ** (idle_days / (half_life_days * (1 + usage.repeats))))
 
 
-def confidence(stored: StoredCard, mark: Usage) -> float:
-    return float(1 - (1 - stored.card.confidence) / 2**mark.repeats)
+def confidence(stored: StoredCard, usage: Usage) -> float:
+    return float(1 - (1 - stored.card.confidence) / 2**usage.repeats)
 
 
 def speaks_for_user(stored: StoredCard, usage: Usage) -> bool:
@@ -233,7 +235,7 @@ def speaks_for_user(stored: StoredCard, usage: Usage) -> bool:
     return stored.card.told and is_theirs
 
 
-def weight(stored: StoredCard, mark: Usage, now: float, half_life_days: float) -> float:
+def weight(stored: StoredCard, usage: Usage, now: float, half_life_days: float) -> float:
     """From 0 to 1."""
-    fresh = freshness(stored, mark, now, half_life_days)
-    return confidence(stored, mark) * (stored.card.importance / 5 + fresh) / 2
+    fresh = freshness(stored, usage, now, half_life_days)
+    return confidence(stored, usage) * (stored.card.importance / 5 + fresh) / 2

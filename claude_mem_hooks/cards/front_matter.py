@@ -72,7 +72,7 @@ _CHOICES = {"type": TYPES, "status": ("active", "archived")}
 _MOST_ITEMS = 100
 WITHHELD = "(withheld: merge conflict)"
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7}|[|]{7}).*\n", re.MULTILINE)
-_PLACING = ("supersedes", "key", "scope", "created", "source", "told")
+_SUCCESSION_FIELDS = ("supersedes", "key", "scope", "created", "source", "told")
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -104,9 +104,9 @@ def parse(text: str) -> tuple[Card | None, list[Problem]]:
 
 
 def _placeholder(text: str) -> Card | None:
-    """For a withheld card, whose place must not go back to the cards that it replaced."""
+    """An archived card for a conflicted file, so that the cards it superseded stay so."""
     fields = _split(_CONFLICT_MARKER.sub("", text))[0]
-    kept = {name: fields[name] for name in _PLACING if name in fields}
+    kept = {name: fields[name] for name in _SUCCESSION_FIELDS if name in fields}
     is_successor = "supersedes" in kept or "key" in kept
     return Card(body=WITHHELD, status="archived", **kept) if is_successor else None
 
@@ -118,7 +118,7 @@ def _split(text: str) -> tuple[dict[str, Any], str, list[Problem]]:
         return {}, text, [Problem(1, "front matter has no closing `---`")] if unclosed else []
     above = text.count("\n", 0, match.start(1))
     try:
-        raw = yaml_text.load_mapping(_as_meant(match[1]))
+        raw = yaml_text.load_mapping(_with_quotes(match[1]))
     except yaml_text.YamlError as error:
         problem = Problem(above + error.line, f"broken front matter: {error.problem}")
         return {}, text, [problem]
@@ -137,7 +137,7 @@ def _split(text: str) -> tuple[dict[str, Any], str, list[Problem]]:
     return fields, text[match.end() :], problems
 
 
-def _as_meant(front_matter: str) -> str:
+def _with_quotes(front_matter: str) -> str:
     """With quotes around the values that need them. Valid YAML stays as it is."""
     if not _UNQUOTED.search(front_matter):
         return front_matter
@@ -287,7 +287,7 @@ def with_field(text: str, name: str, value: object) -> str:
     if not match[1]:
         return f"{text[: match.end(1)]}{name}: {written}{newline}{text[match.end(1) :]}"
     try:
-        changed = yaml_text.set_field(_as_meant(match[1]), name, written)
+        changed = yaml_text.set_field(_with_quotes(match[1]), name, written)
     except yaml_text.YamlError as error:
         raise CmhError(f"front matter, {error}") from None
     return text[: match.start(1)] + changed + text[match.end(1) :]

@@ -58,7 +58,7 @@ class Store:
         return self.kind.endswith("pending")
 
     def id_of(self, name: str) -> str:
-        """`name` is a file's path on the store, in any encoding."""
+        """`name` is a file's path in the store, in any encoding."""
         readable = legible(name[:-3])
         return PERSONAL_PREFIX + readable if self.is_personal else readable
 
@@ -89,7 +89,7 @@ class Store:
         return not self.checkout or folder != DRAFTS or rest in tracked
 
     def scan(self) -> dict[str, files.Signature]:
-        """Every card file's signature. It stops at the limits, as any repo may be past them."""
+        """Every card file's signature. Raises as soon as the store is past its limits."""
         found, size = {}, 0
         for name, status in self._walk():
             found[name] = files.signature(status)
@@ -100,9 +100,9 @@ class Store:
 
     def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
         folders, tracked = [""] if self.exists() else [], self.tracked_drafts()
-        passed_over = f"{DRAFTS}/" if self.in_repo and self.checkout and not tracked else None
+        skipped = f"{DRAFTS}/" if self.in_repo and self.checkout and not tracked else None
         while folders:
-            if (folder := folders.pop()) == passed_over:
+            if (folder := folders.pop()) == skipped:
                 continue
             with contextlib.suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
                 for entry in entries:
@@ -135,14 +135,6 @@ class Store:
             raise CmhError("is larger than 1 MB, so it is skipped")
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             return file.read(MAX_CARD_BYTES)
-
-    def write(self, name: str, data: str | bytes) -> Path:
-        path = self.root / name
-        self.prepare(name)
-        if len(data.encode() if isinstance(data, str) else data) > MAX_CARD_BYTES:
-            raise CmhError("a card cannot be larger than 1 MB")
-        files.write_atomically(path, data)
-        return path
 
     def prepare(self, name: str = "") -> None:
         """Make the folder safe for a file of this name."""
@@ -220,8 +212,6 @@ def file_name(card: Card, folder: str, unique: str = "") -> str:
     return f"{folder}/{slug or card.type}-{files.digest(unique or os.urandom(8))[:6]}.md"
 
 
-# Events alone may trail the save by a millisecond. So each question drops a marker file and waits
-# for its event, which comes after all earlier ones. In any doubt the answer is "look at all".
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
 
@@ -233,7 +223,11 @@ _listening: "weakref.WeakSet[Watch]" = weakref.WeakSet()
 
 
 class Watch:
-    """Watches from the first question on, for as long as it is referred to."""
+    """Which files of a store changed. It starts at the first call, and ends when it is dropped.
+
+    An event may arrive a millisecond after the save. So each call writes a marker file and waits
+    for the marker's event, which comes after all earlier ones.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -241,13 +235,13 @@ class Watch:
         self._process = 0  # that began to listen; its threads do not survive a fork
 
     def changes(self) -> set[str] | None:
-        """The files that may have changed since the last question; None means any."""
+        """The files that may have changed since the last call; None means any."""
         if self._process != os.getpid():
             self._listen()
             return None
         try:
             return self._listener.changes() if self._listener and self._store.exists() else None
-        except TimeoutError:  # stalled by a move, or its folder was swapped
+        except TimeoutError:  # the watcher is stuck, or the folder was replaced
             self._stop()
             self._listen()
         except OSError:
@@ -301,7 +295,7 @@ class _Listener:
                 self._changed.update(path.removeprefix(self._prefix) for path in paths)
 
     def changes(self) -> set[str] | None:
-        """Raises OSError for a folder that takes no marker, TimeoutError for a watch gone deaf."""
+        """Raises OSError if no marker can be written, and TimeoutError if its event never comes."""
         with self._lock:
             name = f"{files.TEMPORARY_PREFIX}{os.getpid()}-{next(_marker_numbers)}"
             self._marker = self._prefix + name
@@ -315,6 +309,6 @@ class _Listener:
         return changed
 
     def stop(self) -> None:
-        """In a thread, as it waits for watchdog's own, in which a collection may have called it."""
+        """In a new thread: the garbage collector may call this from the thread that it joins."""
         if self._process == os.getpid():
             threading.Thread(target=self._observer.stop, daemon=True).start()

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from claude_mem_hooks import files
 from claude_mem_hooks.cards import LABELS, Card, front_matter
 from claude_mem_hooks.cards.catalog import PENDING_BELOW, Catalog, StoredCard
-from claude_mem_hooks.cards.store import Store, StoreKind, file_name
+from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, StoreKind, file_name
 from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.db.usage import UsageTable
 from claude_mem_hooks.errors import CmhError
@@ -30,9 +31,13 @@ class Write(msgspec.Struct, omit_defaults=True):
     text: str
     encoding: str = "utf_8"
     expected: str = ""  # the digest of the file that it replaces; empty for a new file
-    modified: float = 0
-    generated: bool = True  # by us, so that we may replace it while it stays as it is
+    modified: float = 0  # the file's time; 0 for now
+    generated: bool = True  # a new card of ours, and not an edit, a move or an import
     told: str = ""  # the digest of the card's text, if this user stated it
+
+    @property
+    def data(self) -> bytes:
+        return self.text.encode(self.encoding)
 
 
 class Removal(msgspec.Struct, omit_defaults=True):
@@ -83,7 +88,7 @@ class Writer:
             if _adds_nothing(card, equal, author):
                 return Decision("strengthen", equal)
             named, equal = [*named, equal], None
-        claimed = [*named, *self._disputed_by([*named, equal])]
+        claimed = [*named, *self._targets_of([*named, equal])]
         outdated = (old for old, how in relations.items() if _is_outdated(old, how, card))
         replaced = [old for old in dict.fromkeys([*claimed, *outdated]) if old is not equal]
         similar = [
@@ -91,7 +96,7 @@ class Writer:
             for old, how in relations.items()
             if how in ("conflicts", "similar") and old not in replaced and old is not equal
         ]
-        card = replace(card, confidence=1) if equal else card  # a guess that was made twice
+        card = replace(card, confidence=1) if equal else card  # said twice, so no longer a guess
         action = "write" if author == "user" else self._permitted(card, author, replaced)
         if equal and action != "write":
             return Decision("strengthen", equal)
@@ -141,10 +146,10 @@ class Writer:
         is_plausible = old and not disagree(statement(card.body), statement(old.card.body))
         return old if is_plausible else None
 
-    def _disputed_by(self, cards: Iterable[StoredCard | None]) -> list[StoredCard]:
-        """What a card that never came into force, or is moved, was to replace."""
-        heirs = (c for c in cards if c and (c.store.is_pending or c.store.is_draft))
-        named = (self.catalog.get(old) for heir in heirs for old in heir.card.supersedes)
+    def _targets_of(self, cards: Iterable[StoredCard | None]) -> list[StoredCard]:
+        """The active cards that these pending cards or drafts would supersede."""
+        unshared = (c for c in cards if c and (c.store.is_pending or c.store.is_draft))
+        named = (self.catalog.get(old) for new in unshared for old in new.card.supersedes)
         return [old for old in named if old and self.catalog.status(old, time.time()) == "active"]
 
     def _permitted(
@@ -155,7 +160,7 @@ class Writer:
         if any(card.created < int(tombstone.at) for tombstone in tombstones):
             return "skip"
         if any(old.card.created > card.created for old in replaced):
-            return "skip"  # history does not overturn what came after it
+            return "skip"  # a card from an old session does not replace a newer one
         if card.told:
             may_be_older = any(int(old.date) > card.created for old in replaced)
             return "hold" if may_be_older or card.confidence < PENDING_BELOW else "write"
@@ -229,7 +234,7 @@ def _gains_trust(old: StoredCard, card: Card, author: Author, place: Store) -> b
 
 
 def _adds_nothing(card: Card, old: StoredCard, author: Author) -> bool:
-    """Whether the old card lasts, and has every field that the user set on the new one."""
+    """Whether the old card never expires, and has every field that the user set on the new one."""
     if author != "user":
         return set(card.supersedes) <= {old.id, *old.card.supersedes}
     lists = (*LABELS, "supersedes")
@@ -249,7 +254,7 @@ def _is_the_users(old: StoredCard) -> bool:
 
 
 def _successor(card: Card, replaced: list[StoredCard]) -> Card:
-    """It takes over the subject and the pin, and from a card of the same words the labels too."""
+    """The card with the key, `when` and pin of those it replaces, and an equal card's labels."""
     for old in (stored.card for stored in replaced):
         pinned = card.pinned or (old.pinned and card.told)
         card = replace(card, key=card.key or old.key, when=card.when or old.when, pinned=pinned)
@@ -261,9 +266,9 @@ def _successor(card: Card, replaced: list[StoredCard]) -> Card:
 
 
 def unname_drafts(card: Card, catalog: Catalog, plan: Plan) -> list[str]:
-    """What a card supersedes once it is in the repo, where a draft's name must not appear.
+    """`supersedes` for a card that goes into the repo, where no draft's name may appear.
 
-    The shared cards behind each draft take its place, and the plan archives the draft.
+    Each draft in the list gives way to the shared cards that it supersedes, and is archived.
     """
     names, waiting = [], list(card.supersedes)
     moving = {gone.name for gone in plan.removals}
@@ -307,19 +312,22 @@ def removal(stored: StoredCard) -> Removal:
 def apply(
     plan: Plan, stores: Mapping[StoreKind, Store], usage: UsageTable, *, resumed: bool = False
 ) -> None:
-    """Writes come before removals, so stopping halfway loses nothing.
+    """The only function that changes card files. Writes come first, so a crash loses nothing.
 
-    A file that has changed since it was planned for stops the plan before it begins. A `resumed`
-    plan may have been half applied, so there such a file is passed over.
+    If a file has changed since the plan was made, nothing is applied. A `resumed` plan may be
+    half applied already, so there such a file is skipped.
     """
+    if any(w.name.lower().endswith(".md") and len(w.data) > MAX_CARD_BYTES for w in plan.writes):
+        raise CmhError("a card cannot be larger than 1 MB")
     steps: list[Write | Removal] = [*plan.writes, *plan.removals]
     due = [step for step in steps if _is_due(step, stores[step.shelf], resumed=resumed)]
     for step in due:
-        store = stores[step.shelf]
+        path = stores[step.shelf].root / step.name
         if isinstance(step, Removal):
-            (store.root / step.name).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
             continue
-        path = store.write(step.name, step.text.encode(step.encoding))
+        stores[step.shelf].prepare(step.name)
+        files.write_atomically(path, step.data)
         if step.modified:  # the date of a card that has no `created`
             os.utime(path, (step.modified, step.modified))
     for write in plan.writes:
@@ -332,16 +340,18 @@ def apply(
         usage.repeated(card_id)
 
 
-def move_store(old: Store, new: Store) -> None:
-    """Every file, as it is. Where its name is taken, it gets another."""
-    found = [path for path in old.root.rglob("*") if path.is_file()]
-    for path in found:
+def move_store(old: Store, new: Store, usage: UsageTable) -> None:
+    """Every file, byte for byte. Where its name is taken, it gets another."""
+    plan = Plan()
+    for path in filter(Path.is_file, old.root.rglob("*")):
         name, data = str(path.relative_to(old.root)), path.read_bytes()
         if (new.root / name).exists() and (new.root / name).read_bytes() != data:
             name = f"{name.removesuffix(path.suffix)}-{files.digest(data)[:6]}{path.suffix}"
-        new.prepare(name)
-        files.write_atomically(new.root / name, data)
-        shutil.copystat(path, new.root / name)
+        if not (new.root / name).exists():  # or an interrupted move has copied it
+            text, modified = data.decode("latin_1"), path.stat().st_mtime
+            write = Write(new.kind, name, text, "latin_1", modified=modified, generated=False)
+            plan.writes.append(write)
+    apply(plan, {new.kind: new}, usage)
     if old.root.exists():
         shutil.rmtree(old.root)
 
@@ -363,7 +373,7 @@ def _record(write: Write, store: Store, usage: UsageTable) -> None:
     card_id = store.id_of(write.name)
     if write.generated:
         usage.update(card_id, written=files.digest(write.text))
-    if store.is_draft and not write.expected and not write.modified:  # not one moved or put back
+    if write.generated and store.is_draft and not write.expected:
         usage.update(card_id, review="new")
     if write.told:
         usage.update(card_id, told=write.told)
