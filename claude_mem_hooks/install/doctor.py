@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from claude_mem_hooks import files, ipc
+from claude_mem_hooks.cards.writer import Plan, Removal, Write
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.daemon.background import error_log
 from claude_mem_hooks.db import jobs, projects, sessions
@@ -142,14 +143,15 @@ def _loop(memory: Memory) -> Iterator[Finding]:
     workspace, word = memory.workspace, f"doctor_{os.urandom(6).hex()}"
     has_drafts = workspace.project.capture and not consent.distilling_blocker(workspace)
     store = workspace.stores["private" if has_drafts else "personal"]
-    path = store.write(f"{word}.md", f"# {word}\n\nThe scratch card {word} tests recall.\n")
+    write = Write(store.kind, f"{word}.md", f"# {word}\n\nThe scratch card {word} tests recall.\n")
+    workspace.apply(Plan([write]))
     try:
         # A daemon that is still loading may miss the first prompts.
         is_recalled = any(
             word in _hook_output(f"What is the scratch card {word}?") for _ in range(5)
         )
     finally:
-        path.unlink(missing_ok=True)
+        workspace.apply(Plan(removals=[Removal(store.kind, write.name)]))
     if is_recalled:
         yield "ok", "a scratch card was written, indexed and recalled through the hook"
     else:
