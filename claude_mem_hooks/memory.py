@@ -9,17 +9,15 @@ from pathlib import Path
 from claude_mem_hooks import views
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, CardType, writer
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.cards.store import Store, StoreKind
 from claude_mem_hooks.curation import (
     Browser,
     editing,
     overview,
     search_logs,
     tokens_by_day,
-    undo,
     why,
 )
-from claude_mem_hooks.db import journal, projects
+from claude_mem_hooks.db import projects
 from claude_mem_hooks.db.usage import (
     HIDDEN_PROMPT,
     NONE_INJECTED,
@@ -43,7 +41,7 @@ from claude_mem_hooks.search.retriever import (
 )
 from claude_mem_hooks.workspace import Home, Workspace
 
-_MOST_MATCHES, _INDEX_KEPT_SECONDS = 200, 600
+_INDEX_KEPT_SECONDS = 600
 
 
 class Memory:
@@ -55,6 +53,7 @@ class Memory:
     """
 
     _folder = ""  # where in the project it was opened, which decides the scope
+    _undo: editing.Undo | None = None
 
     def __init__(
         self, project: str | os.PathLike[str] | None = None, user: str | None = None
@@ -97,9 +96,6 @@ class Memory:
 
         The card is personal when asked for, with a `bucket`, outside a project, or for a `user`.
         """
-        from claude_mem_hooks.curation import editing
-
-        workspace = self.workspace
         fields = Card(
             type=type or ("preference" if personal and not bucket else "fact"),
             key=key,
@@ -113,11 +109,8 @@ class Memory:
             pinned=pinned,
             told=True,
         )
-        personal = personal or bool(bucket) or not workspace.checkout or workspace.home.is_app_user
-        with self._changing() as index:
-            return editing.remember(
-                workspace, index, text, fields, "user", personal=personal, bucket=bucket
-            )
+        with self._editor() as editor:
+            return editor.remember(text, fields, "user", personal=personal, bucket=bucket)
 
     def suggest(
         self,
@@ -129,10 +122,7 @@ class Memory:
         supersedes: Sequence[str] = (),
     ) -> views.Remembered:
         """Write a draft on an agent's word. What only the user may decide is left pending."""
-        from claude_mem_hooks.curation import editing
-
-        workspace = self.workspace
-        if workspace.project.paused:
+        if self.workspace.project.paused:
             raise CmhError("memory is paused in this project, so nothing was written")
         fields = Card(
             type=type,
@@ -142,9 +132,8 @@ class Memory:
             source=writer.AGENT,
             ttl=SHORT_LIVED_TTL if type == "todo" else 0,
         )
-        personal = type == "preference" or not workspace.checkout or workspace.home.is_app_user
-        with self._changing() as index:
-            return editing.remember(workspace, index, text, fields, "agent", personal=personal)
+        with self._editor() as editor:
+            return editor.remember(text, fields, "agent", personal=type == "preference")
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
@@ -187,34 +176,20 @@ class Memory:
 
         if sum(map(bool, (ids, session, before, about, all))) != 1:
             raise CmhError("name cards, or give one of --about, --session, --before and --all")
-
-        def plan(index: Index) -> Forgetting:
-            forgetting = Forgetting(self.workspace, index)
-            if ids:
-                forgetting.select_cards(ids)
-            elif session:
-                forgetting.select_session(session)
-            elif about:
-                forgetting.select_subject(about, unattended=False)
-            else:
-                forgetting.select_before(before)
-            return forgetting
-
         if confirm:
-            with self._changing() as index:
-                going = plan(index).describe()
+            with self._editor() as editor:
+                going = Forgetting(editor).select(ids, session, before, about).describe()
             if not confirm(going):
                 return views.Forgotten()
-        with self._changing() as index:  # anew: a job may have written while the user thought
-            return plan(index).carry_out()
+        with self._editor() as editor:  # anew: a job may have written while the user thought
+            return Forgetting(editor).select(ids, session, before, about).carry_out()
 
     def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
         """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""
         from claude_mem_hooks.review.forget import Forgetting
 
-        with self._changing() as index:
-            forgetting = Forgetting(self.workspace, index)
-            forgetting.select_subject(subject, unattended=True)
+        with self._editor() as editor:
+            forgetting = Forgetting(editor, unattended=True).select_subject(subject)
             return forgetting.selected() if dry_run else forgetting.carry_out()
 
     def review(
@@ -235,11 +210,8 @@ class Memory:
 
     def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
         """Change fields of a card's front matter. Every other line stays as it is."""
-        with self._changing_card(id) as stored:
-            editing.save(
-                self.workspace, stored, editing.with_fields(writer.text_of(stored), fields)
-            )
-        return self.card(stored.id)
+        with self._editor() as editor:
+            return editor.update(id, fields)
 
     def read(self, id: str) -> views.CardFile:
         """A card's file as it is on disk, front matter included."""
@@ -252,16 +224,13 @@ class Memory:
 
         New secrets are redacted. Other lines, and the line ends, stay as they are.
         """
-        with self._changing_card(id) as stored:
-            editing.rewrite(self.workspace, stored, file.text, file.version)
-        return self.card(stored.id)
+        with self._editor() as editor:
+            return editor.rewrite(id, file)
 
     def approve(self, id: str, *, as_draft: bool = False) -> views.CardInfo:
         """Put a pending card into recall: `as_draft`, or else where the `share` setting says."""
-        kind = "private" if as_draft else self.workspace.automatic_cards_go_to
-        with self._changing_card(id) as stored:
-            editing.approve(self.workspace, self.index().catalog, stored, kind)
-        return self.card(stored.id)
+        with self._editor() as editor:
+            return editor.approve(id, as_draft=as_draft)
 
     def drafts(self) -> list[views.CardInfo]:
         """Those that wait to be shared, oldest first: no summaries, and none kept private."""
@@ -270,36 +239,24 @@ class Memory:
 
     def share(self, *ids: str) -> None:
         """Move drafts to where Git sees them."""
-        with self._changing() as index:
-            cards = map(Browser(self.workspace, index.catalog).find, ids)
-            editing.share(self.workspace, index.catalog, list(cards))
+        with self._editor() as editor:
+            editor.share(ids)
 
     def keep_private(self, *ids: str) -> None:
         """Leave drafts where they are, and do not offer them for sharing again."""
-        for id in self._draft_ids(ids):
-            self.workspace.usage.update(id, review="kept")
+        with self._editor() as editor:
+            editor.keep_private(ids)
 
     def drop(self, *ids: str) -> views.Forgotten:
         """Forget drafts or pending cards, and refuse any other card."""
-        return self.forget(*self._draft_ids(ids))
-
-    def _draft_ids(self, names: Sequence[str]) -> list[str]:
-        with self._changing() as index:
-            cards = list(map(Browser(self.workspace, index.catalog).find, names))
-        for stored in cards:
-            if not (stored.store.is_draft or stored.store.is_pending):
-                raise CmhError(f"{stored.id} is not a draft; `cmh forget` deletes any card")
-        return [stored.id for stored in cards]
+        with self._editor() as editor:
+            drafts = editor.draft_ids(ids)
+        return self.forget(*drafts)
 
     def mute(self, id: str, *, muted: bool = True) -> views.CardInfo:
         """Hide a card from this user, or stop hiding it."""
-        with self._changing() as index:
-            browser = Browser(self.workspace, index.catalog)
-            stored = browser.find(id)
-            self.workspace.usage.update(stored.id, muted=muted)
-            if self.workspace.usage.of(stored.id).review == "retracted":
-                self.workspace.usage.update(stored.id, review="")
-            return browser.describe(stored)
+        with self._editor() as editor:
+            return editor.mute(id, muted=muted)
 
     def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
         """Cards by relevance, with no threshold. `all` adds those that are out of recall."""
@@ -383,7 +340,7 @@ class Memory:
         """Cards with what they replaced. With no filter, those that wait for a decision."""
         found = self._matching(filter, text)
         with self.browser() as browser:
-            return overview.page(browser, self.index().catalog, found, offset, limit)
+            return overview.page(browser, found, offset, limit)
 
     def weeks(self, filter: views.Filter) -> list[views.Week]:
         return overview.weeks(self._matching(filter, ""))
@@ -391,11 +348,10 @@ class Memory:
     def graph(self, filter: views.Filter, text: str, centre: str) -> views.Graph:
         """Around a card, or else around the best matches for a text, or else of all that pass."""
         found = [] if centre else self._matching(filter, text)
-        with (index := self.index()).lock:
-            grapher = overview.Grapher(self.workspace.settings, index.catalog)
-            if stored := index.catalog.get(centre):
-                return grapher.around([stored])
-            return grapher.around(found) if text.strip() else grapher.of(found)
+        with self.browser() as browser:
+            if stored := browser.get(centre):
+                return overview.graph_around(browser, [stored])
+            return (overview.graph_around if text.strip() else overview.graph_of)(browser, found)
 
     def _matching(self, filter: views.Filter | None, text: str) -> list[StoredCard]:
         """Newest first, or for a search the best first."""
@@ -403,16 +359,13 @@ class Memory:
             found = browser.select(filter) if filter else browser.waiting()
         if not text.strip():
             return found
-        passing = {stored.id for stored in found}
         with self.retriever() as retriever:
-            filtered_out = len(retriever.index.catalog) - len(passing)
-            hits = retriever.search(text, _MOST_MATCHES + filtered_out, everything=True)
-        return [hit.stored for hit in hits if hit.stored.id in passing][:_MOST_MATCHES]
+            return overview.best_matches(retriever, found, text)
 
     def details(self, id: str) -> views.Details:
         """The card of exactly this id."""
-        with (index := self.index()).lock:
-            return overview.details(self.workspace, index.catalog, id)
+        with self.browser() as browser:
+            return overview.details(browser, id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         """Of those that exist under exactly these ids."""
@@ -423,32 +376,21 @@ class Memory:
         return tokens_by_day(self.workspace, days)
 
     @contextlib.contextmanager
-    def recording(
-        self, check: Callable[[list[views.Effect]], None] | None = None
-    ) -> Iterator[undo.Change]:
-        """Note what the calls inside change, for `revert`.
+    def undoable(self, *, ask_first: bool) -> Iterator[editing.Undo]:
+        """Save what the calls inside replace, for `revert`.
 
-        `check` sees what a write would do to other cards, and stops it by raising an error.
+        With `ask_first`, one that would change what else is recalled raises `SideEffectsError`.
         """
-        workspace, change = self.workspace, undo.Change()
-
-        def before_applying(plan: writer.Plan, stores: Mapping[StoreKind, Store]) -> None:
-            if check and (effects := undo.side_effects(self.index().catalog, plan, stores)):
-                check(effects)
-            change.note(plan, stores)
-
-        workspace.register()
-        workspace.before_applying = before_applying
+        self._undo = editing.Undo(ask_first)
         try:
-            with journal.recording(workspace.db, change.rows):
-                yield change
+            yield self._undo
         finally:
-            workspace.before_applying = None
+            self._undo = None
 
-    def revert(self, change: undo.Change) -> None:
+    def revert(self, undo: editing.Undo) -> None:
         """Put files back byte for byte, and all else with them, unless one has changed since."""
-        with self._changing():
-            change.revert(self.workspace)
+        with self._editor():
+            editing.revert(self.workspace, undo)
 
     def index(self) -> Index:
         self.workspace.catch_up()
@@ -477,15 +419,10 @@ class Memory:
         scan(self.workspace, cards)
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[Index]:
+    def _editor(self) -> Iterator[editing.Editor]:
         self.workspace.register()
         with self.workspace.lock(), (index := self.index()).lock:
-            yield index
-
-    @contextlib.contextmanager
-    def _changing_card(self, id: str) -> Iterator[StoredCard]:
-        with self._changing() as index:
-            yield editing.own(self.workspace, Browser(self.workspace, index.catalog).find(id))
+            yield editing.Editor(self.workspace, index, self._undo)
 
     @contextlib.contextmanager
     def browser(self) -> Iterator[Browser]:

@@ -1,7 +1,7 @@
 """One user in one checkout: the settings, state and stores that everything else works on."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +39,6 @@ def storage_folders(storage_root: str) -> tuple[Path, Path]:
 
 
 class Workspace:
-    before_applying: Callable[[writer.Plan, Mapping[StoreKind, Store]], None] | None = None
-
     def __init__(self, home: Home, checkout: Checkout | None) -> None:
         self.home, self.db, self.checkout = home, home.db, checkout
         self.project = projects.lookup(home.db, checkout)
@@ -126,8 +124,6 @@ class Workspace:
         *,
         resumed: bool = False,
     ) -> None:
-        if self.before_applying:
-            self.before_applying(plan, stores or self.stores)
         writer.apply(plan, stores or self.stores, self.usage, resumed=resumed)
 
     def lock(self) -> AbstractContextManager[None]:

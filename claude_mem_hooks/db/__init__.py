@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -139,10 +139,6 @@ class Database:
 
     def value(self, sql: str, *parameters: object) -> Any:
         return next(iter(self.column(sql, *parameters)), None)
-
-    def define(self, name: str, function: Callable[..., None]) -> None:
-        """A function for this thread's SQL."""
-        self._connection().create_function(name, -1, function)
 
     def get(self, name: Property, subject: str = "") -> Any:
         sql = "SELECT value FROM properties WHERE name = ? AND subject = ?"

@@ -1,124 +1,97 @@
-"""Erasing what the database holds of cards and sessions."""
+"""Erasing what the database holds of cards and sessions.
 
-import contextlib
+The functions that the viewer can undo return the statements that would put the rows back.
+"""
+
 import json
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import msgspec
-from msgspec.structs import replace
 
-from claude_mem_hooks import dates
-from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.db import jobs, projects, sessions
-from claude_mem_hooks.db.log import Log, Logged
+from claude_mem_hooks.db import Database, jobs
+from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.db.tombstones import Tombstones
-from claude_mem_hooks.transcripts import Turn
-from claude_mem_hooks.transcripts.turns import locate, read_transcript
-from claude_mem_hooks.workspace import Workspace
 
+Reversal = tuple[str, list[tuple[object, ...]]]  # a statement, and its parameters for each row
+_LISTED = "(SELECT value FROM json_each(?1))"
 _TURN_TIME = "coalesce(strftime('%s', json_extract(turn, '$.at')) + 0, logged)"
-_LISTED = "(SELECT value FROM json_each(?))"
+_TURNS = f"project = ?1 AND turn IS NOT NULL AND ?2 IN ('', session) AND {_TURN_TIME} < ?3"
 
 
-def logged(workspace: Workspace, session_ids: Iterable[str]) -> list[str]:
+def restore(db: Database, reversals: Sequence[Reversal]) -> None:
+    for sql, rows in reversed(reversals):
+        db.run_many(sql, rows)
+
+
+def save_tombstones(db: Database, tombstones: Tombstones) -> Reversal:
+    rows: list[tuple[object, ...]] = [
+        (t.project, " ".join(t.hashes), t.at, t.session, t.is_subject) for t in tombstones.items
+    ]
+    db.run_many("INSERT INTO tombstones VALUES (?, ?, ?, ?, ?)", rows)
+    columns = "project, hashes, at, session, is_subject"
+    return f"DELETE FROM tombstones WHERE ({columns}) = (?, ?, ?, ?, ?)", rows
+
+
+def replace_turns(db: Database, turns: Sequence[Logged]) -> Reversal:
+    """Store what is left of these turns, and drop the plans that jobs made of them."""
+    changes = []
+    for logged in turns:
+        old, job = db.rows("SELECT turn, job FROM turns WHERE position = ?", logged.position)[0]
+        new = msgspec.json.encode(logged.turn).decode() if logged.turn.text.strip() else None
+        changes.append((new, logged.position, old))
+        jobs.cancel_plans(db, [job])
+    sql = "UPDATE turns SET turn = ? WHERE position = ? AND turn IS ?"
+    db.run_many(sql, changes)
+    return sql, [(old, position, new) for new, position, old in changes]
+
+
+def erase_quotes(db: Database, project: str, tombstones: Tombstones) -> Reversal:
+    """Delete the recorded prompts that say what was forgotten."""
+    rows = db.rows("SELECT rowid, session, excerpt FROM prompts WHERE project = ?", project)
+    quoting = [row for row, session, text in rows if tombstones.removed_from(text, session) != text]
+    return _delete_prompts(db, f"rowid IN {_LISTED}", quoting)
+
+
+def erase_ids(db: Database, project: str, ids: list[str]) -> Reversal:
+    """Remove every mention of these cards, because an id holds words of its card."""
+    db.run(f"DELETE FROM given WHERE card IN {_LISTED}", json.dumps(ids))
+    db.run("DELETE FROM surveys WHERE project = ?", project)
+    jobs.forget_fallback_cards(db, ids)
+    verdict = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
+    return _delete_prompts(db, f"EXISTS ({verdict})", ids)
+
+
+def _delete_prompts(db: Database, condition: str, listed: Sequence[object]) -> Reversal:
+    columns = "rowid, project, session, at, excerpt, verdicts"
+    rows = db.rows(f"SELECT {columns} FROM prompts WHERE {condition}", json.dumps(listed))
+    db.run_many("DELETE FROM prompts WHERE rowid = ?", [row[:1] for row in rows])
+    return f"INSERT OR IGNORE INTO prompts ({columns}) VALUES (?, ?, ?, ?, ?, ?)", rows
+
+
+def logged_sessions(db: Database, ids: Iterable[str]) -> list[str]:
     """Those of these sessions that have text in any project's log."""
     sql = f"SELECT DISTINCT session FROM turns WHERE turn IS NOT NULL AND session IN {_LISTED}"
-    return sorted(workspace.db.column(sql, json.dumps(list(session_ids))))
+    return sorted(db.column(sql, json.dumps(list(ids))))
 
 
-def without_forgotten(workspace: Workspace, tombstones: Tombstones) -> Iterator[Logged]:
-    """The logged turns that say what was forgotten, each without those sentences."""
-    if not tombstones.items:
-        return
-    is_personal = any(not tombstone.project for tombstone in tombstones.items)
-    every = [project.id for project in projects.every(workspace.db)]
-    for project in every if is_personal else [workspace.project.id]:
-        for logged in Log(workspace.db, project).every():
-            later = tombstones.since(dates.time_of(logged.turn.at) - 1)
-            if (turn := scrubbed(logged.turn, logged.session, later)) != logged.turn:
-                yield Logged(logged.position, logged.session, turn)
+def count_turns(db: Database, project: str, session: str, before: float) -> int:
+    return int(db.value(f"SELECT count(*) FROM turns WHERE {_TURNS}", project, session, before))
 
 
-def scrubbed(turn: Turn, session: str, tombstones: Tombstones) -> Turn:
-    if turn.kind == "edit" or not tombstones.items:  # a path says nothing by itself
-        return turn
-    tombstones = tombstones.for_turn(dates.time_of(turn.at))
-    text, error = (tombstones.removed_from(text, session) for text in (turn.text, turn.error))
-    return replace(turn, text=text, error=error)
+def erase_log(db: Database, project: str, session: str, before: float) -> None:
+    """Erase what a session said before a moment. An empty `session` means every session."""
+    values = project, session, before
+    jobs.start_over(db, db.column(f"SELECT DISTINCT job FROM turns WHERE {_TURNS}", *values))
+    # The turns' ids stay, so that they are not read from the transcript again.
+    db.run(f"UPDATE turns SET turn = NULL, job = coalesce(job, 'skipped') WHERE {_TURNS}", *values)
+    jobs.drop_empty(db, project)
+    db.run("DELETE FROM prompts WHERE project = ?1 AND ?2 IN ('', session) AND at < ?3", *values)
+    sessions = "project = ?1 AND ?2 IN ('', id) AND seen < ?3"
+    db.run(f"UPDATE sessions SET outcome = 'forgotten' WHERE {sessions}", *values)
 
 
-def erase_passages(workspace: Workspace, turns: Sequence[Logged], tombstones: Tombstones) -> None:
-    """From the log, from the plans that were made of it, and from what else quotes it."""
-    db, project = workspace.db, workspace.project.id
-    for logged in turns:
-        kept = msgspec.json.encode(logged.turn).decode() if logged.turn.text.strip() else None
-        job = "SELECT job FROM turns WHERE position = ?"
-        jobs.cancel_plans(db, db.column(job, logged.position))
-        db.run("UPDATE turns SET turn = ? WHERE position = ?", kept, logged.position)
-    quoted = "SELECT rowid, session, excerpt FROM prompts WHERE project = ?"
-    for row, session, excerpt in db.rows(quoted, project):
-        if tombstones.removed_from(excerpt, session) != excerpt:
-            db.run("DELETE FROM prompts WHERE rowid = ?", row)
-
-
-def erase_cards(workspace: Workspace, cards: Sequence[StoredCard]) -> None:
-    """An id holds words of its card."""
-    db, ids = workspace.db, json.dumps([stored.id for stored in cards])
-    for stored in cards:
-        workspace.usage.erase(stored.id)
-    db.run(f"DELETE FROM given WHERE card IN {_LISTED}", ids)
-    verdicts = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
-    db.run(f"DELETE FROM prompts WHERE EXISTS ({verdicts})", ids)
-    db.run("DELETE FROM surveys WHERE project = ?", workspace.project.id)
-    jobs.forget_fallback_cards(db, [stored.id for stored in cards])
-
-
-def erase_the_rest(workspace: Workspace, project: str) -> None:
-    """Also of cards that were deleted by hand. The empty `project` holds the personal cards'."""
-    db = workspace.db
+def erase_usage(db: Database, project: str) -> None:
+    """Also of cards that were deleted by hand. The empty `project` means the personal cards."""
     db.run("DELETE FROM given WHERE card IN (SELECT card FROM marks WHERE project = ?)", project)
     for table in "tombstones", "marks", "notices":
         db.run(f"DELETE FROM {table} WHERE project = ?", project)
-
-
-class Logs:
-    """A project's logged turns: one session's, or else all that were said before a moment."""
-
-    def __init__(self, workspace: Workspace, session: str, before: float) -> None:
-        self._db, self._project = workspace.db, workspace.project.id
-        self.session, self._before = session, before
-        self._log = Log(self._db, self._project)
-        self._condition = "session = ?" if session else f"{_TURN_TIME} < ?"
-        self._turns = f"turns WHERE project = ? AND turn IS NOT NULL AND {self._condition}"
-        self._values = self._project, session or before
-
-    def count(self) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM {self._turns}", *self._values))
-
-    def erase(self) -> None:
-        db, values = self._db, self._values
-        self._pass_over_unread_turns()
-        touched = f"SELECT DISTINCT job FROM {self._turns}"
-        jobs.start_over(db, db.column(touched, *values))
-        erased = "turn = NULL, job = coalesce(job, 'skipped')"
-        db.run(
-            f"UPDATE turns SET {erased} WHERE rowid IN (SELECT rowid FROM {self._turns})", *values
-        )
-        jobs.drop_empty(db, self._project)
-        by_prompt, by_session = (
-            ("session = ?", "id = ?") if self.session else ("at < ?", "seen < ?")
-        )
-        db.run(f"DELETE FROM prompts WHERE project = ? AND {by_prompt}", *values)
-        forgotten = "outcome = 'forgotten'"
-        db.run(f"UPDATE sessions SET {forgotten} WHERE project = ? AND {by_session}", *values)
-
-    def _pass_over_unread_turns(self) -> None:
-        """Or a session that is still open would log them when it ends."""
-        limit = dates.iso(min(self._before, time.time() + dates.DAY))
-        for session in sessions.unfinished(self._db, self._project):
-            if self.session in ("", session.id):
-                with contextlib.suppress(OSError):
-                    turns = read_transcript(locate(session.transcript) or Path()).turns
-                    self._log.skip(session.id, [turn for turn in turns if turn.at < limit])

@@ -1,91 +1,84 @@
-"""Forgotten cards, as salted hashes of their words: enough to know one again, not to read it."""
+"""Forgotten cards, as salted hashes of their words: enough to recognise one, not to read it."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+import msgspec
+
+from claude_mem_hooks import dates
 from claude_mem_hooks.db import Database
 from claude_mem_hooks.text import split_sentences
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.tokens import concept
+from claude_mem_hooks.transcripts import Turn
 
-# What makes a card, or a sentence, the forgotten one: the share of the shorter text's words that
-# they have in common, and the share of the forgotten one's.
-_CARD, _SENTENCE = (0.6, 0.5), (0.7, 0.6)
-_SHARE_IN_ITS_SESSION = 0.6
+# To match, a text must have this share of the shorter text's words, and this of the tombstone's.
 Shares = tuple[float, float]
+_FOR_A_CARD, _FOR_A_SENTENCE = (0.6, 0.5), (0.7, 0.6)
+_SHARE_IN_ITS_SESSION = 0.6
 _ONE_EXCHANGE_SECONDS = 60
-_NO_NUMBER = "-"
+_NO_NUMBER = "-"  # among the hashes of a text that had no number
 
 
 @dataclass(frozen=True)
 class Tombstone:
     project: str  # empty for a personal card
     hashes: frozenset[str]
-    at: float
-    session: str  # that the card came from
-    is_subject: bool  # of "forget what I told you about…", which covers only what came before
-    said_at: float = 0  # when the card's turn was said; not stored
+    at: float  # when it was forgotten
+    session: str = ""  # that the card came from
+    is_subject: bool = False  # of "forget what I told you about…", which covers only the past
+    said_at: float = 0  # the time of the card's own turn; not stored
 
 
+@dataclass
 class Tombstones:
-    def __init__(self, db: Database, items: Iterable[Tombstone] = ()) -> None:
-        self._db, self._salt, self.items = db, db.get("salt"), list(items)
+    salt: bytes
+    items: list[Tombstone] = field(default_factory=list)
 
     @classmethod
     def load(cls, db: Database, project: str) -> "Tombstones":
         rows = db.rows("SELECT * FROM tombstones WHERE project IN (?, '')", project)
-        return cls(
-            db, (Tombstone(p, frozenset(hashes.split()), *rest) for p, hashes, *rest in rows)
-        )
+        items = [Tombstone(owner, frozenset(text.split()), *rest) for owner, text, *rest in rows]
+        return cls(db.get("salt"), items)
 
-    def add(
-        self,
-        text: str,
-        project: str,
-        at: float,
-        session: str = "",
-        *,
-        said_at: float = 0,
-        is_subject: bool = False,
-    ) -> None:
+    def hashes(self, text: str) -> frozenset[str]:
         said = Statement(text)
-        hashes = {_hash(concept(word), self._salt) for word in said.topic}
-        marked = frozenset(hashes if said.numbers else hashes | {_NO_NUMBER})
-        self.items.append(Tombstone(project, marked, at, session, is_subject, said_at))
-
-    def save(self) -> None:
-        rows = ((t.project, " ".join(t.hashes), t.at, t.session, t.is_subject) for t in self.items)
-        self._db.run_many("INSERT INTO tombstones VALUES (?, ?, ?, ?, ?)", rows)
+        hashes = frozenset(_hash(concept(word), self.salt) for word in said.topic)
+        return hashes if said.numbers else hashes | {_NO_NUMBER}
 
     def since(self, moment: float) -> "Tombstones":
-        return Tombstones(self._db, (t for t in self.items if int(t.at) > moment))
+        return Tombstones(self.salt, [t for t in self.items if int(t.at) > moment])
 
-    def for_turn(self, moment: float) -> "Tombstones":
-        """Far from the card's own turn, its session is judged as strictly as any other."""
-        items = (
-            t if abs(t.said_at - moment) <= _ONE_EXCHANGE_SECONDS else replace(t, session="")
-            for t in self.items
-        )
-        return Tombstones(self._db, items)
-
-    def matching(self, text: str, session: str, shares: Shares = _CARD) -> list[Tombstone]:
+    def matching(self, text: str, session: str, shares: Shares = _FOR_A_CARD) -> list[Tombstone]:
         if not self.items:
             return []
         said = Statement(text)
         # Format 2 hashed the words themselves, and not their concepts.
-        words = [{_hash(w, self._salt), _hash(concept(w), self._salt)} for w in said.topic]
-        numbers = {_hash(number, self._salt) for number in said.numbers}
-        return [t for t in self.items if _resembles(words, numbers, t, session, shares)]
+        words = [{_hash(w, self.salt), _hash(concept(w), self.salt)} for w in said.topic]
+        numbers = {_hash(number, self.salt) for number in said.numbers}
+        return [t for t in self.items if _matches(words, numbers, t, session, shares)]
 
     def removed_from(self, text: str, session: str) -> str:
         """The text without the sentences that say what was forgotten."""
         pieces = split_sentences(text) if self.items else [text]
-        return "".join(s for s in pieces if not self.matching(s, session, _SENTENCE))
+        return "".join(s for s in pieces if not self.matching(s, session, _FOR_A_SENTENCE))
+
+    def removed_from_turn(self, turn: Turn, session: str) -> Turn:
+        if turn.kind == "edit" or not self.items:  # an edit's text is only a path
+            return turn
+        # The looser match for a card's own session applies only near the card's own turn.
+        moment = dates.time_of(turn.at)
+        items = [
+            t if abs(t.said_at - moment) <= _ONE_EXCHANGE_SECONDS else replace(t, session="")
+            for t in self.items
+        ]
+        clean = Tombstones(self.salt, items).removed_from
+        text, error = clean(turn.text, session), clean(turn.error, session)
+        return msgspec.structs.replace(turn, text=text, error=error)
 
 
-def _resembles(
+def _matches(
     words: list[set[str]], numbers: set[str], tombstone: Tombstone, session: str, shares: Shares
 ) -> bool:
     forgotten = tombstone.hashes - {_NO_NUMBER}

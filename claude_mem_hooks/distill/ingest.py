@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files
 from claude_mem_hooks.curation import importing
-from claude_mem_hooks.db import jobs, projects, purge, sessions
+from claude_mem_hooks.curation.editing import Editor
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.db.tombstones import Tombstones
@@ -71,7 +72,7 @@ def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool =
 def _append(workspace: Workspace, session: str, turns: list[Turn]) -> None:
     """Without what has been forgotten since it was said."""
     tombstones = Tombstones.load(workspace.db, workspace.project.id)
-    kept = (purge.scrubbed(t, session, tombstones.since(dates.time_of(t.at))) for t in turns)
+    kept = (tombstones.since(dates.time_of(t.at)).removed_from_turn(t, session) for t in turns)
     Log(workspace.db, workspace.project.id).append(session, (t for t in kept if t.text.strip()))
 
 
@@ -86,15 +87,13 @@ def _honour_wishes(
     index = Index(workspace.stores.values())
     with workspace.lock():
         index.refresh()
+        editor = Editor(workspace, index)
         if taken_back := _taken_back(workspace, session, cleaned):
-            forgetting = Forgetting(workspace, index)
-            forgetting.select_turns(taken_back)
-            forgetting.carry_out()
+            Forgetting(editor, unattended=True).select_turns(taken_back).carry_out()
         for turn, wish in wishes:
             if wish.kind == "forget" and Statement(wish.subject).words:
-                forgetting = Forgetting(workspace, index)
-                forgetting.select_subject(wish.subject, dates.time_of(turn.at), unattended=True)
-                forgetting.carry_out()
+                forgetting = Forgetting(editor, unattended=True)
+                forgetting.select_subject(wish.subject, dates.time_of(turn.at)).carry_out()
 
 
 def _import_auto_memory(

@@ -2,172 +2,121 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 
-from claude_mem_hooks import dates
+from claude_mem_hooks import dates, views
 from claude_mem_hooks.cards import writer
-from claude_mem_hooks.cards.catalog import StoredCard, freshness
-from claude_mem_hooks.curation import editing
+from claude_mem_hooks.cards.catalog import Catalog, StoredCard, freshness
+from claude_mem_hooks.curation.editing import redacted, with_fields
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import find_secrets
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.staleness import Staleness, names_in_code
 from claude_mem_hooks.text import legible
-from claude_mem_hooks.views import FindingKind
 from claude_mem_hooks.workspace import Workspace
 
-# The others come with the passing of time or are one user's, and must not fail a team's CI.
-_BLOCKING = ("broken", "secret", "contradiction", "duplicate", "stale")
-
-
-@dataclass(frozen=True)
-class Change:
-    stored: StoredCard
-    before: str
-    after: str | None  # None deletes the file
-
-
-Remedy = Callable[[], list[Change]]
+_UNUSED_BELOW = 1 / 64  # freshness after six half-lives
+# For each file to change, a function from its text to the new text. None deletes the file.
+Fix = dict[StoredCard, Callable[[str], str | None]]
 
 
 @dataclass
-class Proposal:
-    kind: FindingKind
+class Problem:
+    kind: views.FindingKind
     cards: list[StoredCard]
     text: str
-    remedy: Remedy = list  # gives no change when only the user can decide
-    in_repo: bool = True
-
-    @cached_property
-    def changes(self) -> list[Change]:
-        """Made on demand, as they cost more than the finding and many must wait their turn."""
-        return self.remedy()
-
-    @property
-    def is_blocking(self) -> bool:
-        shared = self.in_repo and all(stored.store.in_repo for stored in self.cards)
-        return shared and self.kind in _BLOCKING
+    fix: Fix = field(default_factory=dict)  # empty when only the user can decide
 
 
-def text_as_indexed(stored: StoredCard) -> str:
-    """Empty once the file has changed or gone, which a job or an editor may do at any time."""
-    try:
-        return writer.text_of(stored)
-    except (CmhError, FileNotFoundError):
-        return ""
+def archive(stored: StoredCard) -> Fix:
+    return {stored: partial(with_fields, fields={"status": "archived"})}
 
 
-def setting(stored: StoredCard, **fields: object) -> Remedy:
-    def changes() -> list[Change]:
-        text = text_as_indexed(stored)
-        try:
-            return [Change(stored, text, editing.with_fields(text, fields))] if text else []
-        except CmhError:  # broken front matter, which has a finding of its own
-            return []
-
-    return changes
+def delete(stored: StoredCard) -> Fix:
+    return {stored: lambda text: None}
 
 
-def archiving(stored: StoredCard) -> Remedy:
-    return setting(stored, status="archived")
-
-
-def deleting(stored: StoredCard) -> Remedy:
-    return lambda: [Change(stored, text, None)] if (text := text_as_indexed(stored)) else []
-
-
-_UNUSED_BELOW = 1 / 64  # six half-lives
-
-
-def active(index: Index) -> list[StoredCard]:
+def active_cards(catalog: Catalog) -> list[StoredCard]:
+    """By id, without the summaries."""
     now = time.time()
-    cards = (stored for stored in index.catalog if index.catalog.status(stored, now) == "active")
+    cards = (s for s in catalog if s.card.type != "session" and catalog.status(s, now) == "active")
     return sorted(cards, key=lambda stored: stored.id)
 
 
-def broken(index: Index) -> Iterator[Proposal]:
+def broken_files(index: Index) -> Iterator[views.Finding]:
     for store, name, problem in index.problems():
         text = f"{legible(str(store.root / name))}: line {problem.line}: {problem.text}"
-        yield Proposal("broken", [], text, in_repo=store.in_repo)
+        yield views.Finding("broken", [], text, "", blocking=store.in_repo)
 
 
-def secrets(workspace: Workspace, index: Index) -> Iterator[Proposal]:
+def secrets(workspace: Workspace, catalog: Catalog) -> Iterator[Problem]:
     patterns = workspace.settings.redact_patterns
-    for stored in index.catalog:
-        text = text_as_indexed(stored)
-        if found := find_secrets(text, patterns, deliberate=True):
-            places = ", ".join(f"{finding.kind} on line {finding.line}" for finding in found[:5])
-            advice = "If it was ever committed, replace the secret too."
-            remedy = partial(_redaction, workspace, stored, text)
-            yield Proposal("secret", [stored], f"{places}. {advice}", remedy)
-
-
-def _redaction(workspace: Workspace, stored: StoredCard, text: str) -> list[Change]:
-    return [Change(stored, text, editing.redacted(workspace, text))]
-
-
-def stale(workspace: Workspace, index: Index) -> Iterator[Proposal]:
-    drift = Staleness(workspace)
-    for stored in active(index):
-        card = stored.card
-        if card.type == "session":
+    for stored in catalog:
+        try:
+            file = writer.text_of(stored)
+        except (CmhError, FileNotFoundError):  # a job or an editor has just changed it
             continue
-        if renames := drift.renames(stored):
+        if found := find_secrets(file, patterns, deliberate=True):
+            places = ", ".join(f"{secret.kind} on line {secret.line}" for secret in found[:5])
+            text = f"{places}. If it was ever committed, replace the secret too."
+            yield Problem("secret", [stored], text, {stored: partial(redacted, workspace)})
+
+
+def stale(workspace: Workspace, active: list[StoredCard]) -> Iterator[Problem]:
+    staleness = Staleness(workspace)
+    for stored in active:
+        card = stored.card
+        if renames := staleness.renames(stored):
             text = "; ".join(f"{old} was renamed to {new}" for old, new in renames.items())
-            cited = [renames.get(path, path) for path in card.files]
-            yield Proposal("stale", [stored], text, setting(stored, files=cited))
-        elif lost := drift.losses(stored):
-            all_lost = len(lost) == len(card.files) + len(names_in_code(card)) and not card.pinned
-            text = f"no longer in this checkout: {', '.join(lost)}"
-            yield Proposal("stale", [stored], text, archiving(stored) if all_lost else list)
+            fields = {"files": [renames.get(path, path) for path in card.files]}
+            yield Problem("stale", [stored], text, {stored: partial(with_fields, fields=fields)})
+        elif lost := staleness.losses(stored):
+            all_lost = len(lost) == len(card.files) + len(names_in_code(card))
+            fix = archive(stored) if all_lost and not card.pinned else {}
+            yield Problem("stale", [stored], f"no longer in this checkout: {', '.join(lost)}", fix)
 
 
-def expired(index: Index) -> Iterator[Proposal]:
-    now, catalog = time.time(), index.catalog
-    for stored in sorted((f for f in catalog if f.ttl_end <= now), key=lambda stored: stored.id):
+def expired(catalog: Catalog) -> Iterator[Problem]:
+    now = time.time()
+    for stored in sorted((s for s in catalog if s.ttl_end <= now), key=lambda stored: stored.id):
         day = dates.day(stored.ttl_end)
         if catalog.status(stored, now) == "active":
             text = f"was due for a check on {day}; raise its `ttl` to keep it"
-            yield Proposal("expired", [stored], text, archiving(stored))
-        # Deleting it would bring back whatever it supersedes.
+            yield Problem("expired", [stored], text, archive(stored))
+        # Deleting it brings back the cards that it supersedes, so they must have expired too.
         elif all(each.expires_at <= now for each in (stored, *catalog.predecessors(stored))):
-            yield Proposal("expired", [stored], f"ended on {day}", deleting(stored))
+            yield Problem("expired", [stored], f"ended on {day}", delete(stored))
 
 
-def unused(workspace: Workspace, index: Index) -> Iterator[Proposal]:
-    now, marks = time.time(), workspace.usage.every()
+def unused(workspace: Workspace, active: list[StoredCard]) -> Iterator[Problem]:
+    now, usages = time.time(), workspace.usage.every()
     half_life = workspace.settings.half_life_days
-    for stored in active(index):
-        mark = marks.get(stored.id)
-        # Use is counted for each user, so only the one whose session wrote it is asked.
-        if not (mark and mark.written and _may_be_archived(stored) and now < stored.ttl_end):
+    for stored in active:
+        card, usage = stored.card, usages.get(stored.id)
+        # Use is counted for each user, so only the one whose session wrote the card is asked.
+        if not (usage and usage.written) or card.is_protected or stored.ttl_end <= now:
             continue
-        if freshness(stored, mark, now, half_life) < _UNUSED_BELOW:
-            text = f"not recalled since {dates.day(max(stored.date, mark.used))}"
-            yield Proposal("unused", [stored], text, archiving(stored))
+        is_idle = freshness(stored, usage, now, half_life) < _UNUSED_BELOW
+        if is_idle and card.type in ("fact", "goal", "gotcha"):
+            text = f"not recalled since {dates.day(max(stored.date, usage.used))}"
+            yield Problem("unused", [stored], text, archive(stored))
 
 
-def _may_be_archived(stored: StoredCard) -> bool:
-    return not stored.card.is_protected and stored.card.type in ("fact", "goal", "gotcha")
+def pending(catalog: Catalog) -> Iterator[Problem]:
+    for stored in (stored for stored in catalog if stored.store.is_pending):
+        advice = f"`cmh approve {stored.id}` or `cmh forget {stored.id}`"
+        challenged = filter(None, map(catalog.get, stored.card.supersedes))
+        if protected := [old for old in challenged if old.card.is_protected]:
+            text = f"a session contradicts a hand-written or pinned card: {advice}"
+            yield Problem("contradiction", [stored, *protected], text)
+        else:
+            yield Problem("pending", [stored], f"{stored.card.headline}: {advice}")
 
 
-def retracted(workspace: Workspace, index: Index) -> Iterator[Proposal]:
-    for stored in filter(None, map(index.catalog.get, workspace.usage.in_review("retracted"))):
+def retracted(workspace: Workspace, catalog: Catalog) -> Iterator[Problem]:
+    for stored in filter(None, map(catalog.get, workspace.usage.in_review("retracted"))):
         if stored.card.status == "active":
             advice = f"`cmh forget {stored.id}` deletes it, and `cmh mute --undo` keeps it"
             text = f"you asked to forget this, so it is muted for you; {advice}"
-            yield Proposal("retracted", [stored], text, archiving(stored))
-
-
-def pending(index: Index) -> Iterator[Proposal]:
-    for stored in index.catalog:
-        if not stored.store.is_pending:
-            continue
-        advice = f"`cmh approve {stored.id}` or `cmh forget {stored.id}`"
-        challenged = filter(None, map(index.catalog.get, stored.card.supersedes))
-        if protected := [old for old in challenged if old.card.is_protected]:
-            text = f"a session says otherwise than a hand-written or pinned card: {advice}"
-            yield Proposal("contradiction", [stored, *protected], text)
-        else:
-            yield Proposal("pending", [stored], f"{stored.card.headline}: {advice}")
+            yield Problem("retracted", [stored], text, archive(stored))

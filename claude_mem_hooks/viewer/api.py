@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from claude_mem_hooks import files, views
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import CmhError, SideEffectsError
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.text import count_tokens, legible
 from claude_mem_hooks.text.tokens import fold
@@ -174,8 +174,10 @@ class Actions:
         if asked.action != "create" and memory.details(asked.id).file.version != asked.version:
             raise CmhError(f"{asked.id} has changed on disk meanwhile, so nothing was written")
         try:
-            with memory.recording(None if asked.confirmed else _ask_first) as change:
+            with memory.undoable(ask_first=not asked.confirmed) as change:
                 result = _ACTIONS[asked.action](memory, asked)
+        except SideEffectsError as error:
+            return {"confirm": {"effects": error.effects}}
         except _UnconfirmedError as error:
             return {"confirm": error.consequences}
         self._undoing[key := secrets.token_hex(8)] = partial(memory.revert, change)
@@ -186,10 +188,6 @@ class Actions:
             raise CmhError("that can no longer be undone")
         self._undoing[asked.id]()
         del self._undoing[asked.id]
-
-
-def _ask_first(effects: list[views.Effect]) -> None:
-    raise _UnconfirmedError(effects=effects)
 
 
 def _create(memory: Memory, asked: Question) -> views.Remembered:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_mem_hooks.curation.patching import patched
+from claude_mem_hooks.curation.editing import patched
 from claude_mem_hooks.views import CardFile
 
 KEY, OTHER_KEY = "ghp_" + "a1B2c3D4e5F6" * 3, "ghp_" + "z9Y8x7W6v5U4" * 3

@@ -35,8 +35,8 @@ def use_model(sandbox, api, distiller="api"):
     os.environ.update(ANTHROPIC_API_KEY="dummy", ANTHROPIC_BASE_URL=api.url)
 
 
-def ruling(verdict, wording=""):
-    return text(json.dumps({"rulings": [{"pair": 0, "verdict": verdict, "text": wording}]}))
+def verdict_of(verdict, wording=""):
+    return text(json.dumps({"verdicts": [{"pair": 0, "verdict": verdict, "text": wording}]}))
 
 
 @pytest.mark.usefixtures("any_distiller")
@@ -150,15 +150,15 @@ def test_without_a_model_cards_of_one_title_are_joined(repo, memory):
     ("reply", "kinds", "left"),
     [
         (None, ["similar"], NEAR),
-        (ruling("distinct"), [], NEAR),
-        (ruling("contradiction"), ["contradiction"], NEAR[1:]),
-        (ruling("same topic", "By SFTP or HTTPS."), ["similar"], ["By SFTP or HTTPS."]),
-        (ruling("same topic", ""), ["similar"], ["\n\n".join(NEAR)]),
+        (verdict_of("distinct"), [], NEAR),
+        (verdict_of("contradiction"), ["contradiction"], NEAR[1:]),
+        (verdict_of("same topic", "By SFTP or HTTPS."), ["similar"], ["By SFTP or HTTPS."]),
+        (verdict_of("same topic", ""), ["similar"], ["\n\n".join(NEAR)]),
         (text("not JSON"), ["similar"], NEAR),
         (error(401, "authentication_error", "bad key"), ["similar"], NEAR),
     ],
 )
-def test_a_model_rules_on_what_words_cannot_tell(sandbox, repo, memory, api, reply, kinds, left):
+def test_a_model_judges_what_words_cannot_tell(sandbox, repo, memory, api, reply, kinds, left):
     use_model(sandbox, api, "api" if reply else "local")
     api.load([reply])
     repo.write_card("a.md", card(NEAR[0], days_old=9))
@@ -173,7 +173,7 @@ def test_a_model_rules_on_what_words_cannot_tell(sandbox, repo, memory, api, rep
 @pytest.mark.parametrize("wording", ["It uploads ledgers.", "It uploads, and waits 900 seconds."])
 def test_a_models_merge_that_drops_a_number_is_not_used(sandbox, repo, memory, api, wording):
     use_model(sandbox, api)
-    api.load([ruling("same topic", wording)])
+    api.load([verdict_of("same topic", wording)])
     repo.write_card("a.md", card(NEAR[0]))
     repo.write_card("b.md", card(f"{NEAR[1]} It waits 90 seconds."))
     memory.review(apply=True)
