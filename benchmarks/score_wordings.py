@@ -22,9 +22,10 @@ from statistics import median
 
 from claude_mem_hooks.redaction import redact
 from claude_mem_hooks.transcripts import Turn
-from claude_mem_hooks.transcripts.privacy import filter_turns, wish_of
+from claude_mem_hooks.transcripts.privacy import filter_turns
 from claude_mem_hooks.transcripts.records import read_records
 from claude_mem_hooks.transcripts.turns import Conversation
+from claude_mem_hooks.transcripts.wishes import wish_of
 
 UNRELATED = "Run the tests."
 

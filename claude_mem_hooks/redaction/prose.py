@@ -6,23 +6,8 @@ The more it looks like one, the vaguer and the farther away that word may be.
 
 import re
 
-from claude_mem_hooks.redaction import code
-from claude_mem_hooks.redaction.values import (
-    BARE,
-    VALUE,
-    Candidate,
-    Rule,
-    is_common_word,
-    is_literal,
-    is_ordinary,
-    is_quoted,
-    is_stand_in,
-    is_wordlike,
-    looks_issued,
-    looks_like_token,
-    looks_random,
-    password_shape,
-)
+from claude_mem_hooks.redaction import code, values
+from claude_mem_hooks.redaction.values import BARE, VALUE, Candidate, Rule
 
 
 def _words(english: str, chinese: str) -> re.Pattern[str]:
@@ -46,7 +31,8 @@ _ACCOUNT = _words(
     r"|key(?:store|chain)|encrypted|protected|locked",
     r"[账帐帳賬][号號户戶]|用[户戶]|使用者|管理[员員]|[后後]台|[认認验驗凭憑][证證]|[登连連进進]|加密",
 )
-# For each shape, how many bytes away each kind of word may be.
+# For each shape of password, how many bytes away each kind of word may be. To the shapes of
+# `password_shape` it adds "placed" (weak, after "is") and "last letters" (at the end of a clause).
 _REACH = {
     "strong": {_PASSWORD: 160, _LOGIN: 120, _ACCOUNT: 60},
     "placed": {_PASSWORD: 160, _LOGIN: 60},
@@ -56,6 +42,7 @@ _REACH = {
     "last letters": {_PASSWORD: 36},
     "short": {_PASSWORD: 24},
 }
+# After one of these words comes the name of something else.
 _OTHER_THING = _words(
     r"user(?:name)?|branch|commit|version|ticket|issue|pr|host|server|port|file|table"
     r"|test|--- pass|fail|column|field|error|(?:err|status )code|id|line|named?|called"
@@ -73,7 +60,6 @@ _OFFERED = re.compile(
 _EQUATED = re.compile(
     r"(?:\b(?:is|was|be|to|it's|password|pw)|[是为為成码碼:：]) ?[`'\"]?$", re.IGNORECASE
 )
-_SYMBOL = re.compile(r"[!@#$%^&*]")
 
 # What stands between a secret's name and its value: an owner, a note, then a verb or a sign.
 _OWNER = r"(?: (?:for|of|on|to|in|at)(?: [\w@./'\0-]{1,40}){1,5}?(?= (?:is|was|to)\b|:))?"
@@ -98,15 +84,14 @@ _GRAMMAR = re.compile(
     r"|just|also|very|only|when|than|then|per|via|into|over|after|before|every|each|whatever"
     r"|an|as|at|be|by|if|is|my|of|or|so|to|we"
 )
-_PLAIN = re.compile(r"[-a-z ]+")
-_FACTORY_SETTING = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
+_DEFAULT_PASSWORD = re.compile(r"postgres|admin|root|changeme|guest|qwerty|letmein|minioadmin")
 _DOMAIN_WORD = _words(
     r"pass(?:word|wd|phrase)?|secret|token|key", r"密[码碼钥鑰]|加密|明文|[必为為]"
 )
 
 
-def _is_near(candidate: Candidate, words: re.Pattern[str], reach: int) -> bool:
-    text, _, start, end = candidate
+def _is_near(found: Candidate, words: re.Pattern[str], reach: int) -> bool:
+    text, _, start, end = found
     before = _characters_in(text[max(0, start - reach) : start][::-1], reach)
     after = _characters_in(text[end : end + reach], reach)
     following = words.search(text, end, end + 2 * reach)  # far enough not to cut a word in reach
@@ -119,90 +104,88 @@ def _characters_in(text: str, size: int) -> int:
     return len(text.encode(errors="replace")[:size].decode(errors="ignore"))
 
 
-def _is_password(candidate: Candidate) -> bool:
-    shape = password_shape(candidate.value)
-    if not shape or is_stand_in(candidate):
+def _is_password(found: Candidate) -> bool:
+    shape = values.password_shape(found.value)
+    if not shape or found.is_placeholder:
         return False
-    before = candidate.text[max(0, candidate.start - 20) : candidate.start]
-    if _LABEL.search(before) and not _SYMBOL.search(candidate.value):
+    before = found.text[max(0, found.start - 20) : found.start]
+    if _LABEL.search(before) and not re.search("[!@#$%^&*]", found.value):
         return False
     if shape != "short":  # which is as often a port or a line
-        shape = _as_placed(shape, before, candidate)
-    return any(_is_near(candidate, *reach) for reach in _REACH.get(shape, {}).items())
+        shape = _shape_in_context(shape, before, found)
+    return any(_is_near(found, *reach) for reach in _REACH.get(shape, {}).items())
 
 
-def _as_placed(shape: str, before: str, candidate: Candidate) -> str:
+def _shape_in_context(shape: str, before: str, found: Candidate) -> str:
     """A word counts for more where a value would stand."""
-    after = candidate.after
+    after = found.after
     is_equated = _EQUATED.search(before) or after.startswith((" is the ", " is my ", "是", " 是"))
     if shape != "letters":
         is_placed = shape == "weak" and is_equated
         return "strong" if _OFFERED.search(before) else "placed" if is_placed else shape
     if is_equated or _OFFERED.search(before):
         return shape
-    return "last letters" if candidate.value.isalpha() and _END_OF_CLAUSE.match(after) else ""
+    return "last letters" if found.value.isalpha() and _END_OF_CLAUSE.match(after) else ""
 
 
-def _is_told(candidate: Candidate) -> bool:
+def _is_stated(found: Candidate) -> bool:
     """False for the rest of an identifier, and for `name: value`, which is as often code."""
-    word, link = candidate.match["word"], candidate.match["link"]
+    word, link = found.match["word"], found.match["link"]
     is_code = not link or (" " not in word and link.strip(" \t\"'") in {":", "="})
     return (
         not (word.isascii() and is_code)
-        and (candidate.value[0] not in "=:>" or looks_random(candidate.value))
+        and (found.value[0] not in "=:>" or values.looks_random(found.value))
         and link not in {'"', "'"}
-        and is_literal(candidate)
+        and found.is_literal
     )
 
 
-def _follows_a_user(candidate: Candidate) -> bool:
+def _follows_a_user(found: Candidate) -> bool:
     """As in "user kim, password …". English prose has that form too, but then goes on."""
-    is_whole = not candidate.match["word"].isascii() or _END_OF_CLAUSE.match(candidate.after)
-    return bool(is_whole and _USER_NAMED.search(candidate.before))
+    is_whole = not found.match["word"].isascii() or _END_OF_CLAUSE.match(found.after)
+    return bool(is_whole and _USER_NAMED.search(found.before))
 
 
-def _is_stated_password(candidate: Candidate) -> bool:
-    """One of any shape, even a plain word, if that is all that the statement says."""
-    value, verb = candidate.value, candidate.match["verb"]
+def _is_stated_password(found: Candidate) -> bool:
+    """As in "the password is banana": any shape will do, if the statement ends with it."""
+    value, verb = found.value, found.match["verb"]
     # In a Chinese sentence, a word that ends like an English adjective is likelier to be pinyin.
-    describes = is_ordinary if candidate.match["link"].isascii() else is_common_word
-    if len(value) < 3 or describes(value) or not _is_told(candidate):
+    describes = values.is_ordinary if found.match["link"].isascii() else values.is_common_word
+    if len(value) < 3 or describes(value) or not _is_stated(found):
         return False
     if not verb or "\n" in verb:
-        is_shown = (
-            is_quoted(candidate) and _PLAIN.fullmatch(value) and not _DOMAIN_WORD.search(value)
-        )
-        return len(value) >= 6 and bool(is_shown or _follows_a_user(candidate))
-    if is_quoted(candidate):
+        is_plain = re.fullmatch("[-a-z ]+", value) and not _DOMAIN_WORD.search(value)
+        return len(value) >= 6 and (bool(found.is_quoted and is_plain) or _follows_a_user(found))
+    if found.is_quoted:
         return not _DOMAIN_WORD.search(value) or value in {"password", "secret"}
-    if not is_wordlike(value):
+    if not values.is_wordlike(value):
         return len(verb) <= 6  # farther off, its shape decides
-    if _FACTORY_SETTING.fullmatch(value):  # in "root / …" it is the user's name
-        return not candidate.after.lstrip().startswith(("/", "和", "、"))
+    if _DEFAULT_PASSWORD.fullmatch(value):  # in "root / …" it is the user's name
+        return not found.after.lstrip().startswith(("/", "和", "、"))
     is_loose = verb.strip() in {"to", "as", "用"} or (len(verb) > 4 and value.istitle())
-    return ("-" in value or not is_loose) and bool(_END_OF_CLAUSE.match(candidate.after))
+    return ("-" in value or not is_loose) and bool(_END_OF_CLAUSE.match(found.after))
 
 
-def _is_passphrase(candidate: Candidate) -> bool:
-    """Several words, none of which a description would have."""
-    words = candidate.value.split()
-    return not any(is_ordinary(word) or _GRAMMAR.fullmatch(word) for word in words)
+def _is_passphrase(found: Candidate) -> bool:
+    """True for "correct horse battery staple", and false for "stored in the vault"."""
+    words = found.value.split()
+    return not any(values.is_ordinary(word) or _GRAMMAR.fullmatch(word) for word in words)
 
 
-def _is_token(candidate: Candidate) -> bool:
-    if not _is_told(candidate):
+def _is_token(found: Candidate) -> bool:
+    if not _is_stated(found):
         return False
-    if candidate.match["verb"] and candidate.match["word"] not in {"key", "ak", "sk"}:
-        return looks_like_token(candidate.value)
-    return looks_random(candidate.value) and candidate.value.count(":") < 2
+    if found.match["verb"] and found.match["word"] not in {"key", "ak", "sk"}:
+        return values.looks_like_token(found.value)
+    return values.looks_random(found.value) and found.value.count(":") < 2
 
 
-def _is_account_id(candidate: Candidate) -> bool:
+def _is_account_id(found: Candidate) -> bool:
     """One that a service issued, unlike `order-service-1`."""
-    value = candidate.value
+    value = found.value
     is_one_run = len(value) >= 12 and value.isalnum() and not value.isdigit()
-    is_issued = looks_issued(value) or (is_one_run and not is_wordlike(value))
-    return is_issued and bool(candidate.match["link"]) and is_literal(candidate)
+    is_issued = values.looks_issued(value) or (is_one_run and not values.is_wordlike(value))
+    return is_issued and bool(found.match["link"]) and found.is_literal
 
 
 RULES = (

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 
 from claude_mem_hooks.redaction.values import (
     Candidate,
@@ -13,102 +14,50 @@ from claude_mem_hooks.redaction.values import (
     looks_random,
 )
 
-_ALNUM = "[A-Za-z0-9]"
-_HEX = "[0-9A-Fa-f]"
-
-_KEYS = {
-    "Anthropic, OpenAI, OpenRouter": r"sk-(?:ant-[a-z]+\d\d|proj|svcacct|admin|or-v1)-[\w-]{20,}",
-    "AWS": r"A(?:[KSB]IA|CCA|IDA|ROA|[GIN]PA|NVA|3T[A-Z0-9])[A-Z0-9]{16}\b",
-    "Google": r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}",
-    "Azure": r"[\w~.]{3}\dQ~[\w~.-]{31,}",
-    "GitHub": rf"gh[pousr]_{_ALNUM}{{20,}}|github_pat_\w{{22,}}",
-    "GitLab": r"(?:gl(?:pat|rt|dt|ptt|cbt|ft|oas|soat|imt|ffct|agent)-|GR1348941)"
-    r"[\w-]{20,}(?:\.[\w-]+)*",
-    "Slack": r"(?:xox[abeprs]|xapp)-(?:\d[\w-]{10,}|[A-Za-z0-9]{10,}[\w-]*)",
-    "Stripe": rf"[srp]k_(?:live|test|prod)_{_ALNUM}{{10,}}|whsec_[\w+/=]{{24,}}",
-    "SendGrid": r"SG\.(?:[\w.=-]{60,}(?<!\.)|[\w-]{16,80}\.[\w-]{16,})",
-    "Twilio, Mailgun": rf"(?:SK|(?:pub)?key-){_HEX}{{32}}\b",
-    "Databricks": r"dapi(?=[a-z]*\d)[a-z0-9]{32}\b",
-    "npm, Hugging Face, Groq, Replicate": rf"(?:npm|hf|gsk|r8)_{_ALNUM}{{30,}}",
-    "PyPI": r"pypi-Ag[\w-]{30,}",
-    "Docker": r"dckr_pat_[\w-]{20,}",
-    "DigitalOcean, Shopify": rf"(?:do[opr]_v1|shp(?:at|ss|ca|pa))_{_HEX}{{32,}}",
-    "Supabase, RubyGems, Shippo": rf"(?:sbp|rubygems|shippo_live|shippo_test)_{_HEX}{{32,}}",
-    "Pulumi, Brevo": rf"(?:pul|xkeysib|xsmtpsib)-{_HEX}{{40,}}(?:-{_ALNUM}+)?",
-    "Vault, Terraform": rf"hv[sb]\.[\w-]{{24,}}|{_ALNUM}{{14}}\.atlasv1\.[\w=-]{{40,}}",
-    "Grafana": r"(?:eyJrIjoi|glc_)[\w+/]{32,}={0,2}",
-    "Dynatrace": rf"dt0[a-z]\d\d\.{_ALNUM}{{8,40}}\.{_ALNUM}{{40,}}",
-    "PlanetScale": r"pscale_(?:tkn|pw|oauth)_[\w=.-]{30,}(?<!\.)",
-    "Duffel, Frame.io": r"(?:duffel_(?:live|test)_|fio-u-)[\w=-]{40,}",
-    "EasyPost": rf"EZ[AT]K{_ALNUM}{{50,}}",
-    "Flutterwave": rf"FLW(?:SEC|PUB)K(?:_TEST)?-{_ALNUM}{{12,}}(?:-X)?",
-    "New Relic": rf"NR(?:AK|JS|II)-{_ALNUM}{{19,}}",
-    "OpenShift": r"sha256~[\w-]{43}",
-    "Atlassian": r"ATATT3[\w=-]{30,}",
-    "age": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
-    "Telegram": r"(?:bot)?\d{5,16}:A(?:A[\w-]{30,}|[\w-]{34}(?![\w-]))",
-    # With a digit, which a dotted name of this shape seldom has.
-    "Discord": r"[MNO](?=[\w.-]{0,70}\d)[\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
-    "Mailchimp": r"[0-9a-f]{32}-us\d{1,2}\b",
-    "Square": r"sq0(?:atp|csp)-[\w-]{22,}",
-    "Artifactory": rf"AKC{_ALNUM}{{60,}}|cmVmdGtu{_ALNUM}{{56,}}",
-    "Alibaba Cloud": rf"LTAI{_ALNUM}{{12,}}",
-    "Tencent Cloud": rf"AKID{_ALNUM}{{13,}}",
-    "Volcengine, Kingsoft Cloud": r"AK(?:LT|TP)[\w-]{16,}",
-    "Baidu Cloud": r"bce-v3/[\w/-]{20,}|ALTAK[\w-]{16,}",
-    "Huawei Cloud": r"HPUA[A-Z0-9]{16}\b",
-    "JD Cloud": r"JDC_[A-Z0-9]{24,}",
-    "Zhipu": rf"[0-9a-f]{{32}}\.{_ALNUM}{{16}}\b",
-}
-
-# Names begin like these too, so the rest must look random. `sk-` is also used by DeepSeek,
+_VENDORS = Path(__file__).with_name("vendors.txt").read_text(encoding="utf-8").splitlines()
+_VENDOR_KEYS = "|".join(line.partition(": ")[2] for line in _VENDORS if line[0] != "#")
+# Ordinary names can begin like these, so the rest must look random. `sk-` is also used by DeepSeek,
 # Moonshot, DashScope and most gateways.
 _SHORT_PREFIXES = (
     r"(?:sk|xai|pplx|nvapi|tvly|pat|ms)[-_]|(?:lin_api|ntn|secret|glsa|sntry[su]|lsv2|pcsk)_"
     r"|PMAK-|dp\.(?:pt|st)\.|p8e-"
 )
 # How most vendors now make a key. The ids of objects, such as `cus_…`, have fewer characters.
-_ANY_PREFIX = (
-    rf"(?:(?<![\w.+\\-])|(?<=\\[nrt]))(?!sha\d|md5|blake)(?:[A-Za-z]{_ALNUM}{{0,11}}[-_]){{1,3}}"
+_PREFIXED_KEY = (
+    r"(?:(?<![\w.+\\-])|(?<=\\[nrt]))(?!sha\d|md5|blake)"
+    r"(?:[A-Za-z][A-Za-z0-9]{0,11}[-_]){1,3}[A-Za-z0-9]{32}[\w+=-]*"
 )
-_LONG_TAIL = rf"{_ALNUM}{{32}}[\w+=-]*"
-
 _WEBHOOKS = (
     r"hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/"
     r"|\.office\.com/webhook(?:b2)?/|/open-apis/bot/v2/hook/|/cgi-bin/webhook/send\?key="
 )
 
-# A key may follow an escape directly, as in JSON or a URL. Short words are passed over at once.
+# A key may follow an escape directly, as in JSON or a URL. The lookahead skips short words.
 _KEY_START = r"(?=[\w.:~+/=-]{15})(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_DIGIT = re.compile(r"\d")
 
 
-def _is_generated(candidate: Candidate) -> bool:
-    value = candidate.value
-    return looks_random(value) or (value.startswith("sk-") and len(_DIGIT.findall(value)) > 4)
+def _is_generated(found: Candidate) -> bool:
+    has_digits = sum(map(str.isdigit, found.value)) > 4
+    return looks_random(found.value) or (found.value.startswith("sk-") and has_digits)
 
 
-def _is_filled_in(candidate: Candidate) -> bool:
-    return not candidate.value.lower().endswith("x" * 12)
+def _is_filled_in(found: Candidate) -> bool:
+    return not found.value.lower().endswith("x" * 12)
 
 
-def _has_random_tail(candidate: Candidate) -> bool:
-    longest = max(re.split(r"[-_+=]", candidate.value), key=len)
-    return _is_filled_in(candidate) and is_random_but_no_hash(longest)
-
-
-def _is_jwt(candidate: Candidate) -> bool:
-    return "." in candidate.value and len(candidate.value) > 30
+def _has_random_tail(found: Candidate) -> bool:
+    longest = max(re.split(r"[-_+=]", found.value), key=len)
+    return _is_filled_in(found) and is_random_but_no_hash(longest)
 
 
 VENDOR_RULES = (
-    Rule("api-key", rf"{_KEY_START}(?:{'|'.join(_KEYS.values())})", _is_filled_in, cased=True),
+    Rule("api-key", rf"{_KEY_START}(?:{_VENDOR_KEYS})", _is_filled_in, cased=True),
     Rule("api-key", rf"{_KEY_START}(?:{_SHORT_PREFIXES})[\w-]{{20,}}", _is_generated, cased=True),
-    Rule("api-key", _ANY_PREFIX + _LONG_TAIL, _has_random_tail, cased=True),
+    Rule("api-key", _PREFIXED_KEY, _has_random_tail, cased=True),
     Rule(
         "jwt",
         r"ey(?:J[\w-]{8,}+|(?<![\w-]ey)[\w-]{20,}+(?=\.ey))(?:\.[\w/-]++){0,4}={0,2}",
-        _is_jwt,
+        lambda found: "." in found.value and len(found.value) > 30,
         hints="eyj .ey",
         cased=True,
     ),
@@ -141,6 +90,7 @@ _LONGEST_KEY = 16_000
 
 
 def block_spans(text: str) -> Iterator[Span]:
+    """Secrets of several lines, which no single pattern finds in linear time."""
     if "<" in text:
         yield from _private_passages(text)
     if "PRIVATE KEY" in text:
@@ -175,13 +125,13 @@ def _fenced_keys(text: str) -> Iterator[Span]:
     """Whole keys, and those cut off at either end. A fence that is only mentioned stays."""
     previous = None
     for fence in _KEY_FENCE.finditer(text):
-        floor = previous.end() if previous else 0
+        between = text[previous.end() if previous else 0 : fence.start()]
         if fence[1] == "BEGIN":
             if (end := _end_of_body(text, fence.end())) > fence.end():
                 yield Span(fence.start(), end, "private-key")
-        elif previous and previous[1] == "BEGIN" and _is_key(text[floor : fence.start()]):
+        elif previous and previous[1] == "BEGIN" and _is_key(between):
             yield Span(previous.start(), fence.end(), "private-key")
-        elif body := _BODY_BACKWARDS.match(text[floor : fence.start()][::-1]):
+        elif body := _BODY_BACKWARDS.match(between[::-1]):
             yield Span(fence.start() - body.end(), fence.end(), "private-key")
         previous = fence
 
@@ -229,14 +179,9 @@ _WELL_KNOWN = re.compile(
     r"10\.0\.[23]\.(?:2|3|15)|172\.17\.0\.1|10\.96\.0\.10?|169\.254\.(?:169\.25[34]|170\.2)"
     r"|100\.100\.100\.[12]00"
 )
-_INTERNAL_NETWORKS = tuple(
-    ipaddress.ip_network(network)
-    for network in (
-        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"),
-        *("fc00::/7", "fe80::/10"),
-    )
-)
-
+_INTERNAL_NETWORKS = (
+    "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 fc00::/7 fe80::/10"
+).split()
 _PROVINCE = r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])"
 _BIRTHDAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _CARD_ISSUER = re.compile(r"(?:4\d|5[1-5]|35|60|65)\d{14}|3[47]\d{13}|62\d{14,17}")
@@ -247,57 +192,43 @@ _CHINESE_STREET = re.compile(
 )
 
 
-def _digits(candidate: Candidate) -> str:
-    return "".join(filter(str.isdigit, candidate.value))
+def _digits(found: Candidate) -> str:
+    return "".join(filter(str.isdigit, found.value))
 
 
-def _is_not_another_number(candidate: Candidate) -> bool:
-    return not _OTHER_NUMBER.search(candidate.before)
+def _is_not_another_number(found: Candidate) -> bool:
+    return not _OTHER_NUMBER.search(found.before)
 
 
-def _is_phone(candidate: Candidate) -> bool:
-    return 7 <= len(_digits(candidate)) <= 15
+def _is_card(found: Candidate) -> bool:
+    digits = _digits(found)
+    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
+    passes_luhn = sum(sum(divmod(number, 10)) for number in doubled) % 10 == 0
+    return passes_luhn and bool(_CARD_ISSUER.fullmatch(digits)) and _is_not_another_number(found)
 
 
-def _passes_luhn(digits: str) -> bool:
-    weighted = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
-    return sum(sum(divmod(number, 10)) for number in weighted) % 10 == 0
-
-
-def _is_card(candidate: Candidate) -> bool:
-    digits = _digits(candidate)
-    return (
-        bool(_CARD_ISSUER.fullmatch(digits))
-        and _passes_luhn(digits)
-        and _is_not_another_number(candidate)
-    )
-
-
-def _is_iban(candidate: Candidate) -> bool:
-    code = candidate.value.replace(" ", "")
+def _is_iban(found: Candidate) -> bool:
+    code = found.value.replace(" ", "")
     return int("".join(str(int(sign, 36)) for sign in code[4:] + code[:4])) % 97 == 1
 
 
-def _is_internal(candidate: Candidate) -> bool:
+def _is_internal(found: Candidate) -> bool:
     try:
-        address = ipaddress.ip_address(candidate.value)
+        address = ipaddress.ip_address(found.value)
     except ValueError:
         return False
-    if _VERSION.search(candidate.before) or _WELL_KNOWN.fullmatch(candidate.value):
+    if _VERSION.search(found.before) or _WELL_KNOWN.fullmatch(found.value):
         return False
     # The name of a whole private range, such as 10.0.0.0/8, gives nothing away.
     return any(
-        address in network and not _names(candidate, str(network)) for network in _INTERNAL_NETWORKS
+        address in ipaddress.ip_network(network) and not found.text.startswith(network, found.start)
+        for network in _INTERNAL_NETWORKS
     )
-
-
-def _names(candidate: Candidate, network: str) -> bool:
-    return candidate.text.startswith(network, candidate.start)
 
 
 # These need a run of digits, which most texts lack.
 NUMBER_RULES = (
-    Rule(
+    Rule(  # a Chinese identity card
         "id-number",
         rf"{_START}{_PROVINCE}\d{{4}} ?{_BIRTHDAY} ?\d{{3}}[\dx]{_END}",
         _is_not_another_number,
@@ -320,24 +251,24 @@ NUMBER_RULES = (
         rf"(?:卡|[银銀]行[账帳賬][户戶号號]|card|bank[ _]account){_LABELLED}"
         rf"(\d(?:[ -]?\d){{11,18}}){_END}",
     ),
-    Rule(
+    Rule(  # an IBAN
         "card-number",
         r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[0-9]{1,3})?\b",
         _is_iban,
         cased=True,
     ),
-    Rule(
+    Rule(  # a Chinese mobile number
         "phone",
         rf"{_START}(?:(?:\+|00)?86[ -]?)?1[3-9]\d(?:\d{{8}}|[ -]\d{{4}}[ -]\d{{4}}){_END}",
         _is_not_another_number,
     ),
-    Rule(
+    Rule(  # (415) 555-0123, 010-12345678, 0912-345-678
         "phone",
         rf"{_START}(?:(?:1[ -])?(?:\([2-9]\d\d\) ?\d{{3}}[ -]|[2-9]\d\d(?:-\d{{3}}-|\.\d{{3}}\.))"
         rf"\d{{4}}|0[1-9]\d{{1,2}}-\d{{7,8}}|09\d\d-\d{{3}}-\d{{3}}){_END}",
         _is_not_another_number,
     ),
-    Rule(
+    Rule(  # +44 20 7946 0958
         "phone",
         rf"\+(?<![\w)+]\+)[1-9]\d{{0,2}}(?:[ -]?\(\d{{1,4}}\))?(?:[ -]?\d){{6,13}}{_END}",
         lambda found: 10 <= len(_digits(found)) <= 15,
@@ -347,7 +278,7 @@ NUMBER_RULES = (
         r"(?:[电電][话話]|手[机機]|座[机機]|[联聯][系絡]方式"
         r"|phone|mobile|\btel|\bcell|call me (?:at|on))"
         rf"{_LABELLED}((?!\d{{4}}-\d\d-\d\d)[+(]?\d[\d() -]{{5,18}}\d){_END}",
-        _is_phone,
+        lambda found: 7 <= len(_digits(found)) <= 15,
     ),
 )
 

@@ -5,140 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-# Stands in for each character of an earlier `[redacted:...]`, so that no rule sees it as text.
+# Replaces each character of an earlier `[redacted:...]`, so that no rule sees it as text.
 MASK = "\0"
 
 # A refused match may hold a secret of its own, as `auth=login(password="...")` does. Only this
 # much of it is searched again, which keeps the time linear.
 _SEARCHED_AGAIN = 120
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-    kind: str
-
-
-class Candidate(NamedTuple):
-    """What a pattern found, in its setting."""
-
-    text: str
-    match: re.Match[str]
-    start: int
-    end: int
-
-    @property
-    def value(self) -> str:
-        return self.text[self.start : self.end]
-
-    @property
-    def before(self) -> str:
-        """The end of what precedes the whole match on its line."""
-        start = self.match.start()
-        return self.text[max(0, start - 40) : start].rpartition("\n")[2]
-
-    @property
-    def after(self) -> str:
-        return self.text[self.end : self.end + 40]
-
-
-class Rule:
-    """The last group that matched is the secret; without groups, the whole match is.
-
-    Patterns see the text in lower case, unless `cased`. One runs only when the text holds one of
-    its `hints`, if it has any. Word boundaries are ASCII ones, so Chinese next to a word ends it.
-    """
-
-    def __init__(
-        self,
-        kind: str,
-        pattern: str,
-        accept: Callable[[Candidate], object] = lambda _: True,
-        *,
-        hints: str = "",
-        cased: bool = False,
-    ) -> None:
-        self.kind = kind
-        self._source = pattern
-        self._accept = accept
-        self.hints = frozenset(hints.split())
-        self._cased = cased
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        """Compiling all rules takes a tenth of a second, and a command needs few of them."""
-        return re.compile(self._source, re.ASCII)
-
-    def spans(self, text: str, lowered: str) -> Iterator[Span]:
-        position = 0
-        while match := self._pattern.search(text if self._cased else lowered, position):
-            start, end = match.span(match.lastindex or 0)
-            if self._accept(Candidate(text, match, start, end)):
-                yield Span(start, end, self.kind)
-                position = match.end()
-            else:
-                position = max(start, match.start() + 1, match.end() - _SEARCHED_AGAIN)
-
-
-_WORDS = re.compile(r"_*[A-Za-z]+(?:[-_/'][A-Za-z]+)*")
-_READABLE_WORD = re.compile(r"[A-Z][a-z]{2,}|[a-z]{3,}")
-_UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouyz]", re.IGNORECASE)
-_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_NUMBER = re.compile(r"\d+")
-_LONG_RUN = re.compile(r"[A-Za-z0-9+]{16,}")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{32,}={0,2}")
-_HEXADECIMAL = re.compile(r"[0-9A-Fa-f]+")
-_SERIAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{16,}", re.IGNORECASE)
-_SHORTEST_KEY = 12
-_MOST, _NEARLY_ALL = 0.65, 0.85
-
-
-def is_wordlike(value: str) -> bool:
-    """Words or an identifier: no digits, no symbols, nothing random."""
-    return bool(_WORDS.fullmatch(value)) and not _is_jumbled(value)
-
-
-def looks_random(value: str) -> bool:
-    """Whether it has a long stretch that no person would have written as a name."""
-    return _is_base64(value) or any(map(_is_random_run, _LONG_RUN.findall(value)))
-
-
-def looks_issued(value: str) -> bool:
-    """Random even if short, or a UUID or a long number: a secret where its name says so."""
-    run = value.replace(":", "")
-    is_short_key = len(run) >= _SHORTEST_KEY and run.isalnum() and _is_random_run(run)
-    return is_short_key or looks_random(value) or bool(_SERIAL.fullmatch(value))
-
-
-def is_random_but_no_hash(run: str) -> bool:
-    """Stricter than `looks_random`, for where no name says that it is a secret."""
-    is_random = len(_NUMBER.findall(run)) > 3 or _readable_letters(run) < _MOST * len(run)
-    return is_random and not _HEXADECIMAL.fullmatch(run)
-
-
-def _is_random_run(run: str) -> bool:
-    has_many_digits = len(_NUMBER.findall(run)) > 1 or sum(map(str.isdigit, run)) > 5
-    return not run.isdigit() and (has_many_digits or _is_jumbled(run))
-
-
-def _is_jumbled(text: str) -> bool:
-    """A short name may be all abbreviations, so there only a restless case counts."""
-    readable, letters = _readable_letters(text), sum(map(str.isalpha, text))
-    if len(_CASE_CHANGE.findall(text)) >= max(2, len(text) / 5):
-        return readable < _NEARLY_ALL * letters
-    return len(text) >= _SHORTEST_KEY and text.isalnum() and readable < _MOST * letters
-
-
-def _readable_letters(run: str) -> int:
-    """How much of it can be read aloud: nearly all of `getUserByEmail`."""
-    words = _READABLE_WORD.findall(run.lower() if run.isupper() else run)
-    return sum(len(word) for word in words if not _UNPRONOUNCEABLE.search(word))
-
-
-def _is_base64(value: str) -> bool:
-    """Its slashes can cut it into short stretches; a path has fewer capitals."""
-    return bool(_BASE64.fullmatch(value)) and 0.25 < sum(map(str.isupper, value)) / len(value) < 0.8
-
 
 # Visible ASCII up to a quote, an escaped line break, a closing tag or a DSN's next field.
 # Punctuation at the end belongs to the sentence or the code around it.
@@ -150,7 +22,7 @@ QUOTED = (
 )
 VALUE = rf"""(?:[bru]?(?:{QUOTED})|["']?(?P<bare>{BARE}))"""
 
-_STAND_IN = re.compile(
+_PLACEHOLDER = re.compile(
     r"""
       \$[{(].* | \$(?:[A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*|\d)(?:(?:[/:.\[]|->).*)? | \$env:.*
     | %\(?\w+[%)]s? | %[sdv] | [#]?\{.* | <[^>]*>? | \[[A-Za-z_ \[\]]*\]? | \([^\d]* | [:@][a-z_]+
@@ -205,7 +77,7 @@ _OTHER_VALUE = re.compile(
     re.VERBOSE,
 )
 _GENERATED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*[a-z]{3})[^.]{10,40}")
-# How long English words and the compounds of computing begin and end, unlike words run together.
+# Prefixes and endings that tell a long English word from a password such as "opensesame".
 _AFFIXED = re.compile(
     r"""
       (?:auto|con|dis|inter|micro|multi|non|over|post|pre|re|sub|super|trans|un|every|some|any).*
@@ -246,27 +118,103 @@ _DESCRIPTIVE_WORD = re.compile(
     re.IGNORECASE,
 )
 
-
-def is_quoted(candidate: Candidate) -> bool:
-    return candidate.match.lastgroup != "bare"
-
-
-def is_stand_in(candidate: Candidate) -> bool:
-    """A variable, a path, a placeholder, or what an earlier redaction left."""
-    value = candidate.value
-    if MASK in value or candidate.after.startswith(MASK):
-        return True
-    return bool(_STAND_IN.fullmatch(value)) and not (value[0] in "/$" and looks_random(value))
+# Telling what a person wrote from what a program generated.
+_WORDS = re.compile(r"_*[A-Za-z]+(?:[-_/'][A-Za-z]+)*")
+_UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouyz]", re.IGNORECASE)
+_SERIAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{16,}", re.IGNORECASE)
+_SHORTEST_KEY = 12
+_MOST, _NEARLY_ALL = 0.65, 0.85
 
 
-def is_literal(candidate: Candidate) -> bool:
-    """Whether the value is itself, and does not stand for or compute something kept elsewhere."""
-    value = candidate.value
-    if is_stand_in(candidate):
-        return False
-    if is_quoted(candidate):
-        return not _BETWEEN_STRINGS.fullmatch(value) and "${" not in value
-    return not _CODE.fullmatch(value) or looks_random(value.partition("(")[0])
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class Candidate(NamedTuple):
+    """What a pattern found, and the text around it."""
+
+    text: str
+    match: re.Match[str]
+    start: int
+    end: int
+
+    @property
+    def value(self) -> str:
+        return self.text[self.start : self.end]
+
+    @property
+    def before(self) -> str:
+        """The end of what precedes the whole match on its line."""
+        start = self.match.start()
+        return self.text[max(0, start - 40) : start].rpartition("\n")[2]
+
+    @property
+    def after(self) -> str:
+        return self.text[self.end : self.end + 40]
+
+    @property
+    def is_quoted(self) -> bool:
+        return self.match.lastgroup != "bare"
+
+    @property
+    def is_placeholder(self) -> bool:
+        """A variable, a path, `<your key>`, or what an earlier redaction left."""
+        value = self.value
+        if MASK in value or self.after.startswith(MASK):
+            return True
+        return bool(_PLACEHOLDER.fullmatch(value)) and not (
+            value[0] in "/$" and looks_random(value)
+        )
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it is the value itself, and not code that fetches or computes one."""
+        if self.is_placeholder:
+            return False
+        if self.is_quoted:
+            return not _BETWEEN_STRINGS.fullmatch(self.value) and "${" not in self.value
+        return not _CODE.fullmatch(self.value) or looks_random(self.value.partition("(")[0])
+
+
+class Rule:
+    """A pattern that finds candidates, and a test that accepts those which are secrets.
+
+    The last group that matched is the secret; without groups, the whole match is.
+    Patterns see the text in lower case, unless `cased`. One runs only when the text holds one of
+    its `hints`, if it has any. Word boundaries are ASCII ones, so Chinese next to a word ends it.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        pattern: str,
+        accept: Callable[[Candidate], object] = lambda _: True,
+        *,
+        hints: str = "",
+        cased: bool = False,
+    ) -> None:
+        self.kind = kind
+        self._source = pattern
+        self._accept = accept
+        self.hints = frozenset(hints.split())
+        self._cased = cased
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        """Compiling all rules takes a tenth of a second, and a command needs few of them."""
+        return re.compile(self._source, re.ASCII)
+
+    def spans(self, text: str, lowered: str) -> Iterator[Span]:
+        position = 0
+        while match := self._pattern.search(text if self._cased else lowered, position):
+            start, end = match.span(match.lastindex or 0)
+            if self._accept(Candidate(text, match, start, end)):
+                yield Span(start, end, self.kind)
+                position = match.end()
+            else:
+                position = max(start, match.start() + 1, match.end() - _SEARCHED_AGAIN)
 
 
 def is_common_word(value: str) -> bool:
@@ -292,7 +240,7 @@ def looks_like_password(value: str) -> bool:
 def password_shape(word: str) -> str:
     """`Marig0ld77` is "strong", `hunter2` "weak", `opensesame` "letters". Most words give ""."""
     if word.isdigit():
-        return "" if not 4 <= len(word) <= 12 else "number" if len(word) >= 6 else "short"
+        return "number" if 6 <= len(word) <= 12 else "short" if len(word) in (4, 5) else ""
     if _GENERATED.fullmatch(word):
         return "strong"
     if _SHORT_LEET.fullmatch(word):
@@ -314,3 +262,51 @@ def looks_like_token(value: str) -> bool:
         return True  # longer than any word
     shortest = 12 if value.isdigit() else 8
     return len(value) >= shortest and looks_like_password(value)
+
+
+def is_wordlike(value: str) -> bool:
+    """Words or an identifier: no digits, no symbols, nothing random."""
+    return bool(_WORDS.fullmatch(value)) and not _is_jumbled(value)
+
+
+def looks_random(value: str) -> bool:
+    """Whether it has a long part that no person would have written as a name."""
+    return _is_base64(value) or any(map(_is_random_run, re.findall("[A-Za-z0-9+]{16,}", value)))
+
+
+def looks_issued(value: str) -> bool:
+    """Looser than `looks_random`, for a value with a secret's name: a short key or a UUID too."""
+    run = value.replace(":", "")
+    is_short_key = len(run) >= _SHORTEST_KEY and run.isalnum() and _is_random_run(run)
+    return is_short_key or looks_random(value) or bool(_SERIAL.fullmatch(value))
+
+
+def is_random_but_no_hash(run: str) -> bool:
+    """Stricter than `looks_random`, for where no name says that it is a secret."""
+    is_random = len(re.findall(r"\d+", run)) > 3 or _readable_letters(run) < _MOST * len(run)
+    return is_random and not re.fullmatch("[0-9A-Fa-f]+", run)
+
+
+def _is_random_run(run: str) -> bool:
+    has_many_digits = len(re.findall(r"\d+", run)) > 1 or sum(map(str.isdigit, run)) > 5
+    return not run.isdigit() and (has_many_digits or _is_jumbled(run))
+
+
+def _is_jumbled(text: str) -> bool:
+    """A short name may be all abbreviations, so there only frequent changes of case count."""
+    readable, letters = _readable_letters(text), sum(map(str.isalpha, text))
+    if len(re.findall("[a-z][A-Z]", text)) >= max(2, len(text) / 5):
+        return readable < _NEARLY_ALL * letters
+    return len(text) >= _SHORTEST_KEY and text.isalnum() and readable < _MOST * letters
+
+
+def _readable_letters(run: str) -> int:
+    """How much of it can be read aloud: nearly all of `getUserByEmail`."""
+    words = re.findall("[A-Z][a-z]{2,}|[a-z]{3,}", run.lower() if run.isupper() else run)
+    return sum(len(word) for word in words if not _UNPRONOUNCEABLE.search(word))
+
+
+def _is_base64(value: str) -> bool:
+    """Base64 with slashes looks like a path, but has more capitals."""
+    has_its_alphabet = re.fullmatch("[A-Za-z0-9+/]{32,}={0,2}", value)
+    return bool(has_its_alphabet) and 0.25 < sum(map(str.isupper, value)) / len(value) < 0.8

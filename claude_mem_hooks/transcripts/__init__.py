@@ -10,55 +10,8 @@ from claude_mem_hooks.text import count_tokens
 
 Kind = Literal["user", "assistant", "command", "edit", "plan", "subagent", "todos"]
 
-
-class Turn(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Something said or done. The session log stores these, so fields may only be added."""
-
-    id: str  # the same in every copy of a transcript, so a fork repeats nothing
-    kind: Kind
-    text: str  # the words, the command line, the changed file's path, or a line per open todo
-    at: str = ""  # ISO 8601
-    cwd: str = ""
-    branch: str = ""
-    failed: bool = False
-    error: str = ""  # the telling lines of a failed command's output
-    correction: bool = False  # the user's reason for rejecting a tool call
-    rewound: bool = False  # the user took it back
-    unattended: bool = False  # from `claude -p` or the SDK, where a script may speak as the user
-
-
 _LONGEST_NARRATION = 100  # tokens
-
-
-def passing(turns: Sequence[Turn]) -> set[str]:
-    """The ids of narration ("Now the tests."), and of plans and todo lists that were revised.
-
-    An answer is the last thing that the model said or did before the user spoke again. A longer
-    message in mid-turn counts as one too: a diagnosis often comes before its edits.
-    """
-    ids: set[str] = set()
-    later: set[tuple[str, str]] = set()
-    goes_on = False
-    for turn in reversed(turns):
-        if turn.kind == "assistant" and goes_on and count_tokens(turn.text) < _LONGEST_NARRATION:
-            ids.add(turn.id)
-        if turn.kind in ("plan", "todos"):
-            name = turn.kind, turn.text.partition("\n")[0] if turn.kind == "plan" else ""
-            ids.update([turn.id] if name in later else [])
-            later.add(name)
-        if turn.kind != "todos":  # ticking off the last item may follow the answer
-            goes_on = turn.kind != "user" or turn.correction
-    return ids
-
-
-def essential(turns: Sequence[Turn]) -> list[Turn]:
-    """One session's turns without those that are `passing` or were rewound."""
-    kept = [turn for turn in turns if not turn.rewound]
-    left_out = passing(kept)
-    return [turn for turn in kept if turn.id not in left_out]
-
-
-# The prompt path imports this, so it uses the standard library only.
+# What the client, a hook or another agent writes in the user's name.
 _MACHINE_MADE = re.compile(
     r"""
       <(?: task-notification | teammate-message | agent-message | cross-session-message
@@ -81,10 +34,20 @@ _HANDED_OVER = "Implement the following plan:\n"
 _AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 
 
-def is_machine_prompt(text: str) -> bool:
-    """Whether the client or an agent wrote this prompt, and no person did."""
-    words = _without_wrappers(text)
-    return bool(_MACHINE_MADE.match(words)) if words else bool(text.strip())
+class Turn(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Something said or done. The session log stores these, so fields may only be added."""
+
+    id: str  # the same in every copy of a transcript, so a fork repeats nothing
+    kind: Kind
+    text: str  # the words, the command line, the changed file's path, or a line per open todo
+    at: str = ""  # ISO 8601
+    cwd: str = ""
+    branch: str = ""
+    failed: bool = False
+    error: str = ""  # an excerpt of a failed command's output
+    correction: bool = False  # the user's reason for rejecting a tool call
+    rewound: bool = False  # the user took it back
+    unattended: bool = False  # from `claude -p` or the SDK, where a script may speak as the user
 
 
 def is_custom_command(text: str) -> bool:
@@ -109,6 +72,7 @@ def plan_of(text: str) -> str:
 
 
 def _without_wrappers(text: str) -> str:
+    """Without the `<system-reminder>` and editor blocks that the client adds to a prompt."""
     kept, position = [], 0
     unclosed: set[str] = set()
     for opening in _WRAPPER.finditer(text):
@@ -125,3 +89,32 @@ def _without_wrappers(text: str) -> str:
         else:
             break  # each further name would cost another search to the end
     return ("".join(kept) + text[position:]).strip()
+
+
+def passing(turns: Sequence[Turn]) -> set[str]:
+    """The ids of narration ("Now the tests."), and of plans and todo lists that were revised.
+
+    An answer is the last thing that the model said or did before the user spoke again. A longer
+    message in mid-turn counts as one too: a diagnosis often comes before its edits.
+    """
+    ids: set[str] = set()
+    later: set[tuple[str, str]] = set()
+    goes_on = False
+    for turn in reversed(turns):
+        if turn.kind == "assistant" and goes_on and count_tokens(turn.text) < _LONGEST_NARRATION:
+            ids.add(turn.id)
+        if turn.kind in ("plan", "todos"):
+            name = turn.kind, turn.text.partition("\n")[0] if turn.kind == "plan" else ""
+            if name in later:
+                ids.add(turn.id)
+            later.add(name)
+        if turn.kind != "todos":  # ticking off the last item may follow the answer
+            goes_on = turn.kind != "user" or turn.correction
+    return ids
+
+
+def essential(turns: Sequence[Turn]) -> list[Turn]:
+    """One session's turns without those that are `passing` or were rewound."""
+    kept = [turn for turn in turns if not turn.rewound]
+    left_out = passing(kept)
+    return [turn for turn in kept if turn.id not in left_out]

@@ -1,14 +1,12 @@
-"""Takes out of a session what its user asked not to be kept, and the echoes of it."""
+"""Takes out of a session what its user asked not to be kept, and whatever repeats it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import filterfalse, groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile, filterfalse, groupby
 
 from msgspec.structs import replace
 
 from claude_mem_hooks.text import split_sentences, tokens
-from claude_mem_hooks.text.tokens import segmenter
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import Wish, is_wish_word, names_a_concept, wish_of
 
@@ -25,47 +23,41 @@ _WORD = re.compile(
 _LONGEST_CHINESE_WORD = 6
 
 
-@dataclass
 class _Exchange:
     """A message of the user's, and all that follows it up to the next."""
 
-    turns: list[Turn]
-    is_hidden: bool = False
-    said: str = field(init=False)
+    def __init__(self, first: Turn) -> None:
+        self.turns = [first]
+        self.prompt = first.text if first.kind == "user" else ""
+        self.is_hidden = False
 
-    def __post_init__(self) -> None:
-        self.said = self.turns[0].text if self.turns[0].kind == "user" else ""
-
-    def drop_words(self) -> None:
-        """An answer may retell anything in other words, so only the work stays."""
+    def hide(self) -> None:
+        """An answer may repeat anything in other words, so only commands and edits stay."""
         self.turns = [turn for turn in self.turns if turn.kind in _WORK]
         self.is_hidden = True
-
-    def drop_echoes(self, words: set[str]) -> None:
-        self.turns = [t for t in self.turns if t.kind == "user" or not words & _keys(t.text)]
 
 
 def filter_turns(turns: Sequence[Turn]) -> list[Turn]:
     """A whole session's turns, before redaction, as the user wants them kept. Ids do not change."""
     exchanges = _exchanges(turns)
-    secrets = _Secrets()
-    standing: list[_Exchange] = []
-    is_announced = False
+    secrets = _PrivateWords()
+    earlier: list[_Exchange] = []  # those that a later wish can be about
+    is_announced = False  # as by "my next message is off the record"
     for exchange in exchanges:
-        wish = wish_of(exchange.said) or (Wish("private") if is_announced else None)
+        wish = wish_of(exchange.prompt) or (Wish("private") if is_announced else None)
         is_announced = bool(wish and wish.reach == "next")
         if wish and wish.kind == "private":
-            for private in (standing[-1:] if wish.reach == "previous" else []) + [exchange]:
-                secrets.learn(private.said)
-                private.drop_words()
+            for private in (earlier[-1:] if wish.reach == "previous" else []) + [exchange]:
+                secrets.add(private.prompt)
+                private.hide()
         elif wish:
-            _take_back(wish, exchange, standing)
-        for block in _PRIVATE_BLOCK.findall(exchange.said):
-            secrets.learn(block)
+            _take_back(wish, exchange, earlier)
+        for block in _PRIVATE_BLOCK.findall(exchange.prompt):
+            secrets.add(block)
         if not wish or wish.rest or wish.kind == "private":
-            standing.append(exchange)
-    secrets.spare_project_words(exchanges)
-    return [kept for exchange in exchanges for kept in secrets.removed_from(exchange.turns)]
+            earlier.append(exchange)
+    secrets.discard_project_words(exchanges)
+    return list(secrets.removed_from(turn for exchange in exchanges for turn in exchange.turns))
 
 
 def is_wish(message: str) -> bool:
@@ -74,79 +66,82 @@ def is_wish(message: str) -> bool:
 
 
 def _exchanges(turns: Sequence[Turn]) -> list[_Exchange]:
-    groups: list[list[Turn]] = []
+    exchanges: list[_Exchange] = []
     for turn in turns:
-        if turn.kind == "user" or not groups:
-            groups.append([])
-        groups[-1].append(turn)
-    return [_Exchange(group) for group in groups]
+        if turn.kind == "user" or not exchanges:
+            exchanges.append(_Exchange(turn))
+        else:
+            exchanges[-1].turns.append(turn)
+    return exchanges
 
 
-def _take_back(wish: Wish, exchange: _Exchange, standing: list[_Exchange]) -> None:
-    gone = _keys(exchange.said)
+def _take_back(wish: Wish, exchange: _Exchange, earlier: list[_Exchange]) -> None:
+    """Removes what is retracted or to be forgotten, the wish itself, and the reply to it."""
+    gone = _stems(exchange.prompt)
     if wish.kind == "forget":
-        _forget(set(tokens.words(wish.subject)), standing)
-    elif wish.reach == "previous" and standing:
-        previous = standing.pop()
-        gone |= _keys(previous.said)
-        previous.drop_words()
-        previous.turns = [turn for turn in previous.turns if not _retells(turn, previous.said)]
+        _forget(wish.subject, earlier)
+    elif wish.reach == "previous" and earlier:
+        previous = earlier.pop()
+        gone |= _stems(previous.prompt)
+        previous.hide()
+        # As in `echo "releases are on Thursdays" >> NOTES.md`.
+        repeats = _test_for(previous.prompt)
+        previous.turns = [t for t in previous.turns if t.kind == "edit" or not repeats(t.text)]
+    gone = {word for word in gone - _stems(wish.rest) if not _is_everyday(word)}
     request, *answers = exchange.turns
-    # What comes before the first piece of work is the answer to the wish.
-    work = next((n for n, turn in enumerate(answers) if turn.kind in _WORK), len(answers))
-    exchange.turns = answers[work:]
+    from_first_work = dropwhile(lambda turn: turn.kind not in _WORK, answers)
+    exchange.turns = [turn for turn in from_first_work if not gone & _stems(turn.text)]
     if wish.rest:
         exchange.turns.insert(0, replace(request, text=wish.rest))
-        exchange.said = wish.rest
+        exchange.prompt = wish.rest
     else:
-        exchange.drop_words()
-    exchange.drop_echoes({word for word in gone - _keys(wish.rest) if not _is_everyday(word)})
+        exchange.hide()
 
 
-def _retells(turn: Turn, said: str) -> bool:
-    """As `echo "releases are on Thursdays" >> NOTES.md` does."""
-    words = set(tokens.words(said))
-    return turn.kind == "command" and len(words & set(tokens.words(turn.text))) > len(words) / 2
-
-
-def _forget(subject: set[str], exchanges: list[_Exchange]) -> None:
+def _forget(subject: str, exchanges: list[_Exchange]) -> None:
     """What was said of the subject earlier in the session must not become a card later."""
-
-    def is_on_subject(text: str) -> bool:
-        return len(subject & set(tokens.words(text))) > len(subject) / 2
-
+    is_on_subject = _test_for(subject)
     for exchange in exchanges:
-        if is_on_subject(exchange.said):
-            request = exchange.turns[:1]
-            exchange.drop_words()
+        if is_on_subject(exchange.prompt):
+            requests = [turn for turn in exchange.turns if turn.kind == "user"]
+            exchange.hide()
             exchange.turns = [turn for turn in exchange.turns if not is_on_subject(turn.text)]
-            exchange.said = "".join(filterfalse(is_on_subject, split_sentences(exchange.said)))
-            if exchange.said.strip() and request and request[0].kind == "user":
-                exchange.turns.insert(0, replace(request[0], text=exchange.said.strip()))
+            exchange.prompt = "".join(filterfalse(is_on_subject, split_sentences(exchange.prompt)))
+            if requests and (rest := exchange.prompt.strip()):
+                exchange.turns.insert(0, replace(requests[0], text=rest))
 
 
-class _Secrets:
-    """The distinctive words of private text."""
+def _test_for(subject: str) -> Callable[[str], bool]:
+    """A test of whether a text has most of the subject's words."""
+    words = set(tokens.words(subject))
+    return lambda text: len(words & set(tokens.words(text))) > len(words) / 2
+
+
+class _PrivateWords:
+    """The distinctive words of private text, which are removed from the whole session."""
 
     def __init__(self) -> None:
         self._names: set[str] = set()
         self._words: set[str] = set()
 
-    def learn(self, text: str) -> None:
+    def add(self, text: str) -> None:
         for word in _words(text):
-            if not _is_everyday(key := _key(word)) and not is_wish_word(word.lower()):
-                (self._names if word[0].isupper() or word[0].isdigit() else self._words).add(key)
+            if not _is_everyday(stem := _stem(word)) and not is_wish_word(word.lower()):
+                (self._names if word[0].isupper() or word[0].isdigit() else self._words).add(stem)
 
-    def spare_project_words(self, exchanges: list[_Exchange]) -> None:
-        """A word is the project's if the user says it openly, or work used it before the secret."""
+    def discard_project_words(self, exchanges: list[_Exchange]) -> None:
+        """Those that the user says openly, or that were in use before anything private was said.
+
+        A name is discarded only if a command or an edit used it before.
+        """
         if not (self._names or self._words):
             return
-        is_told = False
+        is_after_secret = False
         for exchange in exchanges:
-            is_told = is_told or exchange.is_hidden or bool(_PRIVATE_BLOCK.search(exchange.said))
+            is_after_secret |= exchange.is_hidden or bool(_PRIVATE_BLOCK.search(exchange.prompt))
             for turn in exchange.turns:
-                if not is_told or turn.kind == "user":
-                    used = _keys(_PRIVATE_BLOCK.sub(" ", turn.text))
+                if not is_after_secret or turn.kind == "user":
+                    used = _stems(_PRIVATE_BLOCK.sub(" ", turn.text))
                     self._words -= used
                     self._names -= used if turn.kind in _WORK else set()
         self._words |= self._names
@@ -164,7 +159,7 @@ class _Secrets:
 
     def _scrub_word(self, word: str) -> str:
         if not tokens.is_chinese(word):
-            return _MARKER if _key(word) in self._words else word
+            return _MARKER if _stem(word) in self._words else word
         plain, hidden = tokens.simplified(word), set[int]()
         for start in range(len(word)):
             for end in range(start + 2, min(start + _LONGEST_CHINESE_WORD, len(word)) + 1):
@@ -189,7 +184,7 @@ def _words(text: str) -> Iterator[str]:
 def _chinese_words(run: str) -> Iterator[str]:
     """A name that the dictionary lacks comes as single characters, which are paired again."""
     previous, stop = "", tokens.stop_words()
-    for word in segmenter().cut(run):
+    for word in tokens.segmenter().cut(run):
         is_lone = len(word) == 1 and word not in stop and not _is_everyday(word)
         if is_lone and previous:
             yield previous + word
@@ -198,14 +193,14 @@ def _chinese_words(run: str) -> Iterator[str]:
         previous = word if is_lone else ""
 
 
-def _key(word: str) -> str:
+def _stem(word: str) -> str:
     return tokens.stem(word.lower().replace(",", ""))
 
 
-def _keys(text: str) -> set[str]:
-    return set(map(_key, _words(text)))
+def _stems(text: str) -> set[str]:
+    return set(map(_stem, _words(text)))
 
 
-def _is_everyday(key: str) -> bool:
+def _is_everyday(stem: str) -> bool:
     """Whether the word belongs to any talk about software."""
-    return key in tokens.common_words() or names_a_concept(key)
+    return stem in tokens.common_words() or names_a_concept(stem)

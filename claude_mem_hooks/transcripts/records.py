@@ -3,7 +3,7 @@
 import codecs
 import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType, inspect
@@ -12,28 +12,18 @@ MAX_LINE_BYTES = 16 * 1024 * 1024  # room for a prompt with a few pasted screens
 _SKIP_BYTES = 1024 * 1024
 
 
-class ToolInput(msgspec.Struct, gc=False):
-    command: str = ""
-    file_path: str = ""
-    notebook_path: str = ""
-    # Any tool may have an argument of these names, of any type.
-    content: Raw = Raw()
-    plan: Raw = Raw()
-    todos: Raw = Raw()
-    subject: Raw = Raw()
-    status: Raw = Raw()
-    task_id: Raw = msgspec.field(default=Raw(), name="taskId")
-
-
 class Block(msgspec.Struct, gc=False):
+    """A part of a message: text, a tool call, or a tool's result."""
+
     type: str = ""
     text: str = ""
     id: str = ""
     name: str = ""
-    input: ToolInput | None = None
     tool_use_id: str = ""
     is_error: bool | None = None
-    content: Raw = Raw()  # a tool's output: most of a transcript, and seldom needed
+    # A tool's input and output are most of a transcript, so they are decoded only when needed.
+    input: Raw = Raw()
+    content: Raw = Raw()
 
 
 class Usage(msgspec.Struct, gc=False):
@@ -90,6 +80,38 @@ class Record(msgspec.Struct, rename="camel", gc=False):
     is_compact_summary: bool = False
     is_api_error_message: bool = False
 
+    @property
+    def blocks(self) -> list[Block]:
+        """Those of its message, or of the prompt that it queues."""
+        queued = self.attachment.prompt if self.attachment else []
+        content = self.message.content if self.message else queued
+        return [Block(type="text", text=content)] if isinstance(content, str) else content
+
+    @property
+    def texts(self) -> list[str]:
+        return [block.text for block in self.blocks if block.type == "text"]
+
+    @property
+    def is_from_person(self) -> bool:
+        """A message typed while the model works is an attachment, and has no `user` line."""
+        if self.type == "attachment" and (queued := self.attachment):
+            is_prompt = queued.type == "queued_command" and queued.command_mode == "prompt"
+            is_typed = is_prompt and _is_human(queued.origin) and not queued.is_meta
+        else:
+            is_typed = self.type == "user"
+        is_generated = self.is_meta or self.prompt_source == "system" or unpack(self.plan_content)
+        return is_typed and _is_human(self.origin) and not is_generated
+
+    @property
+    def is_unattended(self) -> bool:
+        """Editors and the desktop app use the SDK too, but under entry points of their own."""
+        return (self.entrypoint or self.prompt_source).startswith(("sdk", "claude-code-github"))
+
+
+def _is_human(origin: Origin | None) -> bool:
+    """Old clients and `claude -p` give no origin."""
+    return origin is None or origin.kind in {"human", ""}
+
 
 _DECODER = msgspec.json.Decoder(Record)
 _SHAPE = inspect.type_info(Record)
@@ -107,43 +129,34 @@ def read_records(file: BinaryIO) -> Iterator[Record]:
             yield record
 
 
-def blocks_of(content: str | list[Block]) -> list[Block]:
-    return [Block(type="text", text=content)] if isinstance(content, str) else content
-
-
 def unpack(raw: Raw) -> object:
     """The value of a field that was left undecoded; None when it is absent."""
     try:
         return msgspec.json.decode(raw) if raw else None
     except _UNREADABLE:
-        pass
-    try:
-        return msgspec.json.decode(_dump(_load(bytes(raw))))
-    except _UNREADABLE:
-        return None
+        return _mended(bytes(raw))
 
 
 def _decode(line: bytes) -> Record | None:
     try:
         return _DECODER.decode(line)
     except _UNREADABLE:
-        pass
-    # One bad byte or one field of a new type must not cost the whole record.
+        # One bad byte or one field of a new type must not cost the whole record.
+        fields = _fitted(_mended(line), _SHAPE)
     try:
-        fields = _fitted(_load(line), _SHAPE)
-        return None if fields is UNSET else _DECODER.decode(_dump(fields))
-    except _UNREADABLE:
+        return _DECODER.decode(msgspec.json.encode(fields)) if fields is not UNSET else None
+    except _UNREADABLE:  # nested too deeply
         return None
 
 
-def _load(data: bytes) -> Any:
+def _mended(data: bytes) -> object:
+    """Reads damaged JSON. Half a surrogate pair, where the client cut a string, becomes "?"."""
     text = data.removeprefix(codecs.BOM_UTF8).lstrip(b"\0").decode(errors="replace")
-    return json.loads(text, strict=False, parse_constant=lambda _: None)
-
-
-def _dump(value: object) -> bytes:
-    """Half a surrogate pair, left where the client cut a string, becomes a question mark."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    try:
+        value = json.loads(text, strict=False, parse_constant=lambda _: None)
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except _UNREADABLE:
+        return None
 
 
 def _fitted(value: object, shape: inspect.Type) -> object:

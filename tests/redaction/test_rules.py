@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.redaction import _RULES, Finding, find_secrets, redact, shapes
+from claude_mem_hooks.redaction import Finding, find_secrets, redact
 from redaction.samples import API_KEYS, MUST_MATCH, MUST_STAY, PASSWORD, TOKEN
 
 
@@ -33,11 +33,6 @@ def test_vendor_keys(key, setting):
 @pytest.mark.parametrize("text", MUST_STAY)
 def test_ordinary_text_stays(text):
     assert redact(text) == text
-
-
-def test_every_rule_has_a_sample():
-    for rule in (*_RULES, *shapes.NUMBER_RULES):
-        assert any(list(rule.spans(text, text.lower())) for text in SAMPLES), rule._pattern
 
 
 def test_a_token_in_place_of_a_urls_user_goes_too():

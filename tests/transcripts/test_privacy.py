@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claude_mem_hooks.transcripts import Turn
-from claude_mem_hooks.transcripts.privacy import Wish, filter_turns, wish_of
+from claude_mem_hooks.transcripts.privacy import filter_turns
+from claude_mem_hooks.transcripts.wishes import Wish, wish_of
 
 PRIVATE = [
     "Don't remember this: the customer Globex is 90 days late",
@@ -133,7 +134,7 @@ def kept(*lines):
     return [turn.text for turn in filter_turns(session(*lines))]
 
 
-def test_a_private_message_goes_with_its_answer_and_its_echoes():
+def test_a_private_message_goes_with_its_answer_and_its_words():
     assert kept(
         "> The invoice export is slow",
         "< The invoice export reads row by row.",
@@ -154,7 +155,7 @@ def test_a_private_message_goes_with_its_answer_and_its_echoes():
     ]
 
 
-def test_chinese_echoes_go_in_either_script():
+def test_private_chinese_words_go_in_either_script():
     texts = kept(
         "> 这个别记下来，保密：客户华兴银行要解约",
         "< 好的",

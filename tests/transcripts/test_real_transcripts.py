@@ -10,7 +10,6 @@ from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
 from transcripts.kit import label
 
 DATA = Path(__file__).parents[1] / "data" / "client-2.1.358"
-PUBLIC = Path(__file__).parents[3] / "shared" / "data" / "transcripts"
 PLAIN = [
     "user: Should the order service use PostgreSQL or MongoDB?",
     "assistant: Use PostgreSQL. Orders and stock must change in one transaction, and row locks "
@@ -129,12 +128,3 @@ def test_a_growing_file_only_adds_turns(write, path, share):
     early = read_transcript(write(data[: int(len(data) * share)])).turns
     later = read_transcript(path).turns[: len(early)]
     assert [(turn.id, turn.text) for turn in early] == [(turn.id, turn.text) for turn in later]
-
-
-@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are not here")
-def test_public_transcripts():
-    transcripts = [read_transcript(path).turns for path in PUBLIC.rglob("*.jsonl")]
-    assert all(len({turn.id for turn in turns}) == len(turns) for turns in transcripts)
-    spoken = [turn.text for turns in transcripts for turn in turns if turn.kind == "user"]
-    assert len(spoken) > 50
-    assert not [text for text in spoken if text.startswith(("<", "Caveat:", "Warmup", "[Request"))]

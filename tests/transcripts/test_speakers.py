@@ -2,7 +2,6 @@
 
 import pytest
 
-from claude_mem_hooks.transcripts import is_machine_prompt
 from transcripts.kit import REJECTED, SAID, assistant, call, queued, result, user
 
 
@@ -29,7 +28,6 @@ from transcripts.kit import REJECTED, SAID, assistant, call, queued, result, use
     ],
 )
 def test_machine_made_prompts(read, text):
-    assert is_machine_prompt(text)
     assert read(user(text), queued(text)) == []
 
 
@@ -46,7 +44,6 @@ def test_machine_made_prompts(read, text):
     ],
 )
 def test_prompts_that_only_resemble_them(read, text):
-    assert not is_machine_prompt(text)
     assert read(user(text)) == [f"user: {text}"]
 
 

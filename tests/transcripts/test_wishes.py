@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.transcripts.privacy import Wish, wish_of
+from claude_mem_hooks.transcripts.wishes import Wish, wish_of
 
 WORDINGS = Path(__file__).parents[2] / "benchmarks/data/wishes"
 

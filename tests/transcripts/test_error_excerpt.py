@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks.redaction import redact
-from claude_mem_hooks.transcripts.tools import MAX_ERROR_CHARS, error_lines
+from claude_mem_hooks.transcripts.tools import MAX_ERROR_CHARS, error_excerpt
 
 NOISE = [f"compiling module number {n} of the project" for n in range(60)]
 KEY = ["-----BEGIN RSA PRIVATE" + " KEY-----", *(f"{n:02}Ab" * 16 for n in range(25)), "c2hvcnQ="]
@@ -13,7 +13,7 @@ KEY = ["-----BEGIN RSA PRIVATE" + " KEY-----", *(f"{n:02}Ab" * 16 for n in range
 
 def test_long_output_keeps_the_cause_and_the_end():
     lines = ["Exit code 2", *NOISE, "\x1b[31ma.c:3: error: no x\x1b[0m", *NOISE, "make: stopped"]
-    error = error_lines("\n".join(lines))
+    error = error_excerpt("\n".join(lines))
     assert error.startswith("a.c:3: error: no x\n")
     assert error.endswith("\nmake: stopped")
     assert len(error) <= MAX_ERROR_CHARS
@@ -32,14 +32,14 @@ def test_long_output_keeps_the_cause_and_the_end():
     ],
 )
 def test_no_part_of_a_secret_escapes_redaction(lines, secret):
-    assert secret not in redact(error_lines("\n".join(lines)))
+    assert secret not in redact(error_excerpt("\n".join(lines)))
 
 
 def test_one_long_line_is_cut_between_words():
-    assert error_lines("error: " + "reason " * 500).endswith(" reason…")
+    assert error_excerpt("error: " + "reason " * 500).endswith(" reason…")
 
 
 @given(st.lists(st.tuples(st.sampled_from(["error ", "ok ", "失败"]), st.integers(1, 200))))
 def test_error_lines_keep_to_their_limit(lines):
     output = "\n".join(word * count for word, count in lines)
-    assert len(error_lines(output)) <= MAX_ERROR_CHARS
+    assert len(error_excerpt(output)) <= MAX_ERROR_CHARS
