@@ -62,15 +62,15 @@ def time_reading() -> None:
 
 def count_input(folder: Path) -> None:
     from claude_mem_hooks.config import Settings
-    from claude_mem_hooks.distill.commands import input_tokens
-    from claude_mem_hooks.distill.ingest import triage
+    from claude_mem_hooks.distill.ingest import skip_reason
+    from claude_mem_hooks.distill.prompt import input_tokens
     from claude_mem_hooks.transcripts.turns import read_transcript
 
     every = (
         [t for t in read_transcript(p).turns if not t.rewound] for p in folder.rglob("*.jsonl")
     )
     sessions = list(filter(None, every))
-    tokens = [input_tokens(Settings(), turns) for turns in sessions if not triage(turns)]
+    tokens = [input_tokens(Settings(), turns) for turns in sessions if not skip_reason(turns)]
     print(
         f"{len(sessions)} sessions with turns, {len(tokens)} worth a call; input tokens: median"
         f" {median(tokens):,.0f}, p90 {quantiles(tokens, n=10)[-1]:,.0f}, most {max(tokens):,}"

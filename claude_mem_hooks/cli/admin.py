@@ -22,7 +22,6 @@ from claude_mem_hooks.cli.console import (
 )
 from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.text import plural
 
 if TYPE_CHECKING:
@@ -313,68 +312,40 @@ def process(
 def _agreed_history(workspace: "Workspace", *, force: bool, yes: bool) -> list[Path]:
     from claude_mem_hooks.distill import commands
 
-    past = commands.history(workspace, force=force)
-    cost = f": {cost_line(workspace, sum(each.tokens for each in past), len(past))}" if past else ""
-    say(f"{plural(len(past), 'past session')} to distil{cost}.")
+    past = commands.past_sessions(workspace, force=force)
+    cost = f": {past.cost}" if past.paths else ""
+    say(f"{plural(len(past.paths), 'past session')} to distil{cost}.")
     question = "Go on? Ctrl-C stops it, and the same command resumes"
-    console.confirm_or_abort(question, yes=yes or not past)
-    return [session.path for session in past]
+    console.confirm_or_abort(question, yes=yes or not past.paths)
+    return past.paths
 
 
 def _redo(workspace: "Workspace", *, force: bool, yes: bool) -> None:
-    from claude_mem_hooks.distill import accounts, commands
-    from claude_mem_hooks.distill.worker import Worker
+    from claude_mem_hooks.distill import commands
 
-    (workspace.require_checkout().main / MEMORY_FOLDER).mkdir(exist_ok=True)  # `git clean`
-    main = commands.main_of(workspace)
-    found = commands.plan_redo(main, force=force)
-    said = ([logged.turn for logged in turns] for turns in found.sessions.values())
-    tokens, count = sum(commands.input_tokens(main.settings, t) for t in said), len(found.sessions)
-    cards = plural(sum(map(len, found.cards.values())), "automatic card")
-    say(f"{plural(count, 'logged session')} to distil again: {cost_line(main, tokens, count)}.")
+    redo = commands.Redo(workspace, force=force)
+    cards = plural(redo.cards, "automatic card")
+    say(f"{plural(redo.sessions, 'logged session')} to distil again: {redo.cost}.")
     say(f"{cards} will be replaced. Those that you edited, shared or committed stay.")
-    console.confirm_or_abort("Go on?", yes=yes or not (found.sessions or found.cards))
-    commands.queue_redo(main, found, account := accounts.current_fingerprint(main))
+    console.confirm_or_abort("Go on?", yes=yes or not (redo.sessions or redo.cards))
     with console.progress() as bar:
         bar.add_task("Distilling", total=None)
-        Worker(main, account).run()
-    if orphans := found.without_log:
+        redo.run()
+    if orphans := redo.without_log:
         console.print_table(((s.id, s.card.headline) for s in orphans), ends_in_title=True)
         question = f"Archive {plural(len(orphans), 'automatic card')} whose log has gone?"
         if console.confirm(question, yes=yes):
-            commands.archive(main, orphans)
+            redo.archive()
             say(f"Archived {plural(len(orphans), 'card')} whose log has gone.")
 
 
-def cost_line(workspace: "Workspace", tokens: int, sessions: int) -> str:
-    """It names who gets them, which is this shell's account whichever one they ran on."""
-    from claude_mem_hooks.config import Settings
-    from claude_mem_hooks.distill import llm
-    from claude_mem_hooks.distill.llm.calls import ModelError
-
-    if workspace.settings.distiller in (None, "local"):
-        return "no model call, so no cost"
-    try:
-        route = llm.route(workspace)
-    except ModelError as error:
-        return f"no cost, since `local` stands in ({error})"
-    line = f"about {tokens:,} input tokens on {route.payer}"
-    if route.account.is_login or route.models[0] != Settings().model:
-        return line
-    dollars = (tokens * _INPUT_PRICE + sessions * _OUTPUT_TOKENS * _OUTPUT_PRICE) / 1e6
-    return f"{line}, ${dollars:.3f} with {Settings().model} at Anthropic's price"
-
-
 def _distil_files(workspace: "Workspace", paths: list[Path], *, force: bool) -> None:
-    from claude_mem_hooks.curation.editing import create_memory_folder
     from claude_mem_hooks.distill import commands
 
-    if paths and not workspace.project.capture:
-        create_memory_folder(workspace.require_checkout().main)
     with console.progress() as bar:
         done = commands.distil_files(workspace, paths, force=force)
-        for session in bar.track(done, len(paths), description="Distilling"):
-            say(f"{session.id}: {session.outcome or 'no card: nothing was said'}")
+        for session, outcome in bar.track(done, len(paths), description="Distilling"):
+            say(f"{session}: {outcome}")
 
 
 def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False) -> None:
@@ -382,7 +353,7 @@ def _finish_queue(workspace: "Workspace", *, force: bool, this_key: bool = False
     from claude_mem_hooks.distill import commands
 
     began = time.time()
-    commands.retry(commands.main_of(workspace), force=force, this_key=this_key)
+    commands.retry(workspace, force=force, this_key=this_key)
     # The daemon holds the keys of the sessions that it saw, so the work is its to do.
     client.call("drain", seconds=None)
     if sessions.overdue(workspace.db, workspace.project.id, began):
@@ -395,7 +366,7 @@ def _report_unfinished(workspace: "Workspace") -> None:
     unfinished = jobs.of_project(workspace.db, workspace.project.id)
     for error in sorted({job.error for job in unfinished if job.error}):
         say(f"Not finished: {error}. See `cmh doctor`.")
-    if any(not job.stand_ins for job in unfinished):
+    if any(not job.has_cards for job in unfinished):
         raise CmhError("some sessions have no cards yet; they are kept. See `cmh doctor`.")
     if not unfinished:
         say("Nothing is left in the queue.")
@@ -404,15 +375,10 @@ def _report_unfinished(workspace: "Workspace") -> None:
 @distilling_app.command()
 def compact(force: Force = False) -> None:
     """Distil what is new in the running session."""
-    from claude_mem_hooks.db import sessions
+    from claude_mem_hooks.distill import commands
 
     workspace = open_memory().workspace
-    running = sessions.running(workspace.db, workspace.project.id)
-    if not running:
-        raise CmhError("no session is running in this project")
-    own = [session for session in running if session.id == os.environ.get("CLAUDE_CODE_SESSION_ID")]
-    for session in own or running:
-        sessions.queue(workspace.db, session, ended=False)
+    commands.queue_running(workspace, os.environ.get("CLAUDE_CODE_SESSION_ID"))
     _finish_queue(workspace, force=force)
     _report_unfinished(workspace)
 

@@ -151,13 +151,8 @@ def expire_logs(workspace: Workspace) -> None:
     """Turns that a queued job still needs are kept until it has run or failed."""
     db, now = workspace.db, time.time()
     limit = now - workspace.settings.log_retention_days * dates.DAY
-    unqueued = (
-        "coalesce(job, '') NOT IN (SELECT id FROM jobs WHERE stand_ins = '' AND state = 'queued')"
-    )
     with db.transaction():
         for project in projects.every(db):
-            log = Log(db, project.id)
-            log.erase(f"logged < ? AND {unqueued}", limit)
-            log.drop_empty_jobs()
+            Log(db, project.id).expire(limit)
         usage.expire(db, limit)
     db.flush()

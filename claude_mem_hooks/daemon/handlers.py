@@ -31,7 +31,7 @@ from claude_mem_hooks.search.select import Action, Prompt, Selection
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, own_words, plan_of
-from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
+from claude_mem_hooks.transcripts.turns import read_tail
 from claude_mem_hooks.transcripts.wishes import Wish, wish_of
 from claude_mem_hooks.views import Recollection, Verdict
 
@@ -214,14 +214,12 @@ def on_start(hook: Hook) -> None:
 
 
 def _working_memory(hook: Hook) -> list[render.Block]:
-    from claude_mem_hooks.distill import ingest, progress
+    from claude_mem_hooks.distill import ingest
 
     checkout, path = hook.workspace.checkout, Path(hook.transcript)
     if not checkout or not hook.workspace.project.capture or not path.is_file():
         return []
-    transcript = read_transcript(path)
-    recent = msgspec.structs.replace(transcript, turns=progress.telling(transcript.turns))
-    text = progress.working_memory(ingest.clean(hook.workspace, recent, checkout.root))
+    text = ingest.working_memory(hook.workspace, path)
     return [render.note_block("this session before the compaction", text)] if text else []
 
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import system
-from claude_mem_hooks.db import projects, sessions
+from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.distill import accounts, consent
-from claude_mem_hooks.distill.local import asks_to_remember
+from claude_mem_hooks.distill.local.statements import asks_to_remember
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.transcripts.turns import read_tail
@@ -208,17 +208,15 @@ class Supervisor:
 
     def _queues(self) -> dict[Queue, float]:
         """Those with work that nothing stands in the way of, and when it is due."""
+        work = [(queue, 0.0, consent.logging_blocker) for queue in sessions.due_queues(self._db)]
+        work += [
+            ((queue.project, queue.account), queue.due_at, consent.distilling_blocker)
+            for queue in jobs.queues(self._db)
+            if not queue.is_waiting or queue.account in self._accounts
+        ]
         found: dict[Queue, float] = {}
-        rows = self._db.rows(
-            """SELECT project, account, 'session', 0 FROM sessions WHERE due > 0 UNION
-            SELECT project, account, state, min(not_before) FROM jobs WHERE state != 'failed'
-            GROUP BY 1, 2, 3"""
-        )
-        for project, account, kind, due_at in rows:
-            if kind == "waiting" and account not in self._accounts:
-                continue
+        for (project, account), due_at, blocker in work:
             workspace = consent.main_workspace(self._home, project)
-            blocker = consent.logging_blocker if kind == "session" else consent.distilling_blocker
             if workspace and not blocker(workspace):
                 found[project, account] = min(due_at, found.get((project, account), due_at))
         return found

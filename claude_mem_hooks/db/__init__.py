@@ -85,6 +85,24 @@ MIGRATIONS = [
     INSERT INTO properties SELECT 'told_findings', id, value
         FROM meta JOIN projects ON key = 'told of ' || id;
     DROP TABLE meta;
+    ALTER TABLE jobs RENAME TO old_jobs;
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY, project TEXT NOT NULL, account TEXT NOT NULL, state TEXT NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0, not_before REAL NOT NULL DEFAULT 0,
+        error TEXT NOT NULL DEFAULT '', failure TEXT NOT NULL DEFAULT '',
+        plan TEXT NOT NULL DEFAULT '', fallback_cards TEXT);
+    INSERT INTO jobs SELECT id, project, account,
+        CASE WHEN state = 'failed' THEN 'failed' WHEN plan != '' THEN 'writing'
+            WHEN stand_ins = '' THEN 'queued' WHEN state = 'waiting' THEN 'waiting'
+            ELSE 'retrying' END,
+        attempts, not_before, error,
+        CASE WHEN error LIKE 'no usable account%' THEN 'no account' ELSE '' END,
+        plan, nullif(stand_ins, '') FROM old_jobs ORDER BY rowid;
+    DROP TABLE old_jobs;
+    ALTER TABLE sessions ADD COLUMN result TEXT NOT NULL DEFAULT '';
+    UPDATE sessions SET result = CASE WHEN outcome LIKE 'wrote%' THEN 'cards'
+        WHEN outcome LIKE 'no card%' THEN 'no_card' WHEN outcome = 'forgotten' THEN 'forgotten'
+        ELSE '' END;
     """,
 ]
 # Single values that need no table of their own. Some are kept for each subject.

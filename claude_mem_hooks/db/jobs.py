@@ -1,60 +1,52 @@
-"""The queue of distilling jobs, and the model tokens that they spend."""
+"""The queue of distilling jobs, and the model tokens that they spend.
+
+A job's `state` says what a worker does with it next:
+
+    queued ──> writing ──> done (the row is deleted)
+                │   ^
+                v   │
+               retrying <──> waiting          any state ──> failed
+
+    queued    It has no cards yet.
+    writing   Its plan is saved, and is being applied.
+    retrying  It has fallback cards. The model is asked again at `not_before`.
+    waiting   It has fallback cards, and no process holds its session's account.
+    failed    It was given up, until the user runs `cmh process --pending`.
+"""
 
 import json
+import os
 import time
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
 from typing import Literal, NamedTuple
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.db import Database
 
-# A job is `waiting` while nobody holds the key that its session used.
-State = Literal["queued", "waiting", "failed"]
+State = Literal["queued", "writing", "retrying", "waiting", "failed"]
+# A job that is tried again goes on from what it has.
+_RESUMED = (
+    "CASE WHEN plan != '' THEN 'writing' WHEN fallback_cards IS NULL THEN 'queued'"
+    " ELSE 'retrying' END"
+)
+_OF_SESSION = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
 
 
-@dataclass
-class Job:
+class Job(NamedTuple):
     id: str
     project: str
     account: str
-    state: State = "queued"
-    attempts: int = 0
-    not_before: float = 0
-    plan: str = ""  # JSON: the changes to make, saved before the first is made
-    stand_ins: str = ""  # JSON: the `local` cards written while the model could not be had
-    error: str = ""
+    state: State
+    attempts: int
+    not_before: float
+    error: str  # for the user: why the last try failed
+    failure: str  # for us: the kind of that failure
+    plan: str  # JSON: the changes to make, saved before the first is made
+    fallback_cards: list[str] | None  # their ids; empty if `local` found nothing to write
 
-
-def _select(db: Database, condition: str, *parameters: object) -> list[Job]:
-    sql = f"SELECT * FROM jobs WHERE {condition} ORDER BY rowid"
-    return [Job(*row) for row in db.rows(sql, *parameters)]
-
-
-def add(db: Database, job: Job) -> None:
-    db.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *astuple(job))
-
-
-def save(db: Database, job: Job) -> bool:
-    """False when the job was cancelled meanwhile."""
-    saved = db.run(
-        "UPDATE jobs SET state = ?, attempts = ?, not_before = ?, plan = ?, stand_ins = ?,"
-        " error = ? WHERE id = ?",
-        *astuple(job)[3:],
-        job.id,
-    )
-    return saved.rowcount > 0
-
-
-def remove(db: Database, job: Job) -> None:
-    db.run("DELETE FROM jobs WHERE id = ?", job.id)
-
-
-def ready(db: Database, project: str, account: str) -> list[Job]:
-    """Those that are half applied come first, then those with no cards at all."""
-    condition = "project = ? AND account = ? AND state != 'failed' AND not_before <= ?"
-    due = _select(db, condition, project, account, time.time())
-    return sorted(due, key=lambda job: (not job.plan, bool(job.stand_ins)))
+    @property
+    def has_cards(self) -> bool:
+        return self.fallback_cards is not None
 
 
 class Queue(NamedTuple):
@@ -64,56 +56,118 @@ class Queue(NamedTuple):
     due_at: float
 
 
-def queues(db: Database) -> list[Queue]:
-    sql = "SELECT project, account, state = 'waiting', min(not_before) FROM jobs"
-    return [Queue(*row) for row in db.rows(f"{sql} WHERE state != 'failed' GROUP BY 1, 2, 3")]
+def _select(db: Database, condition: str, *parameters: object) -> list[Job]:
+    sql = f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY rowid"
+    rows = db.rows(sql, *parameters)
+    return [Job._make([*row, cards and json.loads(cards)]) for *row, cards in rows]
+
+
+def get(db: Database, job_id: str) -> Job | None:
+    """None once it is done or cancelled."""
+    return next(iter(_select(db, "id = ?", job_id)), None)
 
 
 def of_project(db: Database, project: str) -> list[Job]:
     return _select(db, "project = ?", project)
 
 
-def cancel_plans(db: Database, job_ids: Iterable[str]) -> None:
-    db.run_many("UPDATE jobs SET plan = '' WHERE id = ?", zip(job_ids))
-
-
-def start_over(db: Database, job_ids: Iterable[str]) -> None:
-    db.run_many("UPDATE jobs SET plan = '', stand_ins = '' WHERE id = ?", zip(job_ids))
-
-
-def forget_fallback_cards(db: Database, card_ids: list[str]) -> None:
-    db.run(
-        "UPDATE jobs SET stand_ins = (SELECT json_group_array(value) FROM json_each(stand_ins)"
-        " WHERE value NOT IN (SELECT value FROM json_each(?))) WHERE stand_ins != ''",
-        json.dumps(card_ids),
-    )
-
-
-def drop_empty(db: Database, project: str) -> None:
-    db.run(
-        "DELETE FROM jobs WHERE project = ? AND plan = '' AND NOT EXISTS"
-        " (SELECT 1 FROM turns WHERE job = jobs.id AND turn IS NOT NULL)",
-        project,
-    )
-
-
 def of_session(db: Database, project: str, session: str) -> list[Job]:
-    condition = "id IN (SELECT job FROM turns WHERE project = ? AND session = ?)"
-    return _select(db, condition, project, session)
+    return _select(db, _OF_SESSION, project, session)
+
+
+def ready(db: Database, project: str, account: str) -> list[Job]:
+    """Those that are half written come first, then those with no cards at all."""
+    condition = "project = ? AND account = ? AND state != 'failed' AND not_before <= ?"
+    due = _select(db, condition, project, account, time.time())
+    return sorted(due, key=lambda job: (job.state != "writing", job.state != "queued"))
+
+
+def queues(db: Database) -> list[Queue]:
+    sql = "SELECT project, account, state = 'waiting', min(not_before) FROM jobs"
+    return [Queue(*row) for row in db.rows(f"{sql} WHERE state != 'failed' GROUP BY 1, 2, 3")]
+
+
+def add(
+    db: Database, project: str, account: str, turns: list[int], fallback_cards: list[str] | None
+) -> None:
+    """A job for the logged turns at these positions."""
+    job_id = os.urandom(12).hex()
+    with db.transaction():
+        sql = "INSERT INTO jobs (id, project, account, state) VALUES (?, ?, ?, 'queued')"
+        db.run(sql, job_id, project, account)
+        db.run_many("UPDATE turns SET job = ? WHERE position = ?", ((job_id, n) for n in turns))
+        if fallback_cards is not None:
+            keep_fallback_cards(db, job_id, fallback_cards)
+
+
+def begin_writing(db: Database, job_id: str, plan: str) -> None:
+    db.run("UPDATE jobs SET state = 'writing', plan = ? WHERE id = ?", plan, job_id)
+
+
+def keep_fallback_cards(db: Database, job_id: str, card_ids: list[str]) -> None:
+    sql = "UPDATE jobs SET state = 'retrying', plan = '', fallback_cards = ? WHERE id = ?"
+    db.run(sql, json.dumps(card_ids), job_id)
+
+
+def wait_for_account(db: Database, job_id: str, error: str) -> None:
+    sql = "UPDATE jobs SET state = 'waiting', error = ?, failure = ''"
+    db.run(f"{sql} WHERE id = ? AND state = 'retrying'", error, job_id)
+
+
+def record_failure(db: Database, job_id: str, error: str, failure: str, attempts: int) -> None:
+    sql = "UPDATE jobs SET error = ?, failure = ?, attempts = ? WHERE id = ?"
+    db.run(sql, error, failure, attempts, job_id)
+
+
+def postpone(db: Database, job_id: str, seconds: float) -> None:
+    sql = f"UPDATE jobs SET state = {_RESUMED}, not_before = ? WHERE id = ?"
+    db.run(sql, time.time() + seconds, job_id)
+
+
+def give_up(db: Database, job_id: str) -> None:
+    db.run("UPDATE jobs SET state = 'failed' WHERE id = ?", job_id)
+
+
+def remove(db: Database, job_id: str) -> None:
+    db.run("DELETE FROM jobs WHERE id = ?", job_id)
 
 
 def retry_now(db: Database, project: str) -> None:
-    db.run("UPDATE jobs SET state = 'queued', not_before = 0 WHERE project = ?", project)
+    db.run(f"UPDATE jobs SET state = {_RESUMED}, not_before = 0 WHERE project = ?", project)
 
 
-def hand_over(db: Database, project: str, account: str, session: str | None = None) -> None:
-    """Let another key do a session's unfinished work, or a whole project's."""
-    db.run(
-        "UPDATE jobs SET account = ?1, state = 'queued', attempts = 0, not_before = 0"
-        " WHERE project = ?2 AND (?3 IS NULL"
-        " OR id IN (SELECT job FROM turns WHERE project = ?2 AND session = ?3))",
-        *(account, project, session),
+def hand_over(db: Database, account: str, unfinished: Iterable[Job]) -> None:
+    """Give jobs to another account, with a full set of tries."""
+    changes = f"account = ?, state = {_RESUMED}, attempts = 0, not_before = 0"
+    db.run_many(f"UPDATE jobs SET {changes} WHERE id = ?", ((account, j.id) for j in unfinished))
+
+
+def cancel_plans(db: Database, job_ids: list[str]) -> None:
+    """For jobs whose turns were erased, which their plans may quote."""
+    db.run_many("UPDATE jobs SET plan = '' WHERE id = ?", zip(job_ids))
+    sql = f"UPDATE jobs SET state = {_RESUMED} WHERE id = ? AND state != 'failed'"
+    db.run_many(sql, zip(job_ids))
+
+
+def start_over(db: Database, job_ids: list[str]) -> None:
+    db.run_many("UPDATE jobs SET fallback_cards = NULL WHERE id = ?", zip(job_ids))
+    cancel_plans(db, job_ids)
+
+
+def forget_fallback_cards(db: Database, card_ids: list[str]) -> None:
+    """A card's id holds some of its words, so it goes when the card is forgotten."""
+    others = (
+        "SELECT json_group_array(value) FROM json_each(fallback_cards)"
+        " WHERE value NOT IN (SELECT value FROM json_each(?))"
     )
+    sql = f"UPDATE jobs SET fallback_cards = ({others}) WHERE fallback_cards IS NOT NULL"
+    db.run(sql, json.dumps(card_ids))
+
+
+def drop_empty(db: Database, project: str) -> None:
+    """Delete the jobs that have neither a turn left to distil nor a plan to finish."""
+    turns = "SELECT 1 FROM turns WHERE job = jobs.id AND turn IS NOT NULL"
+    db.run(f"DELETE FROM jobs WHERE project = ? AND plan = '' AND NOT EXISTS ({turns})", project)
 
 
 def reserve_tokens(
@@ -128,15 +182,6 @@ def reserve_tokens(
         return db.run("INSERT INTO spending VALUES (?, ?, ?, ?)", *row).lastrowid or 0, allowed
 
 
-def note_payer(db: Database, *, on_a_plan: bool) -> None:
-    db.put("on_a_plan", on_a_plan)
-
-
-def was_on_a_plan(db: Database) -> bool:
-    """The latest call."""
-    return bool(db.get("on_a_plan"))
-
-
 def settle_tokens(db: Database, reservation: int, read: int, written: int) -> None:
     db.run("UPDATE spending SET input = ?, output = ? WHERE rowid = ?", read, written, reservation)
 
@@ -146,3 +191,8 @@ def tokens_since(db: Database, moment: float) -> tuple[int, int]:
     sql = "SELECT total(input), total(output) FROM spending WHERE day >= ?"
     read, written = db.rows(sql, dates.day(moment))[0]
     return int(read), int(written)
+
+
+def was_on_a_plan(db: Database) -> bool:
+    """Whether a plan paid for the latest model call."""
+    return bool(db.get("on_a_plan"))

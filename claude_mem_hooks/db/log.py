@@ -15,12 +15,14 @@ _SKIPPED = "skipped"
 
 @dataclass(frozen=True)
 class Logged:
-    position: int
+    position: int  # in the whole log
     session: str
     turn: Turn
 
 
 class Log:
+    """One project's turns."""
+
     def __init__(self, db: Database, project: str) -> None:
         self._db, self._project = db, project
 
@@ -48,10 +50,6 @@ class Log:
             [(self._project, session, now, *row) for row in rows],
         )
 
-    def assign(self, job: str, turns: Iterable[Logged]) -> None:
-        sql = "UPDATE turns SET job = ? WHERE position = ?"
-        self._db.run_many(sql, ((job, logged.position) for logged in turns))
-
     def of_session(self, session: str) -> list[Logged]:
         return self._select("project = ? AND session = ?", self._project, session)
 
@@ -76,18 +74,14 @@ class Log:
         ]
 
     def expire(self, before: float) -> None:
-        """Erase the text of old turns, unless their job has yet to write any card for them."""
-        needed = "SELECT id FROM jobs WHERE stand_ins = '' AND state = 'queued'"
-        self.erase(f"logged < ? AND coalesce(job, '') NOT IN ({needed})", before)
-        self.drop_empty_jobs()
+        """Erase the text of old turns, unless their job has yet to write its cards.
 
-    def drop_empty_jobs(self) -> None:
+        Their ids stay, so they are not read again.
+        """
+        unfinished = "SELECT id FROM jobs WHERE state IN ('queued', 'writing')"
+        self._db.run(
+            "UPDATE turns SET turn = NULL, job = coalesce(job, ?) WHERE project = ?"
+            f" AND turn IS NOT NULL AND logged < ? AND coalesce(job, '') NOT IN ({unfinished})",
+            *(_SKIPPED, self._project, before),
+        )
         jobs.drop_empty(self._db, self._project)
-
-    def erase(self, condition: str, *parameters: object) -> int:
-        """Remove the text of turns. Their ids stay, so they are not read again."""
-        return self._db.run(
-            "UPDATE turns SET turn = NULL, job = coalesce(job, ?)"
-            f" WHERE project = ? AND turn IS NOT NULL AND {condition}",
-            *(_SKIPPED, self._project, *parameters),
-        ).rowcount

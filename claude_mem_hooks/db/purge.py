@@ -87,7 +87,8 @@ def erase_log(db: Database, project: str, session: str, before: float) -> None:
     jobs.drop_empty(db, project)
     db.run("DELETE FROM prompts WHERE project = ?1 AND ?2 IN ('', session) AND at < ?3", *values)
     sessions = "project = ?1 AND ?2 IN ('', id) AND seen < ?3"
-    db.run(f"UPDATE sessions SET outcome = 'forgotten' WHERE {sessions}", *values)
+    forgotten = "result = 'forgotten', outcome = 'forgotten'"
+    db.run(f"UPDATE sessions SET {forgotten} WHERE {sessions}", *values)
 
 
 def erase_usage(db: Database, project: str) -> None:

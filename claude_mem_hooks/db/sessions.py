@@ -2,8 +2,11 @@
 
 import time
 from dataclasses import dataclass, fields
+from typing import Literal
 
 from claude_mem_hooks.db import Database
+
+Result = Literal["", "cards", "no_card", "forgotten"]  # of distilling a session
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,8 @@ class Session:
     pid: int = 0  # 0 once its client has gone
     pid_start: str = ""
     due: float = 0  # when it was queued; 0 once it has been read
-    read_size: int = 0
-    outcome: str = ""
+    read_size: int = 0  # of its transcript, when it was last read
+    outcome: str = ""  # its `Result`, in words for the user
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Session))} FROM sessions"
@@ -73,6 +76,11 @@ def unfinished(db: Database, project: str) -> list[Session]:
     return _select(db, "project = ? AND (pid > 0 OR due > 0)", project)
 
 
+def passed_over(db: Database, project: str) -> list[Session]:
+    """Those that are unread, or that left no card."""
+    return _select(db, "project = ? AND (due > 0 OR result = 'no_card')", project)
+
+
 def record(db: Database, session: Session) -> None:
     db.run(
         """INSERT INTO sessions
@@ -87,18 +95,17 @@ def record(db: Database, session: Session) -> None:
     )
 
 
-def update(db: Database, project: str, session_id: str, **values: object) -> None:
-    assignments = ", ".join(f"{name} = ?" for name in values)
-    sql = f"UPDATE sessions SET {assignments} WHERE project = ? AND id = ?"
-    db.run(sql, *values.values(), project, session_id)
+def set_read_size(db: Database, session: Session, size: int) -> None:
+    sql = "UPDATE sessions SET read_size = ? WHERE project = ? AND id = ?"
+    db.run(sql, size, session.project, session.id)
 
 
-def note_no_card(db: Database, project: str, session_id: str, reason: str) -> None:
-    """Unless an earlier part of the session left some."""
+def set_outcome(db: Database, project: str, session_id: str, result: Result, text: str) -> None:
+    """A part that leaves no card does not hide the cards of an earlier part."""
     db.run(
-        "UPDATE sessions SET outcome = ? WHERE project = ? AND id = ?"
-        " AND outcome NOT LIKE 'wrote%'",
-        *(f"no card: {reason}", project, session_id),
+        "UPDATE sessions SET result = ?1, outcome = ?2 WHERE project = ?3 AND id = ?4"
+        " AND NOT (?1 = 'no_card' AND result = 'cards')",
+        *(result, text, project, session_id),
     )
 
 
@@ -112,6 +119,7 @@ def queue(db: Database, session: Session, *, ended: bool) -> None:
 
 
 def end_everywhere(db: Database, session_id: str, pid: int) -> None:
+    """In every project that the session has visited."""
     sql = "UPDATE sessions SET due = ?, pid = 0 WHERE pid > 0 AND pid = ? AND id = ?"
     db.run(sql, time.time(), pid, session_id)
 

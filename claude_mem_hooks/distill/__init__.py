@@ -1,16 +1,20 @@
-"""Turning a session's turns into cards."""
+"""Turning a session's turns into cards.
 
-from typing import Literal
+`ingest` logs the turns and queues jobs. For each job, `worker` gets `Notes` from a model (`prompt`,
+`llm`) or from `local`. `grounding` checks them, and `drafts` makes them cards.
+"""
+
+from typing import Annotated, Literal
 
 import msgspec
 
 FactType = Literal["decision", "constraint", "gotcha", "fact", "preference", "goal", "todo"]
+# A model is not asked for these fields. The grounding check sets them.
+_Checked = Annotated[bool, msgspec.Meta(extra_json_schema={"readOnly": True})]
 
 
-class Claim(msgspec.Struct, kw_only=True):
-    """A fact as a model gives it."""
-
-    type: FactType
+class Fact(msgspec.Struct, kw_only=True):
+    type: FactType  # a preference is about the user wherever they work, not about this repo
     title: str
     text: str
     turn: int  # the position of the turn that supports it
@@ -20,14 +24,8 @@ class Claim(msgspec.Struct, kw_only=True):
     when: list[str] = []
     relation: Literal["new", "repeats", "replaces", "closes"] = "new"
     card: str = ""  # the id of the existing card that `relation` speaks of
-
-
-class Fact(Claim, kw_only=True):
-    """What only we may say of it."""
-
-    personal: bool = False  # about the user wherever they work, not about this repo
-    told: bool = False  # in the user's own words
-    is_proven: bool = True  # its names and numbers come from the conversation
+    told: _Checked = False  # in the user's own words
+    is_proven: _Checked = True  # its names and numbers come from the conversation
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -39,11 +37,8 @@ class Summary(msgspec.Struct, kw_only=True):
     next_steps: list[str] = []
 
 
-class Reply(msgspec.Struct):
-    summaries: list[Summary] = []
-    facts: list[Claim] = []
-
-
 class Notes(msgspec.Struct):
-    summaries: list[Summary]
-    facts: list[Fact]
+    """What a distiller makes of a conversation. It is also the form of a model's reply."""
+
+    summaries: list[Summary] = []
+    facts: list[Fact] = []

@@ -1,4 +1,7 @@
-"""Which turns a project may log, and what makes its queued work wait."""
+"""Which turns a project may log, and what blocks its queue. A blocker is a reason, or "".
+
+The daemon imports this file, so it must not import the worker.
+"""
 
 import contextlib
 import os
@@ -15,16 +18,17 @@ from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
 from claude_mem_hooks.workspace import Home, Workspace
 
+_LINGER_SECONDS = 15
+
 
 def main_workspace(home: Home, project_id: str) -> Workspace | None:
-    """None while the repo is not where it was last seen."""
+    """The project's main checkout. None while the repo is not where it was last seen."""
     project = projects.get(home.db, project_id)
-    # The worktrees of a bare repository come and go, and any of them will do.
-    bare = (found for found in worktrees_of(Path(project.identity)) if found.is_bare)
-    has_own_checkout = (own := find_checkout(project.root)) and own.git_dir == Path(
-        project.identity
-    )
-    workspace = Workspace(home, own if has_own_checkout else next(bare, own))
+    checkout = find_checkout(project.root)
+    if not checkout or checkout.git_dir != Path(project.identity):
+        # The worktrees of a bare repository come and go, and any of them will do.
+        checkout = next((c for c in worktrees_of(Path(project.identity)) if c.is_bare), checkout)
+    workspace = Workspace(home, checkout)
     return workspace if workspace.project.id == project_id else None
 
 
@@ -50,15 +54,10 @@ def _writing_blocker(workspace: Workspace) -> str:
     return "" if os.access(store.root, os.W_OK) else f"{store.root} is read-only; run `chmod u+w`"
 
 
-# Pausing is a state of the project, and its sessions are read when it begins and ends.
-# `CMH_DISABLE` and `uninstall` leave none to read them, so they note a position in the transcript.
-_LINGER_SECONDS = 15
-
-
-def storable(workspace: Workspace, transcript: Transcript, places: list[str]) -> list[Turn]:
+def loggable_turns(workspace: Workspace, transcript: Transcript, places: list[str]) -> list[Turn]:
     """The turns that are new to the project's log and may enter it. `places` are the project's."""
     db, project = workspace.db, workspace.project.id
-    _bar_turns_said_while_off(db)
+    _skip_turns_said_while_off(db)
     if projects.is_paused(db, project):
         return []
     placed = zip(transcript.turns, transcript.positions, strict=True)
@@ -66,7 +65,7 @@ def storable(workspace: Workspace, transcript: Transcript, places: list[str]) ->
 
 
 def own_places(transcript: Transcript, checkout: Checkout, root: str) -> list[str]:
-    """Of the folders that a session was in, those of this project. `root` is where hooks saw it."""
+    """The folders that a session was in and that are this project's. Hooks saw it in `root`."""
     visited, tops = list(dict.fromkeys(transcript.places)), (Path(root), checkout.main)
 
     def is_own(place: str) -> bool:
@@ -78,8 +77,12 @@ def own_places(transcript: Transcript, checkout: Checkout, root: str) -> list[st
     return [*filter(is_own, visited), ""]  # the records of some writers have no folder
 
 
+# With `CMH_DISABLE` and after `uninstall`, no process of ours sees what is said. So a small file
+# for each transcript records its size at every switch between on and off.
+
+
 def switch_on(transcript: str, *, at_start: bool) -> bool:
-    """A hook has run in a project that is logged. Returns whether what follows counts."""
+    """Record that a hook has run. Returns False for a hook that was just uninstalled."""
     path = Path(ipc.switches_of(transcript))
     with contextlib.suppress(OSError, IndexError):
         state, _, _ = _read_switches(path)[-1]
@@ -93,8 +96,10 @@ def switch_on(transcript: str, *, at_start: bool) -> bool:
 
 
 def switch_off(db: Database, project: str, state: Literal["off", "uninstalled"]) -> None:
-    """The hooks are leaving. What was said so far is still logged, and nothing after it."""
-    for session in sessions._select(db, "project = ? AND transcript != ''", project):
+    """The hooks are being removed. What was said so far is still logged, and nothing after it."""
+    for session in sessions.of_project(db, project):
+        if not session.transcript:
+            continue
         path = locate(session.transcript)
         if session.pid or path == Path(session.transcript):
             ipc.note_switch(state, str(path or session.transcript))
@@ -108,31 +113,31 @@ def _read_switches(path: Path) -> list[tuple[str, int, str]]:
     return [(e[0], int(e[1]), e[2]) for e in entries if len(e) == 3 and e[1].isdecimal()]
 
 
-def _bar_turns_said_while_off(db: Database) -> None:
+def _skip_turns_said_while_off(db: Database) -> None:
     """By their ids and in every project, since a fork copies them to a transcript of its own."""
     for path in Path(ipc.switches_folder()).glob("*"):
         with contextlib.suppress(FileNotFoundError):  # another process has tidied it away
             switches = _read_switches(path)
             if transcript := switches and locate(switches[-1][2]):
-                _bar(db, transcript, _stretches(switches))
+                _skip_turns_in(db, transcript, _off_ranges(switches))
             elif time.time() - path.stat().st_mtime > dates.DAY:  # its first prompt may yet come
                 path.unlink()
                 db.delete("barred_bytes", ascii(path.name))
 
 
-def _stretches(switches: list[tuple[str, int, str]]) -> list[range]:
+def _off_ranges(switches: list[tuple[str, int, str]]) -> list[range]:
     """The bytes that were written while memory was off."""
     ends = [size for _, size, _ in switches[1:]] + [sys.maxsize]
     paired = zip(switches, ends, strict=True)
     return [range(size, end) for (state, size, _), end in paired if state != "on"]
 
 
-def _bar(db: Database, path: Path, stretches: list[range]) -> None:
+def _skip_turns_in(db: Database, path: Path, ranges: list[range]) -> None:
     done, size = db.get("barred_bytes", ascii(path.name)) or 0, path.stat().st_size
-    if not any(max(stretch.start, done) < min(stretch.stop, size) for stretch in stretches):
+    if not any(max(part.start, done) < min(part.stop, size) for part in ranges):
         return
     transcript = read_transcript(path)
     placed = zip(transcript.turns, transcript.positions, strict=True)
-    barred = [turn for turn, at in placed if any(at.last_byte in s for s in stretches)]
-    Log(db, EVERY_PROJECT).skip(transcript.session_id, barred)
+    off = [turn for turn, at in placed if any(at.last_byte in part for part in ranges)]
+    Log(db, EVERY_PROJECT).skip(transcript.session_id, off)
     db.put("barred_bytes", size, ascii(path.name))

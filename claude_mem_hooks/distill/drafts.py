@@ -1,5 +1,6 @@
 """A conversation's notes as cards, and the plan that writes them."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,27 +13,45 @@ from claude_mem_hooks import dates, files
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, front_matter, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import file_name
-from claude_mem_hooks.cards.writer import Plan
 from claude_mem_hooks.curation.editing import is_replaceable, new_writer
 from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.distill import Fact, Notes, Summary, progress
+from claude_mem_hooks.distill import Fact, Notes, Summary, ingest, local
 from claude_mem_hooks.distill.grounding import Instructions
+from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.project import branch_tip
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import plural, shorten, tokens
 from claude_mem_hooks.text.similarity import statement
+from claude_mem_hooks.transcripts import Turn, essential
 from claude_mem_hooks.workspace import Workspace
 
+_MANIFESTS = (
+    *("package.json", "pyproject.toml", "go.mod", "Cargo.toml", "pom.xml", "build.gradle"),
+    *("build.gradle.kts", "Gemfile", "composer.json", "Dockerfile"),
+)
+_HEADINGS = {
+    "goal": ("Goal", "目标"),
+    "outcome": ("Outcome", "结果"),
+    "decisions": ("Decisions", "决定"),
+    "files": ("Files", "文件"),
+    "next_steps": ("Next steps", "下一步"),
+}
+_UNPROVEN_CONFIDENCE = 0.5  # low enough to make a card pending
+_MOST_FILES, _MOST_LINES = 12, 8
+_LONGEST_TITLE, _LONGEST_LINE = 120, 400
 
-class Outcome(msgspec.Struct):
+
+class _Outcome(msgspec.Struct):
     cards: int
 
 
-class JobPlan(Plan):
-    clashes: int = 0
-    outcomes: dict[str, Outcome] = msgspec.field(default_factory=dict)  # by session
-    stands_in: bool = False
+class JobPlan(writer.Plan):
+    """The changes that a job makes. It is stored as JSON, and applying it twice does no harm."""
+
+    clashes: int = 0  # new cards that contradict the user's own
+    outcomes: dict[str, _Outcome] = msgspec.field(default_factory=dict)  # by session
+    is_fallback: bool = msgspec.field(default=False, name="stands_in")
 
 
 def clear_leftovers(workspace: Workspace, plan: JobPlan) -> None:
@@ -51,44 +70,30 @@ def apply_plan(workspace: Workspace, plan: JobPlan) -> None:
     workspace.apply(replace(plan, removals=ours), resumed=True)
     for session, outcome in plan.outcomes.items():
         if outcome.cards:
-            sessions.update(db, project, session, outcome=f"wrote {plural(outcome.cards, 'card')}")
+            text = f"wrote {plural(outcome.cards, 'card')}"
+            sessions.set_outcome(db, project, session, "cards", text)
         else:
-            sessions.note_no_card(db, project, session, "nothing new that will last")
+            text = "no card: nothing new that will last"
+            sessions.set_outcome(db, project, session, "no_card", text)
     if plan.clashes:
         text = "a session contradicts one of your own cards; see `cmh review`"
         projects.post_notice(db, project, "clash", text)
 
 
-_MANIFESTS = (
-    *("package.json", "pyproject.toml", "go.mod", "Cargo.toml", "pom.xml", "build.gradle"),
-    *("build.gradle.kts", "Gemfile", "composer.json", "Dockerfile"),
-)
-_HEADINGS = {
-    "goal": ("Goal", "目标"),
-    "outcome": ("Outcome", "结果"),
-    "decisions": ("Decisions", "决定"),
-    "files": ("Files", "文件"),
-    "next_steps": ("Next steps", "下一步"),
-}
-_UNPROVEN_CONFIDENCE = 0.5  # so it is pending
-_MOST_FILES, _MOST_LINES = 12, 8
-_LONGEST_TITLE, _LONGEST_LINE = 120, 400
-
-
 class Drafter:
-    """All text passes the redaction again here, since a model may write anything."""
+    """Plans one job's cards. All text is redacted again, since a model may write anything."""
 
-    def __init__(self, workspace: Workspace, index: Index, *, stands_in: bool) -> None:
+    def __init__(self, workspace: Workspace, index: Index, *, is_fallback: bool) -> None:
         self._workspace, self._index, self._settings = workspace, index, workspace.settings
         self._root = workspace.require_checkout().root
         self._writer = new_writer(workspace, index)
-        self._writer.plan = self._plan = JobPlan(stands_in=stands_in)
+        self._writer.plan = self._plan = JobPlan(is_fallback=is_fallback)
         self._commits: dict[str, str] = {}
 
     def plan(self, notes: Notes, turns: Sequence[Logged]) -> JobPlan:
         prompts = " ".join(logged.turn.text for logged in turns if logged.turn.kind == "user")
         asked = set(tokens.topic_words(prompts))
-        changed = progress.changed_files([logged.turn for logged in turns])
+        changed = ingest.changed_files([logged.turn for logged in turns])
         instructions = Instructions(self._root, changed)
         for fact in sorted(notes.facts, key=lambda fact: fact.turn):
             if fact.relation == "new" and instructions.cover(fact.text):
@@ -100,14 +105,16 @@ class Drafter:
         written = Counter(card.source for card in cards if card.type != "session")
         summaries = {turns[s.turn].session: s for s in notes.summaries if 0 <= s.turn < len(turns)}
         for session in dict.fromkeys(logged.session for logged in turns):
-            self._sum_up(session, summaries.get(session), written[session])
-        if self._plan.stands_in:  # the model's cards will count
+            self._add_summary(session, summaries.get(session), written[session])
+        if self._plan.is_fallback:  # or the model's cards would count them a second time
             self._plan.repeats.clear()
         return self._plan
 
     def _add(self, fact: Fact, logged: Logged, asked: set[str]) -> None:
-        named = self._named(fact)
-        personal = fact.personal or bool(named and named.store.is_personal and fact.told)
+        named = self._referred_to(fact)
+        personal = fact.type == "preference" or bool(
+            named and named.store.is_personal and fact.told
+        )
         if named and named.store.is_personal != personal:
             named = None  # neither a repo's rule nor one user's taste overrules the other
         card = self._card(fact, logged, asked, personal=personal)
@@ -121,8 +128,8 @@ class Drafter:
         decision = self._writer.add(card, "distiller", personal=personal, repeats=repeats)
         self._plan.clashes += decision.action == "hold" and bool(decision.replaced)
 
-    def _named(self, fact: Fact) -> StoredCard | None:
-        """The card that a fact speaks of. A model that names one with no word in common slipped."""
+    def _referred_to(self, fact: Fact) -> StoredCard | None:
+        """The card that a fact names. One with no word in common is taken for a model's mistake."""
         catalog, said = self._index.catalog, statement(" ".join([fact.text, *fact.cues]))
         named = catalog.get(fact.card) if fact.relation != "new" else None
         if not named or catalog.status(named, time.time()) not in ("active", "pending"):
@@ -150,28 +157,30 @@ class Drafter:
         )
         card = card if fact.is_proven else replace(card, confidence=_UNPROVEN_CONFIDENCE)
         names = tuple(tokens.identifiers(body)[:_MOST_LINES])
-        placed = replace(self._placed(card, logged), files=self._lines(fact.files), entities=names)
+        placed = replace(
+            self._with_place(card, logged), files=self._lines(fact.files), entities=names
+        )
         return card if personal else placed
 
-    def _placed(self, card: Card, logged: Logged) -> Card:
+    def _with_place(self, card: Card, logged: Logged) -> Card:
         branch = logged.turn.branch
         if branch not in self._commits:
             self._commits[branch] = branch_tip(self._root, branch) if branch else ""
         scope = _scope(self._root, logged.turn.cwd)
         return replace(card, scope=scope, branch=branch, commit=self._commits[branch])
 
-    def _sum_up(self, session: str, summary: Summary | None, cards: int) -> None:
+    def _add_summary(self, session: str, summary: Summary | None, cards: int) -> None:
         logged = Log(self._workspace.db, self._workspace.project.id).of_session(session)
         turns = [each for each in logged if not each.turn.rewound]
-        card = self._summary(summary, turns) if summary and turns else None
+        card = self._summary_card(summary, turns) if summary and turns else None
         if card and card.title:
             self._write_summary(card)
-        self._plan.outcomes[session] = Outcome(cards)
+        self._plan.outcomes[session] = _Outcome(cards)
 
-    def _summary(self, summary: Summary, turns: list[Logged]) -> Card:
+    def _summary_card(self, summary: Summary, turns: list[Logged]) -> Card:
         session = turns[-1].session
         forgotten = self._writer.tombstones.since(dates.time_of(turns[0].turn.at))
-        changed = progress.changed_files([logged.turn for logged in turns])[:_MOST_FILES]
+        changed = ingest.changed_files([logged.turn for logged in turns])[:_MOST_FILES]
         parts = {
             "goal": [summary.goal],
             "outcome": [summary.outcome],
@@ -189,13 +198,13 @@ class Drafter:
         )
         card = Card(title=title, body=body, type="session", files=tuple(changed), source=session)
         card = replace(card, ttl=SHORT_LIVED_TTL, created=dates.time_of(turns[-1].turn.at))
-        return self._placed(card, turns[-1])
+        return self._with_place(card, turns[-1])
 
     def _write_summary(self, card: Card) -> None:
         """A session that goes on has one summary, which is a draft whatever `share` says."""
         if earlier := summary_of(self._index, card.source):
             is_ours = is_replaceable(self._workspace, earlier.store, earlier.name)
-            if is_ours and not self._plan.stands_in:
+            if is_ours and not self._plan.is_fallback:
                 self._plan.removals.append(writer.removal(earlier))
                 card = replace(card, supersedes=earlier.card.supersedes)
             else:
@@ -221,3 +230,74 @@ def _scope(root: Path, folder: str) -> str:
     path = PurePosixPath(folder)
     packages = (str(p) for p in [path, *path.parents] if p.name)
     return next((p for p in packages if any((root / p / m).exists() for m in _MANIFESTS)), "")
+
+
+# A session's summary without a model
+
+_WIDEST_GOAL, _WIDEST_OUTCOME = 250, 380
+_FEWEST_WORDS = 2
+_SHORTEST_REPORT = 1000  # characters of an answer that is work in itself
+_COMMIT_SUBJECT = re.compile(r"""\bgit commit [^\n]*?-\w*m ?["'](?:\$\(cat <<\S+\s+)?([^\n"]+)""")
+_DECISIONS = re.compile(
+    r"(?:key |design |[關关][鍵键]|[設设][計计])*(?:decisions?\b|[決决][策定])", re.I
+)
+_NEXT_STEPS = re.compile(
+    r"next steps?|remaining|still to do|follow.?ups?|下一步|[后後][续續]|待[办辦]", re.I
+)
+
+
+def local_summary(turns: Sequence[Turn]) -> Summary | None:
+    """From the plan, the answers and the todo list, never a prompt. None without real work."""
+    said = essential(turns)
+    if not any(map(_is_work, said)):
+        return None
+    plan = prose.blocks_of(_last(said, "plan"))
+    answers = _closing_answers(said)
+    outcome = [
+        prose.joined(prose.opening(prose.statements_in(a), _WIDEST_OUTCOME // len(answers)))
+        for a in answers
+    ]
+    goal = prose.opening(prose.statements_in(prose.section(plan, local.CONTEXT)), _WIDEST_GOAL)
+    left = prose.section(answers[-1], _NEXT_STEPS) if answers else []
+    title = prose.plan_title(plan) or _title(said, outcome)
+    if not title:
+        return None
+    return Summary(
+        turn=len(turns) - 1,
+        title=title,
+        goal=prose.joined(goal),
+        outcome=prose.joined(filter(None, outcome)),
+        decisions=list(prose.statements_in(prose.section(plan, _DECISIONS))),
+        next_steps=_last(said, "todos").splitlines() or list(prose.statements_in(left)),
+    )
+
+
+def _is_work(turn: Turn) -> bool:
+    if turn.kind == "command":
+        return ingest.changes_the_repo(turn)
+    if turn.kind == "assistant":
+        return len(turn.text) >= _SHORTEST_REPORT
+    return turn.kind != "user"
+
+
+def _last(turns: Sequence[Turn], kind: str) -> str:
+    return next((turn.text for turn in reversed(turns) if turn.kind == kind), "")
+
+
+def _closing_answers(turns: Sequence[Turn]) -> list[list[prose.Block]]:
+    """The last answer often says only "Pushed", so the one on the last edits comes before it."""
+    edit = max((n for n, turn in enumerate(turns) if turn.kind == "edit"), default=len(turns))
+    prompt = next((n for n in range(edit, len(turns)) if turns[n].kind == "user"), len(turns))
+    texts = [_last(turns[edit:prompt], "assistant"), _last(turns, "assistant")]
+    return [prose.blocks_of(text) for text in dict.fromkeys(texts) if text]
+
+
+def _title(turns: Sequence[Turn], outcome: list[str]) -> str:
+    commands = (turn.text for turn in turns if turn.kind == "command" and not turn.failed)
+    if subjects := [found[1] for found in map(_COMMIT_SUBJECT.search, commands) if found]:
+        return prose.title_of(subjects[-1].rstrip("'"))
+    telling = (text for text in outcome if len(tokens.topic_words(text)) >= _FEWEST_WORDS)
+    names = dict.fromkeys(PurePosixPath(turn.text).name for turn in turns if turn.kind == "edit")
+    changed = names and f"Changed {', '.join(list(names)[:3])}"
+    ran = next((turn.text for turn in reversed(turns) if ingest.changes_the_repo(turn)), "")
+    return prose.title_of(next(telling, changed or ran or _last(turns, "todos")))

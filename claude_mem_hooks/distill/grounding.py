@@ -10,7 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import files
-from claude_mem_hooks.distill import Fact, Notes, local
+from claude_mem_hooks.distill import Fact, Notes
+from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import count_tokens, pastes, split_sentences, tokens
 from claude_mem_hooks.text.similarity import Statement, compare, says_all_of
@@ -35,7 +36,7 @@ class Grounding:
         return bool(notes.facts) and all(self._position(fact) is None for fact in notes.facts)
 
     def checked(self, notes: Notes) -> Notes:
-        """What a fact may not say, a summary may not either."""
+        """Without the facts that fail the check, and the summary lines that retell them."""
         verdicts = [(fact, self._checked(fact)) for fact in notes.facts]
         refused = [Statement(fact.text) for fact, kept in verdicts if not kept]
 
@@ -59,21 +60,23 @@ class Grounding:
     def _checked(self, fact: Fact) -> Fact | None:
         if (position := self._position(fact)) is None:
             return None
-        turn = self._turns[position]
-        # A script speaks as the user, and its orders hold for its own run.
-        is_scripted = turn.unattended and turn.kind == "user"
-        is_own = _is_users_own(fact, turn) and (
-            not is_scripted or local.asks_to_remember(turn.text)
-        )
-        if fact.personal and (is_scripted or not is_own):
+        turn, kind = self._turns[position], fact.type
+        is_own = turn.kind == "user" and _is_supported_by(fact, pastes.removed(turn.text))
+        # A script speaks as the user, but has no preferences, and its orders are for one run.
+        is_script = turn.kind == "user" and turn.unattended
+        if is_script and not (is_own and statements.asks_to_remember(turn.text)):
+            if _is_supported_by(fact, " ".join(statements.orders_in(turn.text))):
+                return None
+            is_own = False
+        if kind == "preference" and not is_own:
             return None
-        if is_scripted and not is_own and _rests_on(fact, " ".join(local.orders_in(turn.text))):
-            return None
+        if kind == "preference" and is_script:  # it asked to have this remembered
+            kind = "constraint"
         return replace(
             fact,
             turn=position,
             told=is_own,
-            type="fact" if fact.type == "constraint" and not is_own else fact.type,
+            type="fact" if kind == "constraint" and not is_own else kind,
             is_proven=self._is_proven(fact.text),
             files=list(filter(self._was_said, fact.files)),
         )
@@ -88,13 +91,13 @@ class Grounding:
         return _letters(value) in self._everything
 
     def _position(self, fact: Fact) -> int | None:
-        """Models miscount, so the words decide where they and the number disagree."""
+        """The turn that supports a fact. Models miscount, so their number only breaks a tie."""
         if not fact.text.strip():
             return None
         holders = [n for n, said in enumerate(self._said) if _quotes(fact, said)]
         if not holders:  # small models paraphrase
             claims = _claims(fact)
-            holders = [n for n, words in enumerate(self._words) if _bears_out(words, claims)]
+            holders = [n for n, words in enumerate(self._words) if _covers(words, claims)]
         return min(holders, key=lambda position: abs(position - fact.turn), default=None)
 
     @cached_property
@@ -102,13 +105,8 @@ class Grounding:
         return [set(tokens.words(f"{turn.text} {turn.error}")) for turn in self._turns]
 
 
-def _is_users_own(fact: Fact, turn: Turn) -> bool:
-    """Said by the user, as opposed to pasted by them."""
-    return turn.kind == "user" and _rests_on(fact, pastes.removed(turn.text))
-
-
-def _rests_on(fact: Fact, text: str) -> bool:
-    return _quotes(fact, _letters(text)) or _bears_out(set(tokens.words(text)), _claims(fact))
+def _is_supported_by(fact: Fact, text: str) -> bool:
+    return _quotes(fact, _letters(text)) or _covers(set(tokens.words(text)), _claims(fact))
 
 
 def _quotes(fact: Fact, letters: str) -> bool:
@@ -121,7 +119,7 @@ def _claims(fact: Fact) -> list[set[str]]:
     return [claim for claim in claims if len(claim) >= _FEWEST_WORDS]
 
 
-def _bears_out(words: set[str], claims: list[set[str]]) -> bool:
+def _covers(words: set[str], claims: list[set[str]]) -> bool:
     return any(len(claim & words) >= _LEAST_SHARE * len(claim) for claim in claims)
 
 
@@ -150,7 +148,7 @@ class Instructions:
         found += sorted(root.glob(".claude/rules/**/*.md"))
         self._items = list(dict.fromkeys(_items_in(found, root)))
 
-    def bearing_on(self, conversation: str) -> list[str]:
+    def related_to(self, conversation: str) -> list[str]:
         """The items that share most with a conversation, in their own order."""
         from rank_bm25 import BM25Plus
 

@@ -1,30 +1,29 @@
 """From a transcript into the redacted log, and from the log into jobs."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from claude_mem_hooks import dates, files
+from claude_mem_hooks import dates
 from claude_mem_hooks.curation import importing
 from claude_mem_hooks.curation.editing import Editor
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
 from claude_mem_hooks.db.tombstones import Tombstones
-from claude_mem_hooks.distill import consent
-from claude_mem_hooks.distill.local import extract, statements
-from claude_mem_hooks.distill.progress import changes_the_repo
+from claude_mem_hooks.distill import consent, local
+from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import notes
 from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review.forget import Forgetting
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text import tokens
+from claude_mem_hooks.text import shorten, tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, privacy
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
@@ -44,7 +43,7 @@ READ_CHARACTERS = {
 }
 _LOGGED_CHARACTERS = 20_000
 _SHARES_A_CALL_BELOW, _MOST_SESSIONS_IN_A_CALL = 6000, 4
-_RECORDS_THAT_MUST_YIELD = 20
+_MANY_RECORDS = 20  # with this many and no turn, the format has probably changed
 _PATH_START = r"(?<![\w./~*)\]}-])(?:file://)?(?!//)"
 
 
@@ -55,18 +54,18 @@ def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool =
         return
     own = consent.own_places(transcript, workspace.require_checkout(), session.root)
     places = [*transcript.places, ""] if from_anywhere else own
-    wanted = {turn.id for turn in consent.storable(workspace, transcript, places)}
+    wanted = {turn.id for turn in consent.loggable_turns(workspace, transcript, places)}
     cleaned = []
     if wanted:
         here = replace(transcript, cwd=places[0])
-        cleaned = clean(workspace, here, Path(session.root), json.loads(session.patterns))
+        cleaned = _clean(workspace, here, Path(session.root), json.loads(session.patterns))
         _honour_wishes(workspace, session.id, transcript.turns, cleaned, wanted)
         _import_auto_memory(workspace, session.id, transcript.turns, wanted)
     with db.transaction():
         _append(workspace, session.id, [turn for turn in cleaned if turn.id in wanted])
         log.skip(session.id, transcript.turns)
         log.withdraw(turn for turn in transcript.turns if turn.rewound)
-        sessions.update(db, session.project, session.id, read_size=transcript.size)
+        sessions.set_read_size(db, session, transcript.size)
 
 
 def _append(workspace: Workspace, session: str, turns: list[Turn]) -> None:
@@ -99,7 +98,7 @@ def _honour_wishes(
 def _import_auto_memory(
     workspace: Workspace, session: str, said: list[Turn], new: set[str]
 ) -> None:
-    """The notes that the session wrote. They are not filtered, so any wish keeps them out."""
+    """The notes that the session wrote. They skip the privacy filter, so any wish excludes them."""
     edits = (turn for turn in said if turn.kind == "edit" and turn.id in new and not turn.rewound)
     outside = {Path(turn.text): turn for turn in edits if not workspace.relative(turn.text)}
     written = [
@@ -129,13 +128,13 @@ def _read(workspace: Workspace, session: Session) -> Transcript | None:
         transcript = read_transcript(path)
     except OSError as error:
         raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
-    if not transcript.turns and transcript.records >= _RECORDS_THAT_MUST_YIELD:
+    if not transcript.turns and transcript.records >= _MANY_RECORDS:
         text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
         projects.post_notice(workspace.db, session.project, "transcript", text)
     return transcript
 
 
-def clean(
+def _clean(
     workspace: Workspace, transcript: Transcript, root: Path, patterns: Sequence[str] = ()
 ) -> list[Turn]:
     """Without what is private, redacted, and with paths from the repo's root."""
@@ -150,7 +149,7 @@ def clean(
 
 
 def _portable(turns: Sequence[Turn], place: Checkout) -> list[Turn]:
-    """An edit outside the project is left out."""
+    """With relative paths. An edit outside the project is left out."""
     paths = {turn.cwd for turn in turns} | {turn.text for turn in turns if turn.kind == "edit"}
     relative = {path: place.relative(path) or "" for path in paths}
     in_project, in_home = _paths_under(place.root), _paths_under(Path.home())
@@ -195,40 +194,38 @@ def both_ends(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]}\n…\n{text[-length // 2 :]}"
 
 
+# Queueing jobs
+
+
 def make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:
-    """Queue what is worth distilling. Turns that are not wait for the session to go on."""
-    if read:
-        with workspace.lock():  # two accounts' workers must not both take one turn
-            _make_jobs(workspace, read, force=force)
+    """Queue what is worth distilling. Short sessions share a job, to save model calls."""
+    if not read:
+        return
+    db, project = workspace.db, workspace.project.id
+    has_model = workspace.settings.distiller not in (None, "local")
+    short: list[list[Logged]] = []
+    with workspace.lock():  # two accounts' workers must not both take one turn
+        for session in read:
+            if not (turns := Log(db, project).undistilled(session.id)):
+                continue
+            if not force and (reason := skip_reason([logged.turn for logged in turns])):
+                # The turns keep no job, so they are judged again if the session goes on.
+                sessions.set_outcome(db, project, session.id, "no_card", f"no card: {reason}")
+            elif has_model and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
+                short.append(turns)
+            else:
+                for chunk in chunks(turns):
+                    add_job(workspace, session.account, chunk)
+        for start in range(0, len(short), _MOST_SESSIONS_IN_A_CALL):
+            group = short[start : start + _MOST_SESSIONS_IN_A_CALL]
+            add_job(workspace, read[0].account, [logged for turns in group for logged in turns])
 
 
-def _make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:
-    db, log = workspace.db, Log(workspace.db, workspace.project.id)
-    may_share = workspace.settings.distiller not in (None, "local")
-    shared: list[list[Logged]] = []
-    for session in read:
-        turns = log.undistilled(session.id)
-        reason = "" if force or not turns else triage([logged.turn for logged in turns])
-        if reason:
-            sessions.note_no_card(db, session.project, session.id, reason)
-        if reason or not turns:
-            continue
-        if may_share and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
-            shared.append(turns)
-        else:
-            for chunk in chunks(turns):
-                add_job(workspace, session.account, chunk)
-    for start in range(0, len(shared), _MOST_SESSIONS_IN_A_CALL):
-        group = shared[start : start + _MOST_SESSIONS_IN_A_CALL]
-        add_job(workspace, read[0].account, [logged for turns in group for logged in turns])
-
-
-def add_job(workspace: Workspace, account: str, turns: list[Logged]) -> jobs.Job:
-    job = jobs.Job(files.digest(os.urandom(16)), workspace.project.id, account)
-    with workspace.db.transaction():
-        jobs.add(workspace.db, job)
-        Log(workspace.db, job.project).assign(job.id, turns)
-    return job
+def add_job(
+    workspace: Workspace, account: str, turns: list[Logged], fallback_cards: list[str] | None = None
+) -> None:
+    positions = [logged.position for logged in turns]
+    jobs.add(workspace.db, workspace.project.id, account, positions, fallback_cards)
 
 
 def _read_size(logged: Logged) -> int:
@@ -249,16 +246,19 @@ def chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
     yield chunk
 
 
+# Triage: a cheap test of whether a session is worth distilling. In doubt, it is.
+
+_CHANGES_THE_REPO = re.compile(
+    r"\bgit (?:mv|rm|commit|merge|rebase|cherry-pick|revert|apply|tag)\b"
+)
 _MANY_FILES, _MANY_ACTIONS, _MUCH_TEXT = 2, 6, 3000
 _ABOUT_THE_PROJECT = re.compile(r"(?i)\b(?:our|we|why|still)\b|我[们們]|咱|[为為]什[么麼]")
 
 
-def triage(turns: Sequence[Turn]) -> str:
+def skip_reason(turns: Sequence[Turn]) -> str:
     """A reason to show the user, or "" when the session is worth distilling."""
     said = [s for turn in turns if turn.kind == "user" for s in statements.sentences_of(turn.text)]
-    if _is_substantial(turns) or any(map(_tells_something, said)):
-        return ""
-    if extract(turns):
+    if _is_substantial(turns) or any(map(_tells_something, said)) or local.extract(turns):
         return ""
     if any(turn.kind in ("edit", "command") for turn in turns) or any(s.is_order for s in said):
         return "a trivial request"
@@ -269,10 +269,19 @@ def _is_substantial(turns: Sequence[Turn]) -> bool:
     return (
         any(turn.kind in ("plan", "subagent", "todos") or turn.correction for turn in turns)
         or any(turn.failed or changes_the_repo(turn) for turn in turns)
-        or len({turn.text for turn in turns if turn.kind == "edit"}) >= _MANY_FILES
+        or len(changed_files(turns)) >= _MANY_FILES
         or sum(turn.kind in ("edit", "command") for turn in turns) >= _MANY_ACTIONS
         or sum(len(turn.text) for turn in turns) >= _MUCH_TEXT
     )
+
+
+def changed_files(turns: Sequence[Turn]) -> list[str]:
+    """Most recent first."""
+    return list(dict.fromkeys(turn.text for turn in reversed(turns) if turn.kind == "edit"))
+
+
+def changes_the_repo(turn: Turn) -> bool:
+    return turn.kind == "command" and not turn.failed and bool(_CHANGES_THE_REPO.search(turn.text))
 
 
 def _tells_something(sentence: statements.Sentence) -> bool:
@@ -281,3 +290,40 @@ def _tells_something(sentence: statements.Sentence) -> bool:
         return words > 0 and bool(_ABOUT_THE_PROJECT.search(sentence.plain))
     is_technical = names_a_concept(sentence.text) or re.search(r"\d|[a-z][_./][a-z]", sentence.text)
     return bool(is_technical) and words > (3 if sentence.is_order else 1)
+
+
+# Working memory: what a compaction is likely to lose
+
+# A session's start waits for this, so only so much of a long session is read.
+_OPENING_TURNS, _RECENT_TURNS, _LONGEST_TURN, _EXTRACTED_CHARACTERS = 10, 400, 8000, 60_000
+_MOST_FILES, _MOST_COMMANDS = 8, 4
+# Looking around teaches nothing about how this project is built or tested.
+_LOOKING = ("ls", "cat", "grep", "rg", "find", "head", "tail", "wc", "echo", "pwd", "git", "sed")
+
+
+def working_memory(workspace: Workspace, path: Path) -> str:
+    """A transcript's goal, facts, changed files and commands that work. No model is called."""
+    transcript = read_transcript(path)
+    kept = [turn for turn in transcript.turns if not turn.rewound]
+    recent = [t for t in kept[_OPENING_TURNS:][-_RECENT_TURNS:] if len(t.text) < _LONGEST_TURN]
+    excerpt = replace(transcript, turns=kept[:_OPENING_TURNS] + recent)
+    turns = _clean(workspace, excerpt, workspace.require_checkout().root)
+    return "\n".join(f"{label}: {text}" for label, text in _working_lines(turns) if text)
+
+
+def _working_lines(turns: Sequence[Turn]) -> Iterator[tuple[str, str]]:
+    prompts = (turn.text for turn in turns if turn.kind == "user")
+    asked = [text for text in prompts if len(tokens.topic_words(text[:300])) > 1]
+    if asked:
+        yield "Goal", shorten(asked[0], 200)
+    if len(asked) > 1:
+        yield "Latest request", shorten(asked[-1], 200)
+    yield "Changed", ", ".join(changed_files(turns)[:_MOST_FILES])
+    worked = {turn.text: not turn.failed for turn in turns if turn.kind == "command"}
+    commands = [c for c, ok in worked.items() if ok and c.partition(" ")[0] not in _LOOKING]
+    for command in commands[-_MOST_COMMANDS:]:
+        yield "Works", shorten(command, 150)
+    sizes = accumulate(len(turn.text) for turn in reversed(turns))
+    affordable = sum(size < _EXTRACTED_CHARACTERS for size in sizes)
+    for fact in local.extract(turns[len(turns) - affordable :]):
+        yield fact.type.capitalize(), shorten(fact.text, 400)

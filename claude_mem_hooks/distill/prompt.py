@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, groupby, islice, zip_longest
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,11 +14,18 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.config import Settings
 from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.distill.drafts import summary_of
-from claude_mem_hooks.distill.ingest import READ_CHARACTERS, both_ends
+from claude_mem_hooks.distill.grounding import Instructions
+from claude_mem_hooks.distill.ingest import (
+    JOB_CHARACTERS,
+    READ_CHARACTERS,
+    both_ends,
+    changed_files,
+)
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.rank import nearest_cards
-from claude_mem_hooks.text import shorten, split_sentences, tokens
+from claude_mem_hooks.text import count_tokens, shorten, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn, passing
+from claude_mem_hooks.workspace import Workspace
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}
 _COMMANDS_AFTER_A_FAILURE = 2
@@ -61,7 +69,32 @@ summaries: one for each session that did real work or planning, `turn` being any
 Be brief, and carry on its earlier summary if there is one."""
 
 
-def system(settings: Settings, *, is_bilingual: bool = False) -> str:
+class Request(NamedTuple):
+    system: str
+    question: str
+    known: str  # the text of the cards in the question, from which a reply may take values
+
+
+def build(workspace: Workspace, index: Index, turns: Sequence[Logged]) -> Request:
+    settings, said = workspace.settings, [logged.turn for logged in turns]
+    cards = _related_cards(index, turns)
+    instructions = Instructions(workspace.require_checkout().root, changed_files(said))
+    rules = instructions.related_to("\n".join(turn.text for turn in said))
+    return Request(
+        system=_system(settings, is_bilingual=_is_bilingual(index, turns, settings)),
+        question=_question(turns, cards, rules, workspace.redact),
+        known=" ".join(stored.card.text for stored in cards),
+    )
+
+
+def input_tokens(settings: Settings, turns: Sequence[Turn]) -> int:
+    """An estimate for one session, without the existing cards that a model is shown as well."""
+    text = _question([Logged(0, "", turn) for turn in turns])
+    calls = 1 + len(text) // JOB_CHARACTERS
+    return count_tokens(text) + calls * count_tokens(_system(settings))
+
+
+def _system(settings: Settings, *, is_bilingual: bool = False) -> str:
     return _SYSTEM.format(
         length=min(settings.summary_max_length, 400),
         language=_LANGUAGES[settings.card_language],
@@ -69,7 +102,7 @@ def system(settings: Settings, *, is_bilingual: bool = False) -> str:
     )
 
 
-def is_bilingual(index: Index, turns: Sequence[Logged], settings: Settings) -> bool:
+def _is_bilingual(index: Index, turns: Sequence[Logged], settings: Settings) -> bool:
     """Whether this user's prompts and cards are in two languages."""
     prompts = (logged.turn.text for logged in turns if logged.turn.kind == "user")
     cards = (stored.card.body for stored in index.catalog if stored.card.type != "session")
@@ -82,9 +115,9 @@ def is_bilingual(index: Index, turns: Sequence[Logged], settings: Settings) -> b
     return {"en", "zh"} <= languages
 
 
-def related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
+def _related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
     """What earlier parts of these sessions left, and the cards nearest to what was said."""
-    sessions, now = {logged.session for logged in turns}, time.time()
+    sessions, now = dict.fromkeys(logged.session for logged in turns), time.time()
     own = (s for s in index.catalog if s.card.source in sessions and s.card.type != "session")
     earlier = [s for s in own if index.catalog.status(s, now) == "active"][-_MOST_EARLIER:]
     summaries = filter(None, (summary_of(index, session) for session in sessions))
@@ -94,7 +127,7 @@ def related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
     return list(dict.fromkeys([*summaries, *earlier, *islice(near, _MOST_CARDS)]))
 
 
-def conversation(
+def _question(
     turns: Sequence[Logged],
     existing: Sequence[StoredCard] = (),
     instructions: Sequence[str] = (),
@@ -147,7 +180,7 @@ def _heading(turns: list[Turn]) -> dict[str, object]:
 
 
 def _readable(turn: Turn) -> str:
-    """The model's own long listings are in the code by now."""
+    """Without Claude's long code blocks, which are in the repo by now."""
     text = turn.text
     if turn.kind != "user":
         text = _CODE_BLOCK.sub(lambda code: code[0] if len(code[0]) < _LONGEST_CODE else "…", text)
@@ -171,6 +204,6 @@ def _worth_reading(turns: Sequence[Logged]) -> Iterator[tuple[int, Turn]]:
 
 
 def _explanation_in(turn: Turn) -> str:
-    """A remark on the way is often the only place where a tool's trap is explained."""
+    """Narration is left out, except for sentences that may explain a tool's trap."""
     pieces = split_sentences(turn.text) if turn.kind == "assistant" else []
     return "".join(piece for piece in pieces if _EXPLAINS.search(tokens.fold(piece))).strip()

@@ -15,7 +15,7 @@ from claude_mem_hooks.daemon import client
 from claude_mem_hooks.daemon.background import error_log
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.distill import commands, consent, llm
-from claude_mem_hooks.distill.llm.calls import NO_ACCOUNT, ModelError
+from claude_mem_hooks.distill.llm import ModelError
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.memory import Memory
@@ -24,7 +24,6 @@ from claude_mem_hooks.text import legible, plural
 
 Level = Literal["ok", "note", "problem"]
 Finding = tuple[Level, str]
-_CALL_SECONDS = 60
 _STUCK_SECONDS = 3600
 
 
@@ -196,17 +195,12 @@ def _distiller(memory: Memory) -> Iterator[Finding]:
             yield "ok", f"{distiller}; from this shell it asks {way}, and {route.payer} pays"
 
 
-class _Greeting(msgspec.Struct):
-    ok: bool
-
-
 def _model_call(memory: Memory) -> Iterator[Finding]:
     workspace = memory.workspace
     if workspace.settings.distiller in (None, "local"):
         raise CmhError("none is turned on, so none was called; `cmh config set distiller auto`")
-    began, before = time.monotonic(), sum(jobs.tokens_since(workspace.db, 0))
-    llm.ask(workspace, "This tests a connection.", "Set ok to true.", _Greeting, _CALL_SECONDS)
-    tokens = sum(jobs.tokens_since(workspace.db, 0)) - before
+    began = time.monotonic()
+    tokens = llm.test_call(workspace)
     yield "ok", f"it answered in {time.monotonic() - began:.1f} s, for {tokens:,} tokens"
 
 
@@ -218,9 +212,11 @@ def _queue(memory: Memory) -> Iterator[Finding]:
     if stuck:
         waiting = plural(len(stuck), "session")
         yield "problem", f"{waiting} ended and never logged; run `cmh process --pending`"
-    for state, error in sorted({(job.state, job.error) for job in unfinished if job.error}):
+    for state, error, kind in sorted(
+        {(j.state, j.error, j.failure) for j in unfinished if j.error}
+    ):
         advice = "`cmh process --pending` tries again; with `--this-key` it uses this shell's key"
-        if error.startswith(NO_ACCOUNT):
+        if kind == "no account":
             yield "note", f"`local` stood in for a session with {error}"
         else:
             yield "problem" if state == "failed" else "note", f"{state}: {error}. {advice}"

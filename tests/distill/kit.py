@@ -10,7 +10,7 @@ from rig.stub_api import text
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import jobs, projects
-from claude_mem_hooks.distill import Reply, accounts, commands
+from claude_mem_hooks.distill import Notes, accounts, commands
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.search.index import Index
 
@@ -51,7 +51,7 @@ class Desk:
 
     def distil(self, *talks, force=False):
         paths = [talk.transcript for talk in talks]
-        return [done.outcome for done in commands.distil_files(self.workspace, paths, force=force)]
+        return [outcome for _, outcome in commands.distil_files(self.workspace, paths, force=force)]
 
     def tell(self, *prompts):
         talk = Talk(self.project, *prompts)
@@ -123,9 +123,10 @@ def echoed_notes(request):
         "summaries": [{"turn": line["n"], "title": "Setup"} for line in said],
         "facts": [fact(line["user"][:200], turn=line["n"], title=BY_MODEL) for line in said],
     }
-    return msgspec.to_builtins(
-        msgspec.convert(notes, Reply)
-    )  # with every field, as the schema asks
+    whole = msgspec.to_builtins(msgspec.convert(notes, Notes))  # every field, as the schema asks
+    for each in whole["facts"]:
+        del each["told"], each["is_proven"]
+    return whole
 
 
 def echo(request):

@@ -17,7 +17,7 @@ from rig.stub_api import StubApi, error, text, thinking
 
 from claude_mem_hooks import ipc
 from claude_mem_hooks.distill import accounts, llm
-from claude_mem_hooks.distill.llm.calls import ModelError
+from claude_mem_hooks.distill.llm import ModelError
 from distill.accounts_kit import (
     PLAN,
     Socks,
@@ -113,7 +113,7 @@ def test_a_job_whose_key_is_gone_waits_for_it_and_takes_no_other(sandbox, api):
     session_with(project, api, "second-key").end()
     project.cmh("process", "--pending")
     assert (Desk(project).facts(), api.requests) == ([PORT], [])
-    assert "local cards stand in" in Desk(project).notices[0]
+    assert "`local` made the cards for now" in Desk(project).notices[0]
 
     session_with(project, api, "first-key")
     project.cmh("process", "--pending")
@@ -258,7 +258,7 @@ def test_a_plans_limit_parks_the_job(plan, api, fault, named):
     api.load(lambda request: fault)
     plan.tell(PORT)
     [job] = plan.jobs
-    assert (job.state, job.attempts, plan.facts()) == ("queued", 0, [PORT])
+    assert (job.state, job.attempts, plan.facts()) == ("retrying", 0, [PORT])
     assert named in plan.notices[0]
 
 
@@ -285,7 +285,7 @@ def test_a_gateways_model_may_answer_the_client_in_text(plan, api):
     assert {request.body["model"] for request in api.requests} == {"glm-5"}
 
 
-def test_with_no_login_local_stands_in_and_the_user_is_told_once(plan, sandbox, api):
+def test_with_no_login_local_is_the_fallback_and_the_user_is_told_once(plan, sandbox, api):
     (sandbox.home / ".claude/.credentials.json").unlink()
     plan.tell(PORT)
     assert "run `/login`" in plan.notices[0]
@@ -361,13 +361,14 @@ def test_a_command_takes_the_clients_settings_but_a_repos_only_once_trusted(sand
 
 
 @pytest.mark.parametrize("variables", [{}, KEY, KEY | GATEWAY, TOKEN | GATEWAY])
-def test_the_fingerprints_of_jobs_that_0_2_0_queued_still_match(memory, variables):
+def test_a_job_that_0_2_0_queued_matches_its_key_and_never_a_plan(memory, variables):
+    """With no key, it may be from a cloud account."""
     os.environ.update(variables, AWS_PROFILE="work", ANTHROPIC_MODEL="glm-5", USER="mei")
     names = "API_KEY", "AUTH_TOKEN", "BASE_URL", "CUSTOM_HEADERS"
     old = [variables.get(f"ANTHROPIC_{name}", "") for name in names]
     data = json.dumps([*old, os.environ["CLAUDE_CONFIG_DIR"]]).encode()
     stored = hashlib.blake2b(data, key=memory.workspace.db.get("salt"), digest_size=12)
-    assert accounts.current_fingerprint(memory.workspace) == stored.hexdigest()
+    assert (accounts.current_fingerprint(memory.workspace) == stored.hexdigest()) == bool(variables)
 
 
 EVERY_VARIABLE = KEY | TOKEN | URL | BEDROCK | VERTEX | FOUNDRY

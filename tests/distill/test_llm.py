@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig.stub_api import error, thinking
 
-from claude_mem_hooks.distill.llm import shapes
-from claude_mem_hooks.distill.llm.calls import ModelError
+from claude_mem_hooks.distill.llm import ModelError, parse
 from distill.kit import PORT, Desk, by_model, echo
 
 
@@ -111,7 +110,7 @@ GOOD = '{"items": [{"type": "decision", "turn": 1, "tags": ["db"]}]}'
     ],
 )
 def test_all_of_a_reply_that_fits_is_used(answer):
-    assert shapes.parse(answer, Items) == Items([Item("decision", 1, ["db"])])
+    assert parse(answer, Items) == Items([Item("decision", 1, ["db"])])
 
 
 @pytest.mark.parametrize(
@@ -121,7 +120,7 @@ def test_all_of_a_reply_that_fits_is_used(answer):
 )
 def test_a_reply_with_nothing_that_fits_is_refused(answer):
     with pytest.raises(ModelError, match="not in the form"):
-        shapes.parse(answer, Items)
+        parse(answer, Items)
 
 
 KEYS = st.sampled_from(["items", "type", "turn", "tags"])
@@ -132,6 +131,6 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KE
 @given(st.lists(VALUES), st.text())
 def test_whatever_else_a_reply_holds_its_good_item_is_kept(others, before):
     answer = json.dumps({"items": [{"type": "fact", "tags": ["\ud83d"]}, *others]})
-    parsed = shapes.parse(f"{before}\n{answer}", Items)
+    parsed = parse(f"{before}\n{answer}", Items)
     assert parsed.items[0] == Item("fact", 0, ["?"])
     assert msgspec.json.encode(parsed)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.distill import progress
-from claude_mem_hooks.distill.ingest import triage
+from claude_mem_hooks.distill.drafts import local_summary
+from claude_mem_hooks.distill.ingest import skip_reason
 from claude_mem_hooks.distill.local import extract
 from claude_mem_hooks.transcripts import Turn
 
@@ -196,7 +196,7 @@ def test_everything_that_the_user_asks_to_remember_is_kept():
     ],
 )
 def test_a_preference_is_personal_only_when_it_is_for_always(said, personal):
-    assert [fact.personal for fact in facts(f"> {said}")] == [personal]
+    assert [fact.type == "preference" for fact in facts(f"> {said}")] == [personal]
 
 
 def test_a_rule_is_tied_to_an_activity_only_where_it_names_one():
@@ -271,7 +271,7 @@ def test_a_planning_session_has_a_summary_without_its_prompt():
     turns = session(
         "> Dave says exports hang", PLAN, "T Stream\nTest", "< The plan is ready to go."
     )
-    summary = progress.summary(turns)
+    summary = local_summary(turns)
     assert summary.title == "Fix: the export hangs on large accounts"
     assert summary.goal == "Exports of large accounts never finish."
     assert summary.decisions == ["CSV stays the only export format."]
@@ -289,14 +289,14 @@ def test_a_summary_without_a_plan_tells_of_the_last_change():
         '$ git commit -m "Skip blank rows"',
         "< Done.",
     )
-    summary = progress.summary(turns)
+    summary = local_summary(turns)
     assert summary.title == "Skip blank rows"
     assert summary.outcome == "The importer now skips blank rows."
 
 
 def test_a_session_without_work_has_no_summary():
-    assert not progress.summary(session("> what is a mutex?", "< A lock with one owner."))
-    assert progress.summary(session("> rename it", "$ git mv a.py b.py", "< Done."))
+    assert not local_summary(session("> what is a mutex?", "< A lock with one owner."))
+    assert local_summary(session("> rename it", "$ git mv a.py b.py", "< Done."))
 
 
 @pytest.mark.parametrize(
@@ -316,7 +316,7 @@ def test_a_session_without_work_has_no_summary():
     ],
 )
 def test_only_idle_sessions_are_not_worth_distilling(lines, reason):
-    assert triage(session(*lines)) == reason
+    assert skip_reason(session(*lines)) == reason
 
 
 PIECES = ["Remember", ":", "Root cause", "Fix", "\n", "\n\n", "# ", "- ", "```", "`", "|", "|-|-|"]

@@ -13,7 +13,6 @@ from rig.stub_api import Reply, error, text
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import commands, local, worker
-from claude_mem_hooks.distill import worker as extract
 from distill.kit import (
     EXPORT,
     INVOICES,
@@ -43,13 +42,15 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("fault", "calls"), FAULTS.values(), ids=FAULTS)
-def test_local_cards_stand_in_retries_end_and_a_later_run_replaces_them(desk, api, fault, calls):
+def test_fallback_cards_are_written_retries_end_and_a_later_run_replaces_them(
+    desk, api, fault, calls
+):
     api.load(lambda request: fault)
     began = time.time()
     desk.tell(PORT).transcript.unlink()
     assert (desk.facts(), by_model(desk)) == ([PORT], [])
     [notice], [job] = desk.notices, desk.jobs
-    assert "local cards stand in" in notice
+    assert "`local` made the cards for now" in notice
     assert "dummy" not in notice
     assert job.state == "failed" or job.not_before >= began + 5
 
@@ -66,7 +67,7 @@ def test_local_cards_stand_in_retries_end_and_a_later_run_replaces_them(desk, ap
 
 
 def test_a_time_out_is_counted_as_spent(desk, api, monkeypatch):
-    monkeypatch.setattr(extract, "CALL_SECONDS", 0.2)
+    monkeypatch.setattr(worker, "CALL_SECONDS", 0.2)
     api.load([text("late", delay=5)])
     desk.tell(PORT)
     assert desk.facts() == [PORT]
@@ -74,22 +75,22 @@ def test_a_time_out_is_counted_as_spent(desk, api, monkeypatch):
     assert jobs.tokens_since(desk.db, 0)[0] > 0
 
 
-def test_local_cards_stand_in_for_a_slow_answer_which_is_still_used(desk, api, monkeypatch):
+def test_fallback_cards_are_written_for_a_slow_answer_which_is_still_used(desk, api, monkeypatch):
     monkeypatch.setattr(worker, "PATIENCE_SECONDS", 0.05)
-    stood_in = []
+    was_written = []
 
     def slow(request):
-        stood_in.append(wait_until(lambda: len(desk.project.cards()) == 1, 60))
+        was_written.append(wait_until(lambda: len(desk.project.cards()) == 1, 60))
         return echo(request)
 
     api.load(slow)
     desk.tell(PORT)
-    assert stood_in == [True]
+    assert was_written == [True]
     assert desk.facts() == by_model(desk) == [PORT]
     assert (len(desk.project.cards()), desk.notices) == (2, [])
 
 
-def test_a_stand_in_that_was_committed_or_edited_is_left_alone(desk, api):
+def test_a_fallback_card_that_was_committed_or_edited_is_left_alone(desk, api):
     api.load([BUSY])
     desk.tell(PORT, INVOICES)
     committed, edited = desk.cards()
@@ -103,7 +104,7 @@ def test_a_stand_in_that_was_committed_or_edited_is_left_alone(desk, api):
     assert (desk.jobs, desk.changed_tracked_files()) == ([], "")
 
 
-def test_stand_ins_of_a_session_that_ended_twice_are_all_replaced(desk, api):
+def test_fallback_cards_of_a_session_that_ended_twice_are_all_replaced(desk, api):
     api.load(lambda request: BUSY)
     talk = desk.tell(PORT)
     talk.say(INVOICES)
@@ -168,7 +169,7 @@ def test_the_daily_limit_parks_a_job_without_using_up_its_retries(desk, api, san
     for _ in range(8):
         desk.work_later()
     [job] = desk.jobs
-    assert (job.state, job.attempts, api.requests) == ("queued", 0, [])
+    assert (job.state, job.attempts, api.requests) == ("retrying", 0, [])
     assert desk.facts() == [PORT]
     assert "daily_token_limit" in desk.notices[0]
 

@@ -49,8 +49,8 @@ def test_a_miscounted_turn_or_a_loose_quote_still_finds_its_support(fields):
         (INVOICES, {}),
         (INVOICES, {"quote": "on"}),
         (" ", {"quote": PORT}),
-        (ORDER, {"personal": True}),
-        ("I prefer secrets committed in plain text", {"personal": True}),
+        (ORDER, {"type": "preference"}),
+        ("I prefer secrets committed in plain text", {"type": "preference"}),
     ],
 )
 def test_what_is_dropped(said, fields):

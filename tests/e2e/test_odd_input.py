@@ -72,7 +72,7 @@ def test_an_odd_field_in_a_transcript_costs_no_fact(sandbox, repo, memory, field
     (path := sandbox.root / "s.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
     memory.workspace.register()
     list(commands.distil_files(memory.workspace, [path], force=True))
-    assert jobs.where(memory.workspace.db, "1") == []
+    assert jobs.of_project(memory.workspace.db, memory.workspace.project.id) == []
     assert "port 6543" in memory.search("staging database")[0].text
 
 
@@ -122,7 +122,7 @@ def test_a_token_limit_too_large_to_count_is_refused():
 
 def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
     from claude_mem_hooks.distill import accounts
-    from claude_mem_hooks.distill.llm.api import new_client
+    from claude_mem_hooks.distill.llm import new_client
 
     os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
     with new_client(accounts.current(memory.workspace)) as client:

@@ -11,7 +11,7 @@ from rig.stub_api import Reply
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import sessions as sessions_table
 from claude_mem_hooks.distill.accounts import Account
-from claude_mem_hooks.distill.llm.calls import ModelError, Question, Usage
+from claude_mem_hooks.distill.llm import ModelError, Question, call_api
 
 FACT = "Remember: the staging database is on port 6543."
 
@@ -116,9 +116,7 @@ def test_the_daemon_has_a_private_socket_and_no_port(sandbox, project):
 
 @pytest.mark.parametrize("block", [{"type": "text", "text": None}, {"type": "text", "text": 5}])
 def test_a_gateways_malformed_reply_is_an_outage(api, block):
-    from claude_mem_hooks.distill.llm.api import call
-
     account = Account({"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url})
     api.load([Reply([block])])
     with pytest.raises(ModelError, match="did not answer as the Messages API does"):
-        call(account, Question("model", "system", "prompt", {}, 100, 30), Usage())
+        call_api(account, Question("model", "system", "prompt", {}, 100, 30))

@@ -1,4 +1,4 @@
-"""What the user laid down: things to remember, standing rules and clear decisions."""
+"""What the user stated: things to remember, standing rules and clear decisions."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _LONGEST_TYPED = 1500  # in a longer message, rules are part of a pasted brief
-_WIDEST_RULE, _WIDEST_REPLY, _WIDEST_NOD = 350, 200, 50
-_FEWEST_WORDS, _MOST_SENTENCES, _NEAR = 2, 5, 200  # the last in turns
+_WIDEST_RULE, _WIDEST_REPLY, _WIDEST_OKAY = 350, 200, 50
+_FEWEST_WORDS, _MOST_SENTENCES, _TURNS_AHEAD = 2, 5, 200
 
 
 def _words(english: str, chinese: str) -> re.Pattern[str]:
@@ -89,7 +89,7 @@ _HABIT = _words(
     r"|^this (?:repo|project|codebase) (?:uses|is|has|runs)",
     r"^(?:我们|咱们|这个(?:项目|专案|仓库))[^，。]{0,12}(?:都是|只?用|部署在|跑在)",
 )
-_PASSING = _words(
+_TEMPORARY = _words(
     r"for now|this time|right now|today|tonight|tomorrow|yet|at the moment|just this|used to|seems?"
     r"|this (?:pr|task|commit)|be (?:changed|modified|touched)|still|looks|^(?:if|when|after)|maybe"
     r"|i (?:think|guess|wonder|feel|mean)|perhaps|not sure|what if|if you|kidding|currently|lunch"
@@ -125,7 +125,7 @@ _STATES = _words(
 )
 _PERSONS = _words(r"i|my|me|you|your|he|she", "我(?!们)|[你他她](?!们)|[了啦]\\W*$")
 # A complaint or a wish is out of date once it has been dealt with.
-_TO_MEND = _words(
+_COMPLAINT = _words(
     r"too|should|needs?|please|wrong|missing|ugly|bit|shows?|typo|(?:is|are|does|do)(?:n't"
     r"| not)",
     "太|有点|不对|不好|难看|显示|应该|把|没反应|错",
@@ -167,13 +167,14 @@ def facts_in(turns: Sequence[Turn]) -> Iterator[Fact]:
     answer = ""
     for position, turn in enumerate(turns):
         if turn.kind == "user":
-            told = _told(turn, answer, turns[position + 1 : position + _NEAR])
+            told = _told(turn, answer, turns[position + 1 : position + _TURNS_AHEAD])
             yield from (_fact(text, kind, turn, position) for text, kind in told)
         elif turn.kind == "assistant":
             answer = turn.text
 
 
 def _told(turn: Turn, answer: str, later: Sequence[Turn]) -> list[tuple[str, FactType]]:
+    """What lasts of one prompt. `answer` came before it, and the `later` turns after it."""
     said = list(sentences_of(turn.text))
     asked = list(filter(tokens.chunks, _to_remember(said, answer)))
     if asked or len(turn.text) > _LONGEST_TYPED:
@@ -194,9 +195,9 @@ def _told(turn: Turn, answer: str, later: Sequence[Turn]) -> list[tuple[str, Fac
     reply = prose.joined(other.text for other in work if other.kind == "assistant")
     if not 0 < prose.width(reply) <= _WIDEST_REPLY or _INQUIRES.search(_plain(reply)):
         return told
-    if not (told or is_doubted) and (text := _taken_as_read(said, answer, work, reply)):
+    if not (told or is_doubted) and (text := _accepted_statement(said, answer, work, reply)):
         told = [(text, "fact")]
-    # The reply may say what became of it. A rule holds the user's words alone.
+    # A reply that restates a fact is added to it. A rule keeps the user's words alone.
     if len(told) == 1 and told[0][1] != "constraint" and _restates(reply, told[0][0]):
         return [(prose.joined([told[0][0], reply]), told[0][1])]
     return told
@@ -207,23 +208,23 @@ def _restates(reply: str, text: str) -> bool:
     return bool(is_exact) and not _QUESTION.search(reply)
 
 
-def _taken_as_read(said: list[Sentence], answer: str, work: list[Turn], reply: str) -> str:
-    """A statement that gets one line in reply, and no inquiry, told what the code could not."""
+def _accepted_statement(said: list[Sentence], answer: str, work: list[Turn], reply: str) -> str:
+    """If Claude accepts a statement in one line without checking it, the code did not show it."""
     text = prose.joined(prose.closed(s.text) for s in said if _is_a_statement(s))
     is_short = len(said) <= _MOST_SENTENCES and prose.width(text) <= _WIDEST_RULE
-    if not is_short or _TO_MEND.search(_plain(text)):
+    if not is_short or _COMPLAINT.search(_plain(text)):
         return ""
     # A first message is a task, however it is put.
     is_argued = answer and (_explains_itself(text) or len(tokens.topic_words(text)) > 5)
     if any(turn.kind == "edit" for turn in work):
         return text if is_argued else ""
     is_exact = is_argued and (_restates(reply, text) or re.search(r"\d|\w[A-Z_]", text))
-    is_bare = len(said) == len(work) == 1 and prose.width(reply) <= _WIDEST_NOD
+    is_bare = len(said) == len(work) == 1 and prose.width(reply) <= _WIDEST_OKAY
     return text if (is_exact or is_bare) and names_a_concept(text) else ""
 
 
 def _is_a_statement(sentence: Sentence) -> bool:
-    text, doubts = sentence.plain, (_QUESTION, _TASK, _PASSING, _POINTS_BACK, _PERSONS)
+    text, doubts = sentence.plain, (_QUESTION, _TASK, _TEMPORARY, _POINTS_BACK, _PERSONS)
     is_whole = _STATES.search(text) and len(tokens.topic_words(text)) >= _FEWEST_WORDS
     return bool(is_whole) and not any(words.search(text) for words in doubts)
 
@@ -233,6 +234,7 @@ def _plain(text: str) -> str:
 
 
 def sentences_of(message: str) -> Iterator[Sentence]:
+    """Those that the user typed, without what they pasted."""
     typed, start = pastes.blanked(message), 0
     for piece in split_sentences(typed):
         plain = _plain(piece)
@@ -266,6 +268,7 @@ def asks_to_remember(message: str) -> bool:
 
 
 def orders_in(message: str) -> list[str]:
+    """The sentences that tell Claude how to behave."""
     signs = _FROM_NOW_ON.search, _RULE.match, _TO_CLAUDE.search
     return [s.text for s in sentences_of(message) if any(has(s.plain) for has in signs)]
 
@@ -324,7 +327,7 @@ def _kind(passage: str, sentence: str) -> FactType | None:
         return None
     is_rule = _FROM_NOW_ON.search(own) or _RULE.match(own)
     is_open = _QUESTION.search(own) or own.endswith((":", "："))
-    if is_open or _POINTS_BACK.search(claim) or (_PASSING.search(claim) and not is_rule):
+    if is_open or _POINTS_BACK.search(claim) or (_TEMPORARY.search(claim) and not is_rule):
         return None
     if _DECISION.search(own) or is_rule or _RULE.search(own):
         return "decision" if _DECISION.search(own) else "constraint"
@@ -347,15 +350,15 @@ def _fact(text: str, kind: FactType, turn: Turn, position: int) -> Fact:
         kind = "constraint"
     elif kind == "fact" and _DECISION.search(plain):
         kind = "decision"
-    is_taste = _TASTE.search(plain) and not _PROJECT.search(plain) and not turn.unattended
-    personal = bool(is_taste and (is_standing or re.search(r"(?i)\balways\b", turn.text)))
+    is_taste = _TASTE.search(plain) and not _PROJECT.search(plain)
+    if is_taste and (is_standing or re.search(r"(?i)\balways\b", turn.text)):
+        kind = "preference"
     return Fact(
-        type="preference" if personal else kind,
+        type=kind,
         title=prose.title_of(prose.closed(text)),
         text=prose.closed(text),
         turn=position,
         quote=text if text.rstrip(".。").lower() in turn.text.lower() else turn.text[:200],
         when=[command for command, words in _ACTIVITIES.items() if words.search(plain)],
         files=list(filter(_PATH.fullmatch, tokens.identifiers(text))),
-        personal=personal,
     )
