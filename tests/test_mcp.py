@@ -231,6 +231,7 @@ class TestRealClient:
         project.write_card("pay.md", "The payment gateway timeout is 45 seconds.")
         added = client.run("mcp", "add", "memory", "--", str(sandbox.cmh), "mcp")
         assert added.returncode == 0, added.stderr
+        client.starts_mcp_servers = True
         assert client.ask("hello", "--allowedTools", "mcp__memory__search")["result"] == "Done."
         first, *_, last = (request for request in api.requests if request.tool_names)
         assert first.contains("mcp__memory__search")

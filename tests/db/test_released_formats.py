@@ -1,6 +1,7 @@
 """What an earlier release stored opens whole in this one."""
 
 import contextlib
+import hashlib
 import json
 import sqlite3
 from pathlib import Path
@@ -125,6 +126,11 @@ def test_format_3_keeps_what_was_forgotten_away(sandbox, repo, format_3):
 def test_format_3_keeps_its_import_history(sandbox, repo, format_3):
     """Without it, a note whose card has been rewritten would come in a second time."""
     (sandbox.root / "notes/oncall.md").unlink()
+    # The history knows a note by a digest of its full path, which differs in each sandbox.
+    origin = f"False {sandbox.root}/notes/backups.md".encode()
+    digest = hashlib.blake2b(origin, digest_size=12).hexdigest()
+    (history,) = sandbox.state.glob("projects/*/imports.json")
+    history.write_text(history.read_text().replace("{digest of backups.md}", digest))
     repo.write_card("notes/backups.md", "Snapshots go to cold storage.")
     before = repo.cards()
     repo.cmh("import", sandbox.root / "notes")

@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 from rig.sandbox import Session, wait_until
@@ -76,7 +77,7 @@ def test_a_fact_from_one_session_reaches_the_next(project, client, api, distille
     if distiller:
         project.cmh("config", "set", "distiller", distiller)
     api.load(as_the_model)
-    client.ask(FACT)
+    replace(client, starts_mcp_servers=True).ask(FACT)
     assert wait_until(lambda: has_the_card(project), 90)
     assert any("By the model" in card for card in project.cards().values()) == bool(distiller)
     assert_given_only_where_it_matters(project, client, api)

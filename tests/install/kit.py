@@ -61,9 +61,7 @@ def client_in(folder, claude, sandbox, api):
 
 
 def attempt(sandbox, *argv, cwd=None, stdin=""):
-    return subprocess.run(
-        argv, cwd=cwd or sandbox.root, env=sandbox.env, input=stdin, capture_output=True, text=True
-    )
+    return sandbox.attempt(*argv, cwd=cwd, stdin=stdin)
 
 
 def in_a_terminal(project, *arguments, typed=""):

@@ -4,6 +4,7 @@ import json
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from rig.sandbox import Project, wait_until
@@ -68,7 +69,7 @@ def assert_mcp_finds_the_fact(client, api):
 
     api.load(search_until_connected)
     api.requests.clear()
-    client.ask("Hello", "--allowedTools", search, timeout=180)
+    replace(client, starts_mcp_servers=True).ask("Hello", "--allowedTools", search, timeout=180)
     assert "tool_result" in last_result(api.requests[-1])
     assert ANSWER in last_result(api.requests[-1])
     api.load([])

@@ -26,6 +26,7 @@ class Client:
     base_url: str
     path: str = "/usr/bin:/bin"
     extra_env: dict[str, str] = field(default_factory=dict)
+    starts_mcp_servers: bool = False  # ours takes three times as long to start as the client
 
     def __post_init__(self) -> None:
         self.binary = self.binary.absolute()
@@ -80,7 +81,10 @@ class Client:
 
     def ask(self, prompt: str, *args: str, timeout: float = 60) -> Json:
         """Send one ``-p`` prompt and return the client's JSON result."""
-        done = self.run("-p", "--output-format", "json", *args, stdin=prompt, timeout=timeout)
+        options = ["-p", "--output-format", "json"]
+        if not self.starts_mcp_servers:
+            options.append("--strict-mcp-config")
+        done = self.run(*options, *args, stdin=prompt, timeout=timeout)
         if not done.stdout.strip():
             raise RuntimeError(f"client exited {done.returncode}: {done.stderr}")
         result: Json = json.loads(done.stdout)

@@ -1,3 +1,3 @@
-from viewer.steps import browser, page, viewer
+from viewer.steps import browser, page, viewer, window
 
-__all__ = ["browser", "page", "viewer"]
+__all__ = ["browser", "page", "viewer", "window"]

@@ -27,18 +27,26 @@ def viewer(repo):
         yield viewer
 
 
-@pytest.fixture
-def page(browser, viewer):
-    """Fails the test on a script error, or on a request that leaves the viewer."""
-    faults = []
+@pytest.fixture(scope="module")
+def window(browser):
+    """Opening a window takes as long as a test. Each viewer has its own port, and so its own
+    storage in the browser."""
     with browser.new_context(locale="en-US") as context:
         context.set_default_timeout(60_000)
-        context.route(
+        context.new_page()  # the window closes with its last tab
+        yield context
+
+
+@pytest.fixture
+def page(window, viewer):
+    """Fails the test on a script error, or on a request that leaves the viewer."""
+    faults = []
+    with window.new_page() as page:
+        page.route(
             lambda url: not url.startswith(viewer.address),
             lambda route: (faults.append(route.request.url), route.abort()),
         )
-        context.on("weberror", lambda error: faults.append(error.error))
-        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
         page.goto(f"{viewer.link}&view=cards")
         expect(page.locator(".row")).to_have_count(9)
         expect(page.locator("nav small.cards")).to_have_text("9")
