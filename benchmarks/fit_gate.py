@@ -4,8 +4,8 @@
 
 The folders hold real sessions, as for `score_sessions.py`. They are replayed through the product's
 own hook code, which yields the evidence. `data/recall/coding-wide` adds cards with no front matter,
-and the probe is fitted on `data/prompt-kinds`. --score first scores each project through the hooks,
-with weights fitted on the others.
+and the prompt classifier is fitted on `data/prompt-kinds`. --score first scores each project
+through the hooks, with weights fitted on the others.
 """
 
 import argparse
@@ -25,15 +25,14 @@ from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 from claude_mem_hooks import Memory
 from claude_mem_hooks.daemon.background import Tasks
 from claude_mem_hooks.daemon.handlers import HANDLERS, Service, handle
-from claude_mem_hooks.search import gate, select
-from claude_mem_hooks.search import select as actions
-from claude_mem_hooks.search.embedding.encoder import Model
+from claude_mem_hooks.search import rank, select
+from claude_mem_hooks.search.embedding import Model
 from claude_mem_hooks.search.embedding.install import install_model
 from claude_mem_hooks.search.retriever import PROMPT_TOKENS
 
 DATA = Path(__file__).parent / "data"
 CMH = Path(sys.executable).with_name("cmh")
-CALIBRATION = Path(gate.__file__).with_name("calibration.json")
+CALIBRATION = Path(rank.__file__).with_name("calibration.json")
 # With the model, and without it.
 FULL = {True: ("lead", "specific", "error_line"), False: ("lead", "error_line")}
 ACTION = ("lead", "action", "when")
@@ -69,7 +68,7 @@ class Recorder(Session):
         subject = fields.get("tool_name", "")
         name = next(name for name, row in HANDLERS.items() if row[0] == event)
         if next(self.project.hooks(event, subject), None):
-            with self._watching(select, "Candidates"), self._watching(actions, "weigh"):
+            with self._watching(select, "Candidates"), self._watching(select, "weigh"):
                 # Nothing is delivered, so that each card is a candidate at every turn.
                 handle(self.service, name, {}, body, lambda reply: False)
         return Outcome(0, "", 0)
@@ -156,16 +155,16 @@ def logistic(features, labels, penalty):
     return weights[:-1], weights[-1]
 
 
-def fit_landmarks(encode):
+def fit_classifier(encode):
     kinds = [
         (DATA / "prompt-kinds" / f"{kind}.txt").read_text() for kind in ("everyday", "specific")
     ]
     everyday, specific = (np.array([encode(line) for line in kind.splitlines()]) for kind in kinds)
     prompts = np.r_[everyday, specific].astype(float)
     labels = np.r_[np.zeros(len(everyday)), np.ones(len(specific))]
-    probe, bias = logistic(prompts, labels, penalty=0.05)
-    origin = everyday.astype(float).mean(0)
-    return origin.round(5).tolist(), probe.round(3).tolist(), round(float(bias), 3)
+    weights, bias = logistic(prompts, labels, penalty=0.05)
+    mean_prompt = everyday.astype(float).mean(0)
+    return mean_prompt.round(5).tolist(), weights.round(3).tolist(), round(float(bias), 3)
 
 
 def features(evidence, names):
@@ -225,8 +224,7 @@ def fit(cases, without=""):
 def save(calibration):
     fields = (f'"{k}": {json.dumps(v)}' for k, v in msgspec.to_builtins(calibration).items())
     CALIBRATION.write_text("{\n" + ",\n".join(fields) + "\n}\n")
-    gate.calibration.cache_clear()
-    gate.landmarks.cache_clear()
+    rank.calibration.cache_clear()
 
 
 def main():
@@ -236,18 +234,18 @@ def main():
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
     install_model(SHARED_MODELS)
-    encoder, old = Model(SHARED_MODELS), gate.calibration()
-    landmarks = fit_landmarks(lambda text: encoder.encode(text, PROMPT_TOKENS))
-    save(gate.Calibration(old.hybrid, old.keywords_only, *landmarks))
+    encoder, old = Model(SHARED_MODELS), rank.calibration()
+    classifier = fit_classifier(lambda text: encoder.encode(text, PROMPT_TOKENS))
+    save(rank.Calibration(old.hybrid, old.keywords_only, *classifier))
     cases = {semantic: collect(args.projects, semantic) for semantic in (True, False)}
     scored, pool = [], args.projects if args.pooled else ()
     try:
         for folder in args.projects if args.score else ():
-            save(gate.Calibration(*fit(cases, without=folder), *landmarks))
+            save(rank.Calibration(*fit(cases, without=folder), *classifier))
             scored.append(score_sessions.score(CMH, folder, semantic=not args.keywords, pool=pool))
             print(folder.name, score_sessions.figures(scored[-1]), flush=True)
     finally:
-        save(gate.Calibration(*fit(cases), *landmarks))
+        save(rank.Calibration(*fit(cases), *classifier))
     print("all", score_sessions.figures(*scored)) if scored else print(*fit(cases), sep="\n")
 
 

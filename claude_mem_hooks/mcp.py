@@ -148,14 +148,14 @@ def _state(card: views.CardInfo) -> str:
     return "" if card.status in ("active", "fading") else card.status
 
 
-def _card_block(card: views.CardInfo, text: str, **more: str) -> render.Block:
+def _card_block(card: views.CardInfo, text: str, **more: str) -> views.Block:
     attributes = {"id": card.id, "type": card.type, "date": _day(card), "status": _state(card)}
-    return render.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
+    return views.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
 
 
-def _passage_block(passage: views.Passage) -> render.Block:
+def _passage_block(passage: views.Passage) -> views.Block:
     about = {"about": "session log", "speaker": passage.speaker, "date": passage.date[:10]}
-    return render.Block("note", about, passage.text)
+    return views.Block("note", about, passage.text)
 
 
 def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
@@ -179,8 +179,8 @@ def _timeline_line(card: views.CardInfo) -> str:
     return f"{_day(card)} {card.type}{state} {card.id}: {shorten(card.title, 80)}"
 
 
-def _fenced(blocks: Sequence[render.Block]) -> str:
-    return render.render(blocks, _ANSWER_TOKENS)[0] or _NO_CARDS
+def _fenced(blocks: Sequence[views.Block]) -> str:
+    return render.frame(blocks, _ANSWER_TOKENS) or _NO_CARDS
 
 
 def _plain(message: str) -> str:

@@ -27,17 +27,12 @@ from claude_mem_hooks.db.usage import (
     record_injected,
 )
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.files import models_folder
 from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, render, select, staleness
-from claude_mem_hooks.search.embedding import is_installed
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.retriever import (
-    PROMPT_TOKENS,
-    Focus,
     IndexPool,
     Retriever,
-    count_missing,
 )
 from claude_mem_hooks.workspace import Home, Workspace
 
@@ -147,7 +142,7 @@ class Memory:
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
         with self.retriever(folder) as retriever:
-            chosen = select.for_prompt(retriever, select.Prompt(prompt), Focus(), given)
+            chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), given)
             recollection = self.present(retriever, chosen)
             recollection.verdicts = render.verdicts(chosen, recollection)
             render.add_shared_words(retriever.index, prompt, recollection.verdicts)
@@ -393,30 +388,19 @@ class Memory:
             editing.revert(self.workspace, undo)
 
     def index(self) -> Index:
-        self.workspace.catch_up()
         return self._host.index_for(self.workspace)
 
     def embed(self, patience: float) -> tuple[int, int]:
         """Work on the vectors for up to so many seconds. Returns how many lack, and of how many."""
-        index = self.index()
-        if not (self.workspace.settings.semantic and is_installed(models_folder())):
-            return 0, 0
-        if not self._host.runtime.model_for(index, patience) and not self._host.runtime.is_loading:
-            return 0, 0
-        return count_missing(index), int(index.present().sum())
+        return self._host.embed(self.workspace, patience)
 
     def embed_soon(self, prompt: select.Prompt) -> None:
-        if prompt.query.has_topic and self.workspace.settings.semantic:
-            prompt.embed = self._host.runtime.embed_soon(prompt.query.text, PROMPT_TOKENS)
+        if self.workspace.settings.semantic:
+            prompt.embed = self._host.embedder.embed_soon(prompt.query)
 
     def survey(self) -> None:
         """Check what the cards cite against the code."""
-        from claude_mem_hooks.search.staleness import scan
-
-        index = self.index()
-        with index.lock:
-            cards = [stored.card for stored in index.catalog if not stored.store.is_personal]
-        scan(self.workspace, cards)
+        staleness.scan(self.workspace, self.index())
 
     @contextlib.contextmanager
     def _editor(self) -> Iterator[editing.Editor]:
@@ -430,36 +414,22 @@ class Memory:
         with index.lock:
             yield Browser(self.workspace, index.catalog)
 
-    @contextlib.contextmanager
-    def retriever(self, cwd: str = "", *, by_meaning: bool = True) -> Iterator[Retriever]:
-        index, settings = self.index(), self.workspace.settings
-        wanted = by_meaning and settings.semantic and len(index.catalog)
-        encoder = self._host.runtime.model_for(index) if wanted else None
-        with index.lock:
-            yield Retriever(self.workspace, settings, index, encoder, cwd)
+    def retriever(
+        self, cwd: str = "", *, by_meaning: bool = True
+    ) -> contextlib.AbstractContextManager[Retriever]:
+        return self._host.retriever(self.workspace, cwd, by_meaning)
 
     def present(
         self,
         retriever: Retriever,
         chosen: select.Selection,
-        notes: Sequence[render.Block] = (),
+        notes: Sequence[views.Block] = (),
         began: str = "",
     ) -> views.Recollection:
         """`began` is the folder that the client was started in."""
-        if not (chosen.full or chosen.named or notes):
-            return views.Recollection()
-        found, remarks = self.workspace.checkout, staleness.Staleness(self.workspace).remarks
-        root = str(found.root) if found else ""
-        folders = [began, retriever.cwd or began] if began else [root, root]
-        view = render.View(*(folder and os.path.realpath(folder) for folder in folders))
-        blocks = [render.card_block(hit, view, remarks(hit.stored)) for hit in chosen.full]
-        lines = [render.card_line(hit.stored, view, remarks(hit.stored)) for hit in chosen.named]
-        text, fitted = render.render([*notes, *blocks], retriever.settings.recall_max_tokens, lines)
-        browser = Browser(self.workspace, retriever.index.catalog)
-        full, named = (
-            [browser.describe(hit.stored, hit) for hit in hits if hit.stored in fitted]
-            for hits in (chosen.full, chosen.named)
-        )
+        text, shown = render.for_model(retriever, chosen, notes, began)
+        describe = Browser(self.workspace, retriever.index.catalog).describe
+        full, named = ([describe(h.stored, h) for h in hits] for hits in (shown.full, shown.named))
         return views.Recollection(text, full, named=named)
 
     def record_injected(

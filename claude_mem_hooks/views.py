@@ -236,3 +236,14 @@ class Graph(msgspec.Struct):
     edges: list[tuple[int, int, str]]  # two places in `nodes`, and how the first bears on the other
     shown: int
     total: int
+
+
+class Block(msgspec.Struct):
+    """A card or a note, as a part of the text that a model is given."""
+
+    tag: str
+    attributes: dict[str, str]
+    text: str
+    excerpts: list[str] = []  # ever shorter; one is used when the text is too long
+    remarks: str = ""  # never cut
+    card_id: str = ""

@@ -261,10 +261,9 @@ def ui(
     ] = True,
 ) -> None:
     """Browse, edit and approve cards on a local page."""
-    from claude_mem_hooks.daemon.background import BackgroundEmbedder
     from claude_mem_hooks.memory import Memory
     from claude_mem_hooks.project import find_checkout
-    from claude_mem_hooks.search.retriever import IndexPool
+    from claude_mem_hooks.search.retriever import BackgroundEmbedder, IndexPool
     from claude_mem_hooks.viewer import serve
     from claude_mem_hooks.workspace import Home
 

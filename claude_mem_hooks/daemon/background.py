@@ -1,4 +1,4 @@
-"""Work that no hook waits for: embedding, tidying up, the weekly review."""
+"""Work that no hook waits for: tidying up, the weekly review."""
 
 import contextlib
 import subprocess
@@ -6,9 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from claude_mem_hooks import config, dates, files
 from claude_mem_hooks.db import Property, cache, projects, usage
@@ -16,9 +14,7 @@ from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.errors import EXPECTED, CmhError
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.search.embedding import CHECKSUMS_FILE, is_installed, is_intact, model_folder
-from claude_mem_hooks.search.index import Index, Vector
-from claude_mem_hooks.search.retriever import Embedder, count_missing, fill_vectors
+from claude_mem_hooks.search.embedding import is_installed, is_intact, model_folder
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_BYTES = 200_000
@@ -48,10 +44,6 @@ def log_error(error: BaseException) -> str:
     return f"{cause} (see {error_log()})"
 
 
-if TYPE_CHECKING:
-    from claude_mem_hooks.search.embedding.encoder import Model
-
-
 class Tasks:
     """Tasks in threads, at most one of a name at a time.
 
@@ -62,7 +54,7 @@ class Tasks:
         self._running: dict[Hashable, threading.Thread] = {}
         self._lock = threading.Lock()
 
-    def start(self, name: Hashable, task: Callable[[], object]) -> threading.Thread:
+    def start(self, name: Hashable, task: Callable[[], object]) -> None:
         def run() -> None:
             try:
                 task()
@@ -74,46 +66,6 @@ class Tasks:
             if name not in self._running:
                 self._running[name] = threading.Thread(target=run, daemon=True)
                 self._running[name].start()
-            return self._running[name]
-
-
-class BackgroundEmbedder(Embedder):
-    def __init__(self) -> None:
-        super().__init__()
-        self.tasks = Tasks()
-        self._embedders = ThreadPoolExecutor()
-        self._loading = threading.Lock()
-        self._tried: files.Signature | None = None
-
-    def model_for(self, index: Index, patience: float = 0) -> "Model | None":
-        lacking = count_missing(index) if self.encoder else self.is_loading
-        if lacking:
-            self.tasks.start(index, lambda: self._embed(index)).join(patience)
-        return self.encoder
-
-    def embed_soon(self, text: str, tokens: int) -> Callable[[], Vector] | None:
-        if not self.encoder:
-            return None
-        return self._embedders.submit(self.encoder.encode, text, tokens).result
-
-    @property
-    def is_loading(self) -> bool:
-        """A model that failed to load is left alone until it is installed anew."""
-        return _installed_model() not in (None, self._tried)
-
-    def _embed(self, index: Index) -> None:
-        with self._loading:
-            installed = _installed_model()
-            try:
-                encoder = self.load_model()
-            finally:
-                self._tried = installed
-        if encoder:
-            fill_vectors(index, encoder)
-
-
-def _installed_model() -> files.Signature | None:
-    return files.signature_of(model_folder(files.models_folder()) / CHECKSUMS_FILE)
 
 
 def after_start(memory: Memory) -> None:

@@ -26,14 +26,14 @@ from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, render, select
 from claude_mem_hooks.search.rank import Hit
-from claude_mem_hooks.search.retriever import Focus, IndexPool, Retriever
-from claude_mem_hooks.search.select import Action, Prompt, Selection
+from claude_mem_hooks.search.retriever import IndexPool, Retriever
+from claude_mem_hooks.search.select import Action, Focus, Prompt, Selection
 from claude_mem_hooks.text import plural, printable, shorten
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, own_words, plan_of
 from claude_mem_hooks.transcripts.turns import read_tail
 from claude_mem_hooks.transcripts.wishes import Wish, wish_of
-from claude_mem_hooks.views import Recollection, Verdict
+from claude_mem_hooks.views import Block, Recollection, Verdict
 
 # With no subject of its own, such a prompt is about what has just gone wrong.
 _FIX_IT = re.compile(
@@ -119,7 +119,7 @@ class Hook:
         return usage.injected(self.db, self.payload.session_id, self.payload.agent_id)
 
     def present(
-        self, retriever: Retriever, chosen: Selection, notes: Sequence[render.Block] = ()
+        self, retriever: Retriever, chosen: Selection, notes: Sequence[Block] = ()
     ) -> Recollection:
         began = self.env.get("CLAUDE_PROJECT_DIR") or self.payload.cwd
         return self.memory.present(retriever, chosen, notes, began)
@@ -213,7 +213,7 @@ def on_start(hook: Hook) -> None:
     hook.service.supervisor.tick()
 
 
-def _working_memory(hook: Hook) -> list[render.Block]:
+def _working_memory(hook: Hook) -> list[Block]:
     from claude_mem_hooks.distill import ingest
 
     checkout, path = hook.workspace.checkout, Path(hook.transcript)
@@ -230,8 +230,7 @@ def on_subagent(hook: Hook) -> None:
 
 
 def _not_yet_injected(hook: Hook, hits: list[Hit]) -> Selection:
-    injected = hook.injected()
-    return Selection([hit for hit in hits if select.is_new(hit.stored, injected)])
+    return Selection(select.not_yet_injected(hits, hook.injected()))
 
 
 def on_prompt(hook: Hook) -> None:
@@ -343,7 +342,7 @@ def on_stop(hook: Hook) -> None:
     hook.focus.note_answer(hook.payload.last_assistant_message or "")
     with hook.retriever(by_meaning=False) as retriever:
         hook.reply()
-        hook.focus.earlier_scores(retriever.index, retriever.facts)
+        hook.focus.score_last_turn(retriever)
 
 
 def on_tool(hook: Hook) -> None:

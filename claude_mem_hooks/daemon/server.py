@@ -15,14 +15,14 @@ from typing import Any
 import msgspec
 
 from claude_mem_hooks import config, files, ipc, system, views
-from claude_mem_hooks.daemon.background import BackgroundEmbedder, Tasks, log_error
+from claude_mem_hooks.daemon.background import Tasks, log_error
 from claude_mem_hooks.daemon.handlers import HANDLERS, Send, Service, handle
 from claude_mem_hooks.db import cache, projects
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import find_checkout
-from claude_mem_hooks.search.retriever import Embedder, IndexPool, KeywordsOnly
+from claude_mem_hooks.search.retriever import BackgroundEmbedder, Embedder, IndexPool, KeywordsOnly
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.workspace import Home
 

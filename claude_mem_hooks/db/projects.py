@@ -143,3 +143,13 @@ def has_notice(db: Database, project: str, topic: str) -> bool:
 def dismiss_notices(db: Database, project: str, shown: list[str]) -> None:
     sql = "DELETE FROM notices WHERE project IN (?, ?) AND text = ?"
     db.run_many(sql, [(project, EVERYWHERE, text) for text in shown])
+
+
+def load_scan(db: Database, kind: str, root: Path) -> str:
+    """The JSON that the last staleness scan of a checkout left."""
+    return db.value("SELECT survey FROM surveys WHERE root = ?", f"{kind} {root!a}") or "{}"
+
+
+def save_scan(db: Database, project: str, kind: str, root: Path, json: bytes) -> None:
+    row = f"{kind} {root!a}", project, json.decode()
+    db.run("INSERT OR REPLACE INTO surveys VALUES (?, ?, ?)", *row)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.text import tokens
-from claude_mem_hooks.text.tokens import concept
+from claude_mem_hooks.text.tokens import concept, stem
 
 Words = tuple[str, ...]
 
@@ -22,7 +21,7 @@ _HEREDOC = re.compile(r"<<-?\s?['\"]?(\w+)['\"]?([^\n]*)\n(?:.*?\n)??\s?\1\b", r
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"", re.DOTALL)
 _SEPARATOR = re.compile(r"[;&|\n(){}`]")
 _GIT_OPTIONS = re.compile(r"\bgit(?: +(?:-[Cc] +\S+|--[\w-]+(?:=\S+)?))+")
-# What may stand before a command and run it.
+# Words that run the command after them.
 _RUNNER = re.compile(
     r"(?:\w+=\S*|sudo|env|time|nice|nohup|xargs|if|then|do|timeout \S+|npx|bunx|uvx|bash|sh"
     r"|(?:uv|poetry|pipenv|pdm|hatch) run|(?:pnpm|yarn|npm|bundle) exec|python[\d.]* -m) "
@@ -44,7 +43,7 @@ class Activities:
             prefix = _words(entry.removesuffix(" *").removesuffix(":*"))
             self._by_prefix[prefix] += listing
             if prefix and prefix[-1].isalpha() and not _is_glob(entry):
-                self._by_verb[concept(tokens.stem(prefix[-1].lower()))] += listing
+                self._by_verb[concept(stem(prefix[-1].lower()))] += listing
 
     def at_command(self, line: str) -> set[StoredCard]:
         return self._starting(_commands(line)) if self._by_entry else set()
@@ -63,9 +62,8 @@ class Activities:
         entries = (entry for entry in self._by_entry if path and _covers(entry, path))
         return {stored for entry in entries for stored in self._by_entry[entry]}
 
-    def asked_for(self, request: str) -> set[StoredCard]:
-        """A request such as "commit it" or "提交" is for `git commit`."""
-        words = tokens.topic_words(request) if self._by_verb else ()
+    def asked_for(self, words: Iterable[str]) -> set[StoredCard]:
+        """A request such as "commit it" or "提交" asks for `git commit`."""
         return {stored for word in words for stored in self._by_verb.get(concept(word), ())}
 
     def _starting(self, commands: Iterable[Words]) -> set[StoredCard]:
@@ -74,7 +72,7 @@ class Activities:
 
 
 def comes_in_time(entry: str) -> bool:
-    """Whether a card that lists this is named before Claude acts. It reads a file to edit it."""
+    """Whether a hook fires before this happens: at the step before, or when the file is read."""
     words = _words(entry)
     return _is_glob(entry) or any(words[-len(step) :] == step for step in _NEXT_STEP.values())
 
@@ -94,7 +92,7 @@ def _covers(entry: str, path: str) -> bool:
 
 
 def _commands(line: str) -> Iterator[Words]:
-    """Each command of a shell line, with and without its runners. Quoted text is no command."""
+    """Each command of a shell line, with and without its runners, ignoring quoted text."""
     bare = _QUOTED.sub("''", _HEREDOC.sub(r"\2", line[:_LONGEST_LINE]))
     for part in _SEPARATOR.split(_GIT_OPTIONS.sub("git", bare)):
         for _ in range(_MOST_RUNNERS):
@@ -106,7 +104,7 @@ def _commands(line: str) -> Iterator[Words]:
 
 
 def _words(command: str) -> Words:
-    """The program goes by its name, wherever it lies."""
+    """The first words, with the program's name in place of its path."""
     words = command.split()[:_LONGEST_PREFIX]
     if words and "=" not in words[0]:
         words[0] = words[0].rpartition("/")[2] or words[0]

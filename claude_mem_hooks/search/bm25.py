@@ -1,64 +1,120 @@
-"""BM25 over the index, scaled to mean the same in a store of any size, for a text of any length."""
+"""Keyword search: an inverted index in arrays, and BM25 over it.
+
+Scores are scaled to mean the same in a store of any size, and for a query of any length.
+"""
 
 import math
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from claude_mem_hooks.search.gate import UNSEEN_CARDS
-from claude_mem_hooks.search.index import Index, Mask
-from claude_mem_hooks.search.postings import Matches
+from claude_mem_hooks.search.entries import Passage
 from claude_mem_hooks.search.query import Query
-from claude_mem_hooks.text.tokens import term_id
+from claude_mem_hooks.text.tokens import FIRST_PAIR_ID, term_id
 
-Scores = NDArray[np.float64]  # one for each row
-# Cards that go over the same ground add no new words, and no new chances of a false match.
-_NEW_TERMS_PER_SUBJECT = 15
+# Each passage is a row. These have one item for each row.
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+
+# A store counts as holding this many more cards, all unrelated. Without them, the words of a
+# one-card store would have no weight.
+SIZE_PRIOR = 30
 _K1, _B = 1.2, 0.4
-_SHORTEST_QUERY = 4  # words; so that one shared word is not a perfect match
+# Cards that repeat a subject add no words, so the vocabulary says how many subjects there are.
+_WORDS_PER_SUBJECT = 15
+_QUERY_PADDING = 4  # words added to a query's length, so that one shared word is no perfect match
+_SMALLEST_SEGMENT, _SEGMENT_RATIO = 32, 8
+
+
+class _Segment:
+    """The postings of consecutive rows, sorted by term."""
+
+    def __init__(self, passages: Sequence[Passage], first_row: int) -> None:
+        self.first_row, self.size = first_row, len(passages)
+        terms = np.frombuffer(b"".join([passage.terms for passage in passages]), np.uint64)
+        counts = np.frombuffer(b"".join([passage.counts for passage in passages]), np.uint8)
+        rows = np.arange(first_row, first_row + len(passages), dtype=np.int32)
+        order = np.argsort(terms)
+        self.rows = rows.repeat([len(passage.counts) for passage in passages])[order]
+        self.counts = counts[order]
+        self._terms, sizes = np.unique(terms, return_counts=True)
+        self._starts = np.r_[0, sizes.cumsum()]
+        self.vocabulary = int(self._terms.searchsorted(np.uint64(FIRST_PAIR_ID)))
+
+    def find(self, terms: NDArray[np.uint64]) -> list[slice]:
+        """Each term's part of `rows` and `counts`."""
+        starts = self._starts[self._terms.searchsorted(terms)].tolist()
+        ends = self._starts[self._terms.searchsorted(terms, "right")].tolist()
+        return list(map(slice, starts, ends))
+
+
+class Postings:
+    """A few segments, each far smaller than the one before, so that a new card sorts few rows."""
+
+    def __init__(self) -> None:
+        self.lengths = np.zeros(0, np.float32)  # of each row, in terms
+        self._segments: list[_Segment] = []
+
+    @property
+    def vocabulary(self) -> int:
+        """About how many different words there are."""
+        return max((segment.vocabulary for segment in self._segments), default=0)
+
+    def extend(self, passages: Sequence[Passage]) -> None:
+        """Index the new rows. `passages` holds all rows, old and new."""
+        first, segments = len(self.lengths), self._segments
+        if first == len(passages):
+            return
+        lengths = np.array([sum(passage.counts) for passage in passages[first:]], np.float32)
+        self.lengths = np.append(self.lengths, lengths)
+        while segments and segments[-1].size <= max(
+            _SMALLEST_SEGMENT, _SEGMENT_RATIO * (len(passages) - first)
+        ):
+            first = segments.pop().first_row
+        segments.append(_Segment(passages[first:], first))
+
+    def find(
+        self, terms: Sequence[str]
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+        """Three columns, with an item for each match: the term's position, the row, the count."""
+        ids = np.frombuffer(b"".join(map(term_id, terms)), np.uint64)
+        positions, rows, counts = [], [], []
+        for segment in self._segments:
+            for position, part in enumerate(segment.find(ids)):
+                if part.start < part.stop:
+                    positions.append(position)
+                    rows.append(segment.rows[part])
+                    counts.append(segment.counts[part])
+        return (
+            np.array(positions, np.intp).repeat([len(each) for each in rows]),
+            np.concatenate([np.zeros(0, np.intp), *rows]),
+            np.concatenate([np.zeros(0, np.float32), *counts]),
+        )
 
 
 class KeywordMatch:
-    def __init__(self, index: Index, query: Query, among: Mask) -> None:
-        self._query = query
-        self._found = found = index.postings.find(b"".join(map(term_id, query.weights)))
+    """How well each row matches a query. Rows that are not `among` those searched score 0."""
+
+    def __init__(self, postings: Postings, query: Query, among: Mask) -> None:
+        terms, rows, counts = postings.find(list(query.weights))
         size = max(int(np.count_nonzero(among)), 1)
-        subjects = min(size, index.postings.vocabulary / _NEW_TERMS_PER_SUBJECT)
-        holders = found.count_by_term(among[found.rows], len(query.weights))
-        surprise = np.log((size + UNSEEN_CARDS) / (holders + 0.5))
-        self._rarity = surprise / math.log((subjects + UNSEEN_CARDS) / 1.5)  # 1 for a rare word
+        subjects = min(size, postings.vocabulary / _WORDS_PER_SUBJECT)
+        frequencies = np.bincount(terms, among[rows], len(query.weights))
+        idf = np.log((size + SIZE_PRIOR) / (frequencies + 0.5))
+        rarity = idf / math.log((subjects + SIZE_PRIOR) / 1.5)  # 1 for a rare word
 
         # The sum of chance matches grows with the query's length.
-        scale = 1 / math.sqrt(query.length + _SHORTEST_QUERY)
-        weights = np.fromiter(query.weights.values(), float) * self._rarity * scale
-        self.scores = _bm25(found, weights, index.lengths[: len(among)], among, size)
+        scale = 1 / math.sqrt(query.length + _QUERY_PADDING)
+        weights = np.fromiter(query.weights.values(), float) * rarity * scale
+        mean_length = max(float(postings.lengths @ among), 1) / size
+        damping = postings.lengths * (_K1 * _B / mean_length) + _K1 * (1 - _B)
+        parts = ((_K1 + 1) * weights).astype(np.float32)[terms] * counts / (counts + damping[rows])
+        self.scores: Scores = np.bincount(rows, parts, len(among)) * among.astype(float)
+
+        is_name = np.array([term in query.names for term in query.weights], bool)[terms]
+        self._name_rows, self._name_rarity = rows[is_name], rarity[terms[is_name]]
 
     def identifier(self, row: int) -> float:
-        """How rare the rarest of the query's names in this row is."""
-        if not self._query.names:
-            return 0.0
-        rows, rarity = self._name_matches
-        return min(float(rarity[rows == row].max(initial=0)), 1.0)
-
-    @cached_property
-    def _name_matches(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        found = self._found
-        is_name = np.array([term in self._query.names for term in self._query.weights], bool)
-        rarity = self._rarity[found.terms].repeat(found.sizes * is_name[found.terms])
-        return found.rows[found.spread(is_name)], rarity
-
-
-def _bm25(
-    found: Matches, weights: Scores, lengths: NDArray[np.float32], among: Mask, size: int
-) -> Scores:
-    mean_length = max(float(lengths @ among), 1) / size
-    # In place and in single precision: a pasted error matches a large store 100,000 times.
-    parts = lengths[found.rows]
-    parts *= _K1 * _B / mean_length
-    parts += _K1 * (1 - _B)
-    parts += found.counts
-    np.divide(found.counts, parts, out=parts)
-    parts *= found.spread(((_K1 + 1) * weights).astype(np.float32))
-    scores: Scores = np.bincount(found.rows, parts, len(among)) * among.astype(float)
-    return scores
+        """Up to 1: how rare the rarest of the query's names in this row is."""
+        return min(float(self._name_rarity[self._name_rows == row].max(initial=0)), 1.0)

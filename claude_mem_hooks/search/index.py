@@ -1,146 +1,182 @@
-"""The searchable form of all cards in view of one checkout."""
+"""The searchable form of all cards in view of one checkout, kept up to date with their files."""
 
 import contextlib
 import math
 import threading
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from claude_mem_hooks import dates, system
+from claude_mem_hooks import files, system
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.front_matter import Problem
-from claude_mem_hooks.cards.store import Store
-from claude_mem_hooks.search import gate
+from claude_mem_hooks.cards.store import Store, Watch
+from claude_mem_hooks.db import cache
+from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.activities import Activities
-from claude_mem_hooks.search.embedding import DIMENSIONS
-from claude_mem_hooks.search.entry import Passage
-from claude_mem_hooks.search.mirror import Mirror
-from claude_mem_hooks.search.postings import Postings
+from claude_mem_hooks.search.bm25 import SIZE_PRIOR, Mask, Postings
+from claude_mem_hooks.search.embedding import DIMENSIONS, Vector
+from claude_mem_hooks.search.entries import Entry, Passage, load_cached, read_files
 
-Vector = NDArray[np.float32]
+_SCANNED_UP_TO = 100  # cards; to look at so few is as quick as to ask a watch
+_STORE_MEAN_SHARE = 0.5  # of the point from which cosines are measured
+# In place of an expiry time, for a row that is not in recall.
+_PENDING, _RETIRED, _DELETED = -1.0, -2.0, -3.0
+_NO_PASSAGE = Passage(0, 0, b"", b"")
+_MANY_ROWS = 200
+_DELETED_ROWS_TOLERATED = 1000
 
-_STORE_MEAN_SHARE = 0.5
+
+class FileCache:
+    """The entries of one store's files."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.entries: dict[str, Entry] = {}
+        self._is_loaded = False
+        self._watch: Watch | None = None
+        self._tracked_drafts: frozenset[str] = frozenset()
+        self._scan_error = ""  # kept, so that an oversized store is not scanned for every prompt
+
+    def refresh(self, copies: dict[str, Entry]) -> list[str]:
+        """Returns the names that changed. `copies` may equal our files, as in a worktree."""
+        outdated, gone = self._compare_with_files()
+        if self._is_loaded and not (outdated or gone):
+            return []
+        cached = {} if self._is_loaded else load_cached(self.store)
+        self._is_loaded = True
+        read = read_files(self.store, outdated, ChainMap(cached, self.entries, copies))
+        cache.delete_cards(self.store.root, [*gone, *(cached.keys() - read.keys())])
+        changed = [name for name, entry in read.items() if self._differs(name, entry)]
+        self.entries |= read
+        for name in gone:
+            del self.entries[name]
+        return gone + changed
+
+    def _differs(self, name: str, entry: Entry) -> bool:
+        return name not in self.entries or self.entries[name].digest != entry.digest
+
+    def _compare_with_files(self) -> tuple[dict[str, files.Signature], list[str]]:
+        """The files that may differ from their entries, and those that are gone."""
+        hints = self._hints()
+        if hints is None or (hints and self._scan_error):
+            found, hints = self._scan(), self.entries
+        elif self._scan_error:
+            raise CmhError(self._scan_error)
+        else:
+            found = {name: signature for name in hints if (signature := self.store.look_at(name))}
+        outdated = {
+            name: signature
+            for name, signature in found.items()
+            if name not in self.entries or self.entries[name].signature != hash(signature)
+        }
+        return outdated, [name for name in hints if name not in found and name in self.entries]
+
+    def _hints(self) -> Collection[str] | None:
+        """The names that may have changed since the last call; None means any."""
+        if not self._watch and (len(self.entries) > _SCANNED_UP_TO or self._scan_error):
+            self._watch = Watch(self.store)
+        hints = self._watch.changes() if self._watch else None
+        # `git add` moves a draft to another store without touching its file.
+        before, self._tracked_drafts = self._tracked_drafts, self.store.tracked_drafts()
+        return hints if before == self._tracked_drafts else None
+
+    def _scan(self) -> dict[str, files.Signature]:
+        self._scan_error = ""
+        try:
+            return self.store.scan()
+        except CmhError as error:
+            self._scan_error = str(error)
+            raise
 
 
 class VectorIndex:
-    def __init__(self, capacity: int = 0, width: int = 0) -> None:
-        self.filled = np.zeros(capacity, np.bool_)
-        self._vectors = np.zeros((capacity, width), np.float32)
+    """The vectors of the rows. A row has none until the embedder has made it."""
+
+    def __init__(self) -> None:
+        self.filled = np.zeros(0, np.bool_)
+        self._matrix = np.zeros((0, DIMENSIONS), np.float32)  # stays empty with keywords alone
         self._sum = np.zeros(DIMENSIONS)
-        # The centre and each row's distance from it, kept until a row changes.
-        self._centred: tuple[Vector, Vector] | None = None
+        self._centred: tuple[Vector, Vector] | None = None  # until a row changes
+
+    def add_rows(self, count: int) -> None:
+        self.filled = np.append(self.filled, np.zeros(count, np.bool_))
+        self._centred = None
+        if self._matrix.size:
+            self._make_room()
 
     def put(self, row: int, vector: Vector) -> None:
-        if not self._vectors.size:  # no sooner, so that keywords alone pay nothing
-            self._vectors = np.zeros((len(self.filled), DIMENSIONS), np.float32)
+        self._make_room()
         self.clear(row)
-        self._vectors[row], self.filled[row] = vector, True
+        self._matrix[row], self.filled[row] = vector, True
         self._sum += vector
         self._centred = None
 
     def clear(self, row: int) -> None:
         if self.filled[row]:
-            self._sum -= self._vectors[row]
-            self._vectors[row], self.filled[row] = 0, False
+            self._sum -= self._matrix[row]
+            self._matrix[row], self.filled[row] = 0, False
             self._centred = None
 
-    def rebuilt(self, kept: NDArray[np.intp], capacity: int) -> "VectorIndex":
-        """With the kept rows moved to the front. Those left out must have been cleared."""
-        new, places = (
-            VectorIndex(capacity, self._vectors.shape[1]),
-            np.flatnonzero(self.filled[kept]),
-        )
-        new._vectors[places], new.filled[places] = self._vectors[kept[places]], True
-        new._sum = self._sum
-        return new
+    def _make_room(self) -> None:
+        if len(old := self._matrix) < len(self.filled):
+            self._matrix = np.zeros((len(self.filled) * 5 // 4, DIMENSIONS), np.float32)
+            self._matrix[: len(old)] = old
 
-    def cosines(self, vector: Vector, rows: int) -> Vector:
-        """Seen from between the mean prompt and the mean card, so a shared domain counts less."""
-        vectors = self._vectors[:rows]
-        if self._centred is None or len(self._centred[1]) != rows:
-            centre = self._centre()
-            squares = 1 - 2 * (vectors @ centre) + centre @ centre
-            self._centred = centre, np.sqrt(np.maximum(squares, 1e-6))
-        centre, distances = self._centred
-        direction = (vector - centre) / np.linalg.norm(vector - centre)
-        cosines: Vector = (vectors @ direction - centre @ direction) / distances
+    def cosines(self, vector: Vector, mean_prompt: Vector) -> Vector:
+        """Measured from between the mean prompt and the mean card, so shared topics count less."""
+        matrix = self._matrix[: len(self.filled)]
+        centroid, distances = self._centred = self._centred or self._centre(matrix, mean_prompt)
+        direction = (vector - centroid) / np.linalg.norm(vector - centroid)
+        cosines: Vector = (matrix @ direction - centroid @ direction) / distances
         return cosines
 
-    def _centre(self) -> Vector:
-        origin, count = gate.landmarks()[0], np.count_nonzero(self.filled)
-        shift = (self._sum - count * origin) / (count + gate.UNSEEN_CARDS)
-        centre: Vector = (origin + _STORE_MEAN_SHARE * shift).astype(np.float32)
-        return centre
-
-
-Mask = NDArray[np.bool_]  # a flag for each row
-_PENDING, _RETIRED, _GONE = -1.0, -2.0, -3.0
-_BULK = 200  # rows whose loading leaves memory worth handing back
+    def _centre(self, matrix: Vector, mean_prompt: Vector) -> tuple[Vector, Vector]:
+        """The centroid, and each row's distance from it."""
+        count = np.count_nonzero(self.filled)
+        shift = (self._sum - count * mean_prompt) / (count + SIZE_PRIOR)
+        centroid = (mean_prompt + _STORE_MEAN_SHARE * shift).astype(np.float32)
+        squares = 1 - 2 * (matrix @ centroid) + centroid @ centroid
+        return centroid, np.sqrt(np.maximum(squares, 1e-6))
 
 
 class Index:
-    """Each passage has a row. Hold `lock` while reading rows, since a refresh may move them."""
+    """Each passage of each card is a row. Hold `lock` while reading rows.
+
+    A changed card gets new rows at the end, and its old ones are marked as deleted.
+    """
 
     def __init__(self, stores: Iterable[Store]) -> None:
         self.lock = threading.RLock()
-        self.mirrors = [Mirror(store) for store in stores]
         self.catalog = Catalog()
-        self.rows_of: dict[str, range] = {}
+        self.version = object()  # replaced at every change
+        self._file_caches = [FileCache(store) for store in stores]
+        self._hidden: Collection[str] = ()
+        self._activities: Activities | None = None
+        self._clear_rows()
+
+    def _clear_rows(self) -> None:
+        self.rows_of: dict[str, range] = {}  # by card id
         self.owners: list[StoredCard | None] = []
         self.passages: list[Passage] = []
-        self.postings = Postings()
-        self.lengths = np.zeros(0, np.float32)
-        self._until = np.zeros(0)  # when each row leaves recall, or why it is not in it
-        self._opens_card = np.zeros(0, np.bool_)
-        self._in_summary = np.zeros(0, np.bool_)
-        self.space = VectorIndex()
-        self._dead_rows = 0
-        self._hidden: set[str] = set()
-        self.version = object()  # another after every change
-        self._activities: Activities | None = None
-
-    def refresh(self) -> None:
-        with self.lock:
-            changed: dict[str, str] = {}
-            try:
-                for mirror in reversed(self.mirrors):
-                    twins = self.mirrors[1].entries if mirror.store.kind == "project" else {}
-                    changed |= {mirror.store.id_of(name): name for name in mirror.refresh(twins)}
-            finally:  # no mirror reports a change twice
-                if changed:
-                    self._apply(changed)
-
-    @contextlib.contextmanager
-    def without(self, cards: Collection[StoredCard]) -> Iterator[None]:
-        """The index as it would be if these cards had never been written."""
-        names = {stored.id: stored.name for stored in cards}
-        self._hidden = set(names)
-        self._apply(names)
-        try:
-            yield
-        finally:
-            self._hidden = set()
-            self._apply(names)
+        self.postings, self.vectors = Postings(), VectorIndex()
+        self.first_rows = np.zeros(0, np.intp)  # of each card
+        self.is_summary = np.zeros(0, np.bool_)
+        self._expires_at = np.zeros(0)
 
     def recallable(self, now: float) -> Mask:
-        return self._until[: len(self.owners)] > now
+        return self._expires_at > now
 
-    def current(self, now: float) -> Mask:
-        pending: Mask = self._until[: len(self.owners)] == _PENDING
-        return self.recallable(now) | pending
+    def pending(self) -> Mask:
+        return np.equal(self._expires_at, _PENDING)
 
-    def present(self) -> Mask:
-        return self._until[: len(self.owners)] > _GONE
+    def existing(self) -> Mask:
+        return self._expires_at > _DELETED
 
-    @property
-    def summary_rows(self) -> Mask:
-        return self._in_summary[: len(self.owners)]
-
-    @property
-    def first_rows(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self._opens_card[: len(self.owners)])
+    def without_vectors(self) -> list[int]:
+        with self.lock:
+            return np.flatnonzero(self.existing() & ~self.vectors.filled).tolist()
 
     @property
     def activities(self) -> Activities:
@@ -148,72 +184,81 @@ class Index:
         return self._activities
 
     def problems(self) -> Iterator[tuple[Store, str, Problem]]:
-        for mirror in self.mirrors:
-            for name, entry in mirror.entries.items():
-                yield from ((mirror.store, name, problem) for problem in entry.problems)
+        for each in self._file_caches:
+            for name, entry in each.entries.items():
+                yield from ((each.store, name, problem) for problem in entry.problems)
 
-    def _apply(self, changed: dict[str, str]) -> None:
-        first_new = len(self.owners)
-        cards: dict[str, StoredCard | None] = {}
-        for card_id, name in changed.items():
-            self._remove(card_id)
-            cards[card_id] = self._add(card_id, name)
-        self._reserve(len(self.owners))
-        new = self.passages[first_new:]
-        self.lengths[first_new : len(self.owners)] = [sum(passage.counts) for passage in new]
-        self._opens_card[first_new : len(self.owners)] = [not passage.start for passage in new]
+    def refresh(self) -> None:
+        with self.lock:
+            changed: dict[str, str] = {}
+            main: dict[str, Entry] = {}
+            try:
+                for each in reversed(self._file_caches):  # the main checkout before its worktree
+                    changed |= {each.store.id_of(name): name for name in each.refresh(main)}
+                    main = each.entries if each.store.kind == "main" else {}
+            finally:  # also after an error, as a change is reported only once
+                if changed:
+                    self._update(changed)
+
+    @contextlib.contextmanager
+    def without(self, cards: Collection[StoredCard]) -> Iterator[None]:
+        """The index as it would be if these cards had never been written."""
+        self._hidden = names = {stored.id: stored.name for stored in cards}
+        self._update(names)
+        try:
+            yield
+        finally:
+            self._hidden = ()
+            self._update(names)
+
+    def _update(self, names: dict[str, str]) -> None:
+        """Bring these cards in line with their entries. `names` has a file name for each id."""
+        for card_id in names:
+            self._delete_rows(card_id)
+        if np.count_nonzero(~self.existing()) > len(self.owners) // 2 + _DELETED_ROWS_TOLERATED:
+            names = {stored.id: stored.name for stored in self.catalog} | names
+            self._clear_rows()
+        first = len(self.owners)
+        cards = {card_id: self._add_rows(card_id, name) for card_id, name in names.items()}
+        self._extend_columns(first)
         for stored in self.catalog.update(cards):
-            rows, status = self.rows_of[stored.id], self.catalog.status(stored, -math.inf)
-            until = {"active": stored.expires_at, "pending": _PENDING}.get(status, _RETIRED)
-            self._until[rows.start : rows.stop] = until
-            self._in_summary[rows.start : rows.stop] = stored.card.type == "session"
-        if self._dead_rows > len(self.owners) // 2:
-            self._drop_dead_rows()
-        self.postings.extend(self.passages)
+            self._set_status(stored)
         self.version, self._activities = object(), None
-        if len(new) > _BULK:
+        if len(self.owners) - first > _MANY_ROWS:
             system.return_freed_memory()
 
-    def _remove(self, card_id: str) -> None:
+    def _delete_rows(self, card_id: str) -> None:
         for row in self.rows_of.pop(card_id, ()):
-            self.owners[row], self._until[row] = None, _GONE
-            self.space.clear(row)
-            self._dead_rows += 1
+            self.owners[row], self.passages[row] = None, _NO_PASSAGE
+            self._expires_at[row] = _DELETED
+            self.vectors.clear(row)
 
-    def _add(self, card_id: str, name: str) -> StoredCard | None:
-        holders = (m for m in self.mirrors if name in m.entries and m.store.id_of(name) == card_id)
-        mirror = next(holders, None)
-        if mirror is None or card_id in self._hidden:
+    def _add_rows(self, card_id: str, name: str) -> StoredCard | None:
+        """The card comes from the first store that has its file."""
+        for each in self._file_caches:
+            if (entry := each.entries.get(name)) and each.store.id_of(name) == card_id:
+                break
+        else:
             return None
-        if (entry := mirror.entries[name]).card is None:
+        if entry.card is None or card_id in self._hidden:
             return None
-        modified = dates.bounded(mirror.signatures[name][2] / 1e9)
-        stored = StoredCard(card_id, entry.card, mirror.store, name, entry.digest, modified)
+        stored = StoredCard(card_id, entry.card, each.store, name, entry.digest, entry.modified)
         self.rows_of[card_id] = range(len(self.owners), len(self.owners) + len(entry.passages))
         self.owners += [stored] * len(entry.passages)
         self.passages += entry.passages
         return stored
 
-    def _reserve(self, rows: int) -> None:
-        if rows > len(self._until):
-            self._rebuild_columns(np.arange(len(self._until)), rows + rows // 4 + 16)
+    def _extend_columns(self, first: int) -> None:
+        new = self.passages[first:]
+        opening = np.flatnonzero([passage.start == 0 for passage in new])
+        self.first_rows = np.append(self.first_rows, first + opening)
+        self.is_summary = np.append(self.is_summary, np.zeros(len(new), np.bool_))
+        self._expires_at = np.append(self._expires_at, np.zeros(len(new)))
+        self.postings.extend(self.passages)
+        self.vectors.add_rows(len(new))
 
-    def _drop_dead_rows(self) -> None:
-        kept = np.flatnonzero(self.present())
-        moved = dict(zip(kept.tolist(), range(len(kept)), strict=True))
-        self._rebuild_columns(kept, len(kept))
-        self.owners = [self.owners[row] for row in moved]
-        self.passages = [self.passages[row] for row in moved]
-        self.rows_of = {
-            card_id: range(moved[rows.start], moved[rows.start] + len(rows))
-            for card_id, rows in self.rows_of.items()
-        }
-        self.postings, self._dead_rows = Postings(), 0
-
-    def _rebuild_columns(self, kept: NDArray[np.intp], capacity: int) -> None:
-        spare = 0, capacity - len(kept)
-        self.lengths = np.pad(self.lengths[kept], spare)
-        self._until = np.pad(self._until[kept], spare)
-        self._opens_card = np.pad(self._opens_card[kept], spare)
-        self._in_summary = np.pad(self._in_summary[kept], spare)
-        self.space = self.space.rebuilt(kept, capacity)
+    def _set_status(self, stored: StoredCard) -> None:
+        rows, status = self.rows_of[stored.id], self.catalog.status(stored, now=-math.inf)
+        expires_at = {"active": stored.expires_at, "pending": _PENDING}.get(status, _RETIRED)
+        self._expires_at[rows.start : rows.stop] = expires_at
+        self.is_summary[rows.start : rows.stop] = stored.card.type == "session"

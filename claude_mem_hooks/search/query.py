@@ -1,13 +1,15 @@
-"""What a prompt asks, apart from what was pasted into it."""
+"""What a prompt asks: its weighted terms, its pasted errors, and the past that it refers to."""
 
 import re
+import time
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from functools import cached_property
 
 from claude_mem_hooks.text import count_tokens, cut_to_tokens, tokens
 from claude_mem_hooks.text.tokens import concept, exact_names, weighted_terms
 
-# The question stands at either end of a long prompt; errors may be anywhere in this much of it.
+# The question is at either end of a long prompt. Errors are looked for in this many characters.
 _SCANNED = 60_000
 _EDGE_LINES = 6
 _QUESTION_TOKENS = 200
@@ -25,7 +27,7 @@ _PASTED_LINE = re.compile(
 )
 _STACK_FRAME = re.compile(r"^[ \t]+(?:at |File |from |# |❯ |/).*\n?", re.MULTILINE)
 _PLAIN_WORD = re.compile(r"[^\W\d]+(?:[./-][^\W\d]+)*")
-# Spelled like code, and named in passing all the time: GitHub, MySQL, macOS, Node.js, and/or.
+# These look like identifiers but are everyday words: GitHub, MySQL, macOS, Node.js, and/or.
 _PRODUCT_NAME = re.compile(
     r"[A-Z][a-z]+[A-Z][A-Za-z]{0,5}|[a-z]{1,3}[A-Z]{2,}|i[A-Z][a-z]+|[A-Z][a-z]+\.js"
     r"|[A-Za-z]+/[A-Za-z]+"
@@ -60,16 +62,19 @@ class Query:
         }
 
     @cached_property
+    def topic_words(self) -> list[str]:
+        return tokens.topic_words(self.question)
+
+    @cached_property
     def has_topic(self) -> bool:
         """False for chatter. A common word counts if it is a software term, as "tests" is."""
-        if self.names or self.errors or self.context:
+        if self.names or self.errors or self.context or self.topic_words:
             return True
-        common = tokens.common_words()
-        return any(w not in common or concept(w) != w for w in tokens.words(self.question))
+        return any(concept(word) != word for word in tokens.words(self.question))
 
     @cached_property
     def length(self) -> float:
-        """About how many telling words it has."""
+        """About how many meaningful words it has."""
         return sum(self.weights.values())
 
 
@@ -157,3 +162,87 @@ def _both_ends(text: str) -> str:
         return text
     half = _QUESTION_TOKENS // 2
     return f"{cut_to_tokens(text, half)}\n{cut_to_tokens(text[: -4 * half : -1], half)[::-1]}"
+
+
+# Questions about earlier sessions.
+
+Period = tuple[float, float]
+
+_LONGEST_QUESTION = 300
+_NIGHT_HOURS = 5  # work that ends after midnight still belongs to the day before
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NUMERALS = "一二三四五六日"
+# The first and the last day of a period, counted back from today.
+_PERIODS = {
+    "day before yesterday|前天": (2, 2),
+    "yesterday|last night|昨[天晚日]": (1, 1),
+    "today|this morning|今天|今早": (0, 0),
+    "recently|lately|the other day|(?:last|past) few days|最近|前几天|这几天": (7, 0),
+    "this week|[这本]个?(?:周|星期|礼拜)": (7, 0),
+    "last week|上个?(?:周|星期|礼拜)": (14, 1),
+    "(?:last|this) month|[上这本]个?月": (62, 0),
+}
+_WEEKDAY = rf"(?P<weekday>{'|'.join(_WEEKDAYS)})|上?(?:周|星期|礼拜)(?P<numeral>[{_NUMERALS}])"
+_DAYS_AGO = r"(?P<days>\d{1,3}) ?(?:days? ago|天前)"
+_TIME = re.compile("|".join([_WEEKDAY, _DAYS_AGO, *_PERIODS]))
+_LAST_TIME = re.compile(
+    r"\b(?:last time|(?:last|previous|earlier|prior) (?:session|conversation|chat)s?"
+    r"|le(?:ft|ave) off|where (?:were|was) (?:we|i))\b|上一?[次回]|上一?个(?:会话|对话)"
+)
+_OUR_WORK = re.compile(
+    r"\b(?:(?:did|had|were) (?:we|i|you)|what (?:have (?:we|i|you)|was i)"
+    r"|(?:we|i|you) (?:did|were|worked on|fixed|solved))\b"
+    r"|[做改聊写干修忙][了过的些]+(?:什么|啥|哪些)|[做改聊写干]到哪|怎么(?:解决|修|处理|搞定)\w?的"
+)
+_RETELL = re.compile(
+    r"\b(?:what (?:happened|changed|was|got)|remind me|recap|summar(?:y|i[sz]e))\b|回顾|总结|还记得"
+)
+_GO_ON = re.compile(
+    r"^(?:\W|ok(?:ay)?|let'?s|please|can we|好的?|请|我们|咱们)*"
+    r"(?:(?:continue|resume|carry on|pick (?:it |this )?up|keep going)\b|继续|接着)"
+)
+_EARLIER = re.compile(r"\b(?:earlier|previously|before)\b|之前|以前")
+_POINTERS = re.compile(
+    "|".join(each.pattern for each in (_GO_ON, _TIME, _LAST_TIME, _RETELL, _EARLIER)), re.I
+)
+
+
+@dataclass(frozen=True)
+class Past:
+    subject: str  # the prompt without the words that point to the past
+    period: Period | None
+
+
+def parse_past(prompt: str, *, is_first_turn: bool) -> Past | None:
+    """Later in a session, "continue" and "what did you change?" are about that session."""
+    if len(prompt) > _LONGEST_QUESTION:
+        return None
+    folded = tokens.fold(prompt)
+    text = folded.lower()
+    when, is_ours, goes_on = (pattern.search(text) for pattern in (_TIME, _OUR_WORK, _GO_ON))
+    is_asked = (
+        _LAST_TIME.search(text)
+        or (when and (is_ours or goes_on or _RETELL.search(text)))
+        or (is_ours and _EARLIER.search(text))
+        or (is_first_turn and (is_ours or goes_on))
+    )
+    return Past(_POINTERS.sub(" ", folded), when and _period(when)) if is_asked else None
+
+
+def _period(when: re.Match[str]) -> Period:
+    today = date.fromtimestamp(time.time())
+    first, last = _days_back(when, today)
+    start = datetime.combine(today - timedelta(first), datetime.min.time())
+    end = start + timedelta(first - last + 1, hours=_NIGHT_HOURS)
+    return start.timestamp(), end.timestamp()
+
+
+def _days_back(when: re.Match[str], today: date) -> tuple[int, int]:
+    if when["days"]:
+        return int(when["days"]), int(when["days"])
+    if when["weekday"] or when["numeral"]:
+        name, numeral = when["weekday"], when["numeral"]
+        weekday = _WEEKDAYS.index(name) if name else _NUMERALS.index(numeral)
+        back = (today.weekday() - weekday - 1) % 7 + 1
+        return back, back
+    return next(days for words, days in _PERIODS.items() if re.fullmatch(words, when[0]))

@@ -1,32 +1,37 @@
-"""Which files, identifiers and branches that cards cite have been renamed or are gone."""
+"""Which files, identifiers and branches that cards cite have been renamed or are gone.
+
+`scan` asks Git, in the background, and stores the result. A prompt only reads it, in `Staleness`.
+"""
 
 import contextlib
 import os
 import re
 import stat
 import time
-from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards import Card, front_matter
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.db.projects import load_scan, save_scan
 from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.project import Checkout, git_paths, run_git
+from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.workspace import Workspace
 
-# A survey asks Git in the background and is stored. A prompt only reads it and looks for the files.
 _NAME = re.compile(r"[A-Za-z_]\w{3,}", re.ASCII)
 _NOT_ONE_FILE_HERE = re.compile(r"^[/~]|\.\./|[*?\0]|://")
 _PLACE_IN_FILE = re.compile(r"(?::\d|::|#).*")
-Stored = TypeVar("Stored", bound=msgspec.Struct)
+_CODE = ("--", ".", f":(exclude){MEMORY_FOLDER}")
+_COMMITS_FOR_RENAMES, _COMMITS_FOR_NAMES = "2000", "300"
+_LARGEST_SOURCE = 2 << 20
+_WORDS_ONLY = bytes(b if re.match(rb"\w", bytes([b])) else 32 for b in range(256))
 
 
-class Survey(msgspec.Struct):
+class Scan(msgspec.Struct):
     branch: str = ""
     renamed: dict[str, str] = {}  # only files that are cited and missing
     excused: set[str] = set()  # missing files that are not gone
@@ -35,30 +40,37 @@ class Survey(msgspec.Struct):
     ahead: set[str] = set()  # commits
 
 
+class Identifiers(msgspec.Struct):
+    """What a scan has learned for the next one. Stored apart, as prompts do not need it."""
+
+    head: str = ""
+    homes: dict[str, str] = {}  # a file that each identifier was seen in
+    never_there: set[str] = set()  # a table's name, say, need not be in the code
+
+
 class Staleness:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._checkout = workspace, workspace.checkout
 
     @cached_property
-    def _survey(self) -> Survey:
-        survey = load(self._workspace, Survey)
-        return survey if self._checkout and survey.branch == self._checkout.branch() else Survey()
+    def _scan(self) -> Scan:
+        found = _last_scan(self._workspace)
+        return found if self._checkout and found.branch == self._checkout.branch() else Scan()
 
     def former_names(self, path: str) -> list[str]:
-        return [old for old, new in self._survey.renamed.items() if new == path]
+        return [old for old, new in self._scan.renamed.items() if new == path]
 
     def renames(self, stored: StoredCard) -> dict[str, str]:
-        return {
-            p: self._survey.renamed[p] for p in self._missing(stored) if p in self._survey.renamed
-        }
+        missing = self._missing(stored) if self._scan.renamed else []
+        return {path: self._scan.renamed[path] for path in missing if path in self._scan.renamed}
 
     def losses(self, stored: StoredCard) -> list[str]:
         """The files and identifiers that it cites and that are gone."""
         if stored.store.is_personal or self._is_elsewhere(stored.card):
             return []
-        names = [name for name in names_in_code(stored.card) if name in self._survey.gone]
-        absent = (path for path in self._missing(stored) if path not in self._survey.renamed)
-        return [path for path in absent if path not in self._survey.excused] + names
+        names = [name for name in names_in_code(stored.card) if name in self._scan.gone]
+        absent = (path for path in self._missing(stored) if path not in self._scan.renamed)
+        return [path for path in absent if path not in self._scan.excused] + names
 
     def remarks(self, stored: StoredCard) -> list[str]:
         notes = [f"Note: {old} was renamed to {new}." for old, new in self.renames(stored).items()]
@@ -75,7 +87,7 @@ class Staleness:
 
     def _is_elsewhere(self, card: Card) -> bool:
         return bool(card.branch) and (
-            card.branch in self._survey.unmerged or card.commit in self._survey.ahead
+            card.branch in self._scan.unmerged or card.commit in self._scan.ahead
         )
 
     def _missing(self, stored: StoredCard) -> list[str]:
@@ -104,56 +116,37 @@ def names_in_code(card: Card) -> list[str]:
     return [name for name in last_parts if _NAME.fullmatch(name)]
 
 
-def load(workspace: Workspace, kind: type[Stored]) -> Stored:
-    stored = workspace.db.value("SELECT survey FROM surveys WHERE root = ?", _key(workspace, kind))
-    return msgspec.json.decode(stored, type=kind) if stored else kind()
-
-
-def store(workspace: Workspace, found: msgspec.Struct) -> None:
-    row = _key(workspace, type(found)), workspace.project.id, msgspec.json.encode(found).decode()
-    workspace.db.run("INSERT OR REPLACE INTO surveys VALUES (?, ?, ?)", *row)
-
-
-def _key(workspace: Workspace, kind: type) -> str:
-    return f"{kind.__name__} {workspace.checkout and workspace.checkout.root!a}"
-
-
-# This runs in the background or on a command. `drift` reads the stored result.
-_CODE = ("--", ".", f":(exclude){MEMORY_FOLDER}")
-_COMMITS_FOR_RENAMES, _COMMITS_FOR_NAMES = "2000", "300"
-_LARGEST_SOURCE = 2 << 20
-_WORDS_ONLY = bytes(b if re.match(rb"\w", bytes([b])) else 32 for b in range(256))
-
-
-class Names(msgspec.Struct):
-    """What one survey leaves for the next. Prompts do not read it."""
-
-    head: str = ""
-    homes: dict[str, str] = {}  # a file that each identifier was seen in
-    never_there: set[str] = set()  # a table's name, say, need not be in the code
-
-
-def scan(workspace: Workspace, cards: Collection[Card]) -> None:
+def scan(workspace: Workspace, index: Index) -> None:
+    """Check what the project's cards cite against the code, and store the result."""
     checkout = workspace.checkout
+    with index.lock:
+        cards = [stored.card for stored in index.catalog if not stored.store.is_personal]
     cards = [card for card in cards if card.files or card.entities or card.branch]
     if not checkout or not checkout.git_dir or not cards:
         return
-    root, now = checkout.root, Survey(checkout.branch())
+    root, now = checkout.root, Scan(checkout.branch())
     if (listing := run_git(root, "ls-files", "-zco", "--exclude-standard", *_CODE)) is None:
-        return  # Git's silence is no evidence that anything has gone
+        return  # Git failed, which does not mean that anything is gone
     listed = listing.split("\0")[:-1]
     distinct = {(card.files, card.scope): card for card in cards}.values()
     missing = {path for card in distinct for path in missing_files(root, card)}
     now.renamed = _renames(root, missing)
     now.excused = _excused(checkout, missing - now.renamed.keys(), listed)
-    now.unmerged, now.ahead = _unmerged(
-        root, [c for c in cards if c.branch not in ("", now.branch)]
-    )
-    names = load(workspace, Names)
+    from_elsewhere = [card for card in cards if card.branch not in ("", now.branch)]
+    now.unmerged, now.ahead = _unmerged(root, from_elsewhere)
+    stored = load_scan(workspace.db, "Names", root)
+    known = msgspec.json.decode(stored, type=Identifiers)
     wanted = {name for card in cards for name in names_in_code(card)}
-    now.gone = _gone(root, wanted, listed, names, load(workspace, Survey).gone)
-    store(workspace, names)
-    store(workspace, now)
+    now.gone, known = _gone(root, wanted, listed, known, _last_scan(workspace).gone)
+    save_scan(workspace.db, workspace.project.id, "Names", root, msgspec.json.encode(known))
+    save_scan(workspace.db, workspace.project.id, "Survey", root, msgspec.json.encode(now))
+
+
+def _last_scan(workspace: Workspace) -> Scan:
+    if not workspace.checkout:
+        return Scan()
+    stored = load_scan(workspace.db, "Survey", workspace.checkout.root)
+    return msgspec.json.decode(stored, type=Scan)
 
 
 def _renames(root: Path, missing: set[str]) -> dict[str, str]:
@@ -178,7 +171,7 @@ def _renames(root: Path, missing: set[str]) -> dict[str, str]:
 
 
 def _excused(checkout: Checkout, missing: set[str], listed: list[str]) -> set[str]:
-    """Absent, yet not gone: ignored, the end of a longer path, or a worktree's new file."""
+    """Missing paths that are ignored, end a longer path, or are new in another worktree."""
     if not missing:
         return set()
     asked = "".join(f"./{path}\0./{path}/\0" for path in missing)
@@ -203,7 +196,7 @@ def _unmerged(root: Path, cards: list[Card]) -> tuple[set[str], set[str]]:
     listed = run_git(root, "for-each-ref", "--no-merged=HEAD", "--format=%(refname)") or ""
     refs = {re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", ref): ref for ref in listed.split()[::-1]}
     default = run_git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
-    # Every branch lags the trunk, yet has all that was learned there before it was cut.
+    # The trunk is always ahead, so cards from there are judged by their commit.
     trunks = {"main", "master", default.strip().removeprefix("origin/")} & refs.keys()
     later = run_git(root, "rev-list", "^HEAD", *(refs[name] for name in trunks)) if trunks else ""
     stems = {commit[:7] for commit in (later or "").split()}
@@ -233,23 +226,22 @@ def _is_squashed(root: Path, ref: str) -> bool:
 
 
 def _gone(
-    root: Path, wanted: set[str], listed: list[str], names: Names, gone: set[str]
-) -> set[str]:
-    """The identifiers that were in the code and no longer are. Brings `names` up to date."""
+    root: Path, wanted: set[str], listed: list[str], known: Identifiers, gone_before: set[str]
+) -> tuple[set[str], Identifiers]:
+    """The identifiers that were in the code and no longer are, and what is now known of all."""
     head = (run_git(root, "rev-parse", "HEAD") or "").strip()
-    settled = wanted & names.never_there if names.head == head else set()
-    homes = _find(root, wanted - settled, [*names.homes.values(), *listed])
+    settled = wanted & known.never_there if known.head == head else set()
+    homes = _find(root, wanted - settled, [*known.homes.values(), *listed])
     absent = wanted - homes.keys()
-    gone = absent & {*names.homes, *gone}
+    gone = absent & {*known.homes, *gone_before}
     if unknown := absent - gone - settled:
-        known_up_to = [f"^{names.head}"] if names.head and unknown <= names.never_there else []
+        known_up_to = [f"^{known.head}"] if known.head and unknown <= known.never_there else []
         gone |= unknown & _removed_words(root, known_up_to)
-    names.head, names.homes, names.never_there = head, homes, absent - gone
-    return gone
+    return gone, Identifiers(head, homes, absent - gone)
 
 
 def _find(root: Path, names: set[str], paths: list[str]) -> dict[str, str]:
-    """One pass for all names; `git grep` takes one for each."""
+    """A file for each name, in one pass. `git grep` would take a pass for each name."""
     wanted = {name.encode() for name in names}
     found: dict[str, str] = {}
     for path in dict.fromkeys(paths):

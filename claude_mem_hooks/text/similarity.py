@@ -1,13 +1,13 @@
-"""How two statements stand to each other.
+"""Whether two statements are equal, similar or in conflict.
 
 Shared words only make two statements similar. Anything stronger is read from their words in
-order, signs and operators included. In doubt they are similar, which costs neither of them.
+order, signs and operators included. In doubt they are similar, so that both are kept.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import dropwhile
+from itertools import dropwhile, islice, takewhile
 from typing import Literal
 
 from claude_mem_hooks.text import split_sentences, tokens
@@ -28,6 +28,7 @@ _SYMBOL = re.compile(rf"(?<![\w-])-[A-Za-z]\b|\d+|[^\W\d{tokens.HAN}]+|[^\s`]")
 _LATIN = rf"[^\W{tokens.HAN}]"
 _WORD = re.compile(rf"[{tokens.HAN}]+|[+-]?{_LATIN}+(?:[-+./:']{_LATIN}+)*[+#%]*|[<>=!≤≥≠]+|[-+~:]")
 _NUMBER = re.compile(r"[+-]?v?\d")
+_DIGIT = re.compile(r"\d")
 _WEEKDAY = re.compile("(?:周|星期|礼拜)[一二三四五六日天]")
 _CONTRACTION = re.compile(r"\b(?:can'?t|cannot|won't|dont)\b|n't\b", re.I)
 _REASON = re.compile(
@@ -100,11 +101,14 @@ def fingerprint(text: str) -> str:
 
 
 class Statement:
-    """Most pairs are told apart by their words, so the rest is worked out when asked for."""
+    """A text to compare. All is worked out on demand, as most comparisons end early."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.words = frozenset(tokens.words(text[:LONGEST_COMPARED]))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(tokens.words(self.text[:LONGEST_COMPARED]))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -121,7 +125,8 @@ class Statement:
 
     @cached_property
     def numbers(self) -> frozenset[str]:
-        return frozenset(filter(_NUMBER.match, self.words))
+        has_digit = _DIGIT.search(tokens.fold(self.text))
+        return frozenset(filter(_NUMBER.match, self.words if has_digit else ()))
 
     @cached_property
     def is_chinese(self) -> bool:
@@ -129,20 +134,19 @@ class Statement:
 
     @cached_property
     def claims(self) -> "list[_Claim]":
-        pieces = (
-            split_sentences(tokens.fold(self.text)) if len(self.text) <= LONGEST_COMPARED else []
-        )
-        claims = (_Claim(part) for piece in pieces for part in piece.split(";"))
-        return [claim for claim in claims if claim.core]
-
-    def overlap(self, other: "Statement") -> float:
-        """The share of the shorter one's words that the other has too."""
-        shared = len(self.words & other.words)
-        return shared / min(len(self.words), len(other.words)) if shared else 0
+        if len(self.text) > LONGEST_COMPARED:
+            return []
+        sentences = split_sentences(tokens.fold(self.text))
+        claims = (_Claim(part) for sentence in sentences for part in sentence.split(";"))
+        return [claim for claim in claims if claim.opening]
 
     def retells(self, others: Iterable["Statement"]) -> bool:
-        """A loose test, for where saying too little is the safe side."""
-        return any(self.overlap(other) >= SIMILAR for other in others)
+        """A loose test: with one of the others, it shares half of the shorter one's words."""
+        for other in others:
+            shared = len(self.words & other.words)
+            if shared and shared >= SIMILAR * min(len(self.words), len(other.words)):
+                return True
+        return False
 
 
 statement = lru_cache(maxsize=1000)(Statement)
@@ -153,10 +157,7 @@ def compare(new: Statement, old: Statement) -> Relation:
         return "equal"
     if new.concepts.isdisjoint(old.concepts) and new.words.isdisjoint(old.words):
         return "unrelated"
-    verdicts = [
-        {_judge(claim, earlier) for claim in new.claims if claim.subject & earlier.subject}
-        for earlier in old.claims
-    ]
+    verdicts = [{_judge(claim, earlier) for claim in new.claims} for earlier in old.claims]
     disputed = [found for found in verdicts if found - {"similar"} and "equal" not in found]
     if disputed:
         all_dealt_with = all(found & {"equal", "replaces"} for found in verdicts)
@@ -177,13 +178,15 @@ def closeness(one: Statement, other: Statement) -> float:
 
 def disagree(one: Statement, other: Statement) -> bool:
     """Whether they may give one subject two values, so that a reader of one needs the other."""
-    relations = {compare(one, other), compare(other, one)}
-    if relations & {"replaces", "conflicts"}:
+    pairs = ((a, b) for a in one.claims for b in other.claims)
+    if any(_may_dispute(a, b) or _may_dispute(b, a) for a, b in pairs) and (
+        {compare(one, other), compare(other, one)} & {"replaces", "conflicts"}
+    ):
         return True
+    if not (one.numbers and other.numbers) or closeness(one, other) < SIMILAR:
+        return False
     ours, theirs = _comparable(one, other), _comparable(other, one)
-    on_one_subject = ours <= other.concepts or theirs <= one.concepts
-    has_values = bool(one.numbers and other.numbers) and _values(one) != _values(other)
-    return "similar" in relations and on_one_subject and has_values
+    return (ours <= other.concepts or theirs <= one.concepts) and _values(one) != _values(other)
 
 
 def says_all_of(one: Statement, other: Statement) -> bool:
@@ -207,41 +210,72 @@ def _concepts(words: Iterable[str]) -> frozenset[str]:
 
 
 class _Claim:
-    """One sentence without its reason: its words in order, and whether it is denied."""
+    """One sentence without its reason. Most are only ever compared by their `opening`."""
 
     def __init__(self, sentence: str) -> None:
         text = _REASON.sub("", _OPENING.sub("", sentence.strip().removeprefix("- ")))
-        self.turned_down = _concepts(tokens.words(" ".join(_TURNED_DOWN.findall(text))))
         self.says_changed = bool(_SAYS_CHANGED.search(sentence))
-        kept = _TURNED_DOWN.sub(" ", _BECOMES.sub(" is ", text))
-        self.spellings: list[str] = []
-        self.core: list[str] = []
-        self.denied = self.conditional = False
-        for spelling in _spellings(kept):
-            self._add(spelling)
-        self.affirmed = _concepts(tokens.words(kept)) - _concepts(_NEGATIONS | _FILLERS)
-        self.subject = self.affirmed | self.turned_down | {*self.core}
-        self.numbers = frozenset(filter(_NUMBER.match, self.core))
-        self.names = _concepts(tokens.words(" ".join(filter(_is_name, self.spellings[1:]))))
+        self.turned_down = _concepts(tokens.words(" ".join(_TURNED_DOWN.findall(text))))
+        self._text = _TURNED_DOWN.sub(" ", _BECOMES.sub(" is ", text))
+        self.opening = _letters(map(_core_word, islice(self._core_spellings(), 3)))[:2]
 
-    def _add(self, spelling: str) -> None:
-        word = tokens.stem(spelling.lower())
-        self.conditional |= word in _CONDITIONS
-        if word in _NEGATIONS and not self.conditional:
-            self.denied = not self.denied
-        elif word not in _FILLERS:
-            self.core.append("is" if word in ("are", "be", "是") else word)
-            self.spellings.append(spelling)
+    def _core_spellings(self) -> Iterator[str]:
+        """Without fillers and negations. After "if", a negation is part of the condition."""
+        is_conditional = False
+        for spelling in _spellings(self._text):
+            word = tokens.stem(spelling.lower())
+            is_conditional |= word in _CONDITIONS
+            if word not in _FILLERS and (is_conditional or word not in _NEGATIONS):
+                yield spelling
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return list(self._core_spellings())
+
+    @cached_property
+    def core(self) -> list[str]:
+        return list(map(_core_word, self.spellings))
+
+    @cached_property
+    def letters(self) -> str:
+        return _letters(self.core)
+
+    @cached_property
+    def denied(self) -> bool:
+        words = map(_core_word, _spellings(self._text))
+        before_condition = takewhile(lambda word: word not in _CONDITIONS, words)
+        return sum(word in _NEGATIONS for word in before_condition) % 2 == 1
+
+    @cached_property
+    def affirmed(self) -> frozenset[str]:
+        return _concepts(tokens.words(self._text)) - _concepts(_NEGATIONS | _FILLERS)
+
+    @cached_property
+    def subject(self) -> frozenset[str]:
+        return self.affirmed | self.turned_down | {*self.core}
 
     @property
-    def letters(self) -> str:
-        """Without spaces, since jieba may cut the same characters in two ways."""
-        return "".join(self.core).replace("使用", "用")
+    def numbers(self) -> frozenset[str]:
+        return frozenset(filter(_NUMBER.match, self.core))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return _concepts(tokens.words(" ".join(filter(_is_name, self.spellings[1:]))))
 
     def repeats(self, other: "_Claim") -> bool:
         """It may have a label in front, as the items of a list do."""
         is_labelled = self.letters.endswith(f":{other.letters}")
         return (is_labelled or self.letters == other.letters) and self.denied == other.denied
+
+
+def _core_word(spelling: str) -> str:
+    word = tokens.stem(spelling.lower())
+    return "is" if word in ("are", "be", "是") else word
+
+
+def _letters(words: Iterable[str]) -> str:
+    """Without spaces, since jieba may cut the same characters in two ways."""
+    return "".join(words).replace("使用", "用")
 
 
 def _spellings(text: str) -> Iterator[str]:
@@ -253,7 +287,14 @@ def _spellings(text: str) -> Iterator[str]:
             )
 
 
+def _may_dispute(new: _Claim, old: _Claim) -> bool:
+    """A quick test: a claim disputes another only if it starts alike or speaks of a change."""
+    return new.opening == old.opening or new.says_changed or bool(new.turned_down)
+
+
 def _judge(new: _Claim, old: _Claim) -> Relation:
+    if not _may_dispute(new, old) or new.subject.isdisjoint(old.subject):
+        return "similar"
     if new.letters == old.letters:
         return "equal" if new.denied == old.denied else "replaces"
     if new.denied or old.denied:

@@ -15,9 +15,7 @@ import pytest
 
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search import embedding
-from claude_mem_hooks.search.embedding import TokenTable, install, record_checksums
-from claude_mem_hooks.search.embedding import install as fetch
-from claude_mem_hooks.search.embedding.encoder import Model
+from claude_mem_hooks.search.embedding import Model, install
 from claude_mem_hooks.search.embedding.install import slim_tokenizer
 
 INDEX_CARD = "订单列表改用覆盖索引，原查询回表导致慢查询。"
@@ -44,7 +42,7 @@ def models():
 
 
 @pytest.fixture(scope="module")
-def encoder(models):
+def model(models):
     return Model(models)
 
 
@@ -73,14 +71,14 @@ def names_in(folder):
         ("", [0.7152, 0.7048, 0.7508]),
     ],
 )
-def test_similarities_match_the_reference(encoder, prompt, expected):
-    cards = np.array([encoder.encode(card) for card in (INDEX_CARD, PYTEST_CARD, LONG_CARD)])
-    assert cards @ encoder.encode(prompt) == pytest.approx(expected, abs=0.008)
+def test_similarities_match_the_reference(model, prompt, expected):
+    cards = np.array([model.encode(card) for card in (INDEX_CARD, PYTEST_CARD, LONG_CARD)])
+    assert cards @ model.encode(prompt) == pytest.approx(expected, abs=0.008)
 
 
-def test_a_long_text_matches_the_reference(encoder):
+def test_a_long_text_matches_the_reference(model):
     expected = [-0.0546, 0.0074, 0.0061, -0.011, 0.0326, 0.0046, 0.0036, -0.0088]
-    assert encoder.encode(LONG_CARD)[:8] == pytest.approx(expected, abs=0.005)
+    assert model.encode(LONG_CARD)[:8] == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -88,29 +86,29 @@ def test_a_long_text_matches_the_reference(encoder):
     ["", " ", "\0", "a\ud800b", "🙂" * 300, "x" * 5_000_000],
     ids=["empty", "space", "nul", "surrogate", "emoji", "huge"],
 )
-def test_any_text_gives_a_unit_vector(encoder, text):
-    vector = encoder.encode(text)
+def test_any_text_gives_a_unit_vector(model, text):
+    vector = model.encode(text)
     assert (vector.shape, vector.dtype) == ((embedding.DIMENSIONS,), np.float32)
     assert np.linalg.norm(vector) == pytest.approx(1, abs=1e-5)
 
 
-def test_only_the_first_tokens_count(encoder):
-    assert np.array_equal(encoder.encode("one two three four", 4), encoder.encode("one two"))
-    assert np.array_equal(encoder.encode("one two", 0), encoder.encode(""))
-    assert np.array_equal(encoder.encode(LONG_CARD * 3, 9999), encoder.encode(LONG_CARD * 3, 512))
+def test_only_the_first_tokens_count(model):
+    assert np.array_equal(model.encode("one two three four", 4), model.encode("one two"))
+    assert np.array_equal(model.encode("one two", 0), model.encode(""))
+    assert np.array_equal(model.encode(LONG_CARD * 3, 9999), model.encode(LONG_CARD * 3, 512))
 
 
 @pytest.mark.parametrize("spelled", ["<|return|>", "<|reserved_200020|>", "[MASK]"])
-def test_a_spelled_special_token_is_ordinary_text(encoder, spelled):
+def test_a_spelled_special_token_is_ordinary_text(model, spelled):
     # Were it one token, a limit that leaves room for one would cut nothing.
-    assert not np.array_equal(encoder.encode(spelled, 3), encoder.encode(spelled))
+    assert not np.array_equal(model.encode(spelled, 3), model.encode(spelled))
 
 
-def test_threads_get_the_same_vectors(encoder):
+def test_threads_get_the_same_vectors(model):
     texts = [LONG_CARD[:length] for length in range(0, 200, 5)]
     with ThreadPoolExecutor(2) as pool:
-        together = list(pool.map(encoder.encode, texts))
-    assert np.array_equal(together, [encoder.encode(text) for text in texts])
+        together = list(pool.map(model.encode, texts))
+    assert np.array_equal(together, [model.encode(text) for text in texts])
 
 
 def test_weights_cannot_saturate_a_16_bit_sum(models):
@@ -121,11 +119,10 @@ def test_weights_cannot_saturate_a_16_bit_sum(models):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the kernel may keep the pages")
-def test_the_token_table_does_not_stay_resident(models):
-    table = TokenTable(embedding.model_folder(models) / embedding.TOKEN_TABLE_FILE)
+def test_the_token_table_does_not_stay_resident(model):
     before = psutil.Process().memory_info().rss
     for first in range(0, 180_000, 500):
-        table.look_up(list(range(first, first + 500)))
+        model.token_vectors(list(range(first, first + 500)))
     assert psutil.Process().memory_info().rss - before < 30_000_000
 
 
@@ -139,7 +136,7 @@ def test_slimming_keeps_only_the_merges_that_happen():
 def test_using_the_model_leaves_nothing_in_the_home(models, home):
     code = """
 import pathlib, sys
-from claude_mem_hooks.search.embedding.encoder import Model
+from claude_mem_hooks.search.embedding import Model
 Model(pathlib.Path(sys.argv[1])).encode("hello")
 """
     run_python(home, code, models)
@@ -161,10 +158,10 @@ def builds(monkeypatch):
         folder.mkdir(parents=True)
         for name in embedding.MODEL_FILES:
             (folder / name).write_bytes(b"sound")
-        record_checksums(folder)
+        (folder / embedding.CHECKSUMS_FILE).write_bytes(embedding.checksums(folder))
 
-    monkeypatch.setattr(fetch, "_download", lambda name, workspace: workspace / name)
-    monkeypatch.setattr(fetch, "build_model", build)
+    monkeypatch.setattr(install, "_download", lambda name, workspace: workspace / name)
+    monkeypatch.setattr(install, "build_model", build)
     return folders
 
 
@@ -231,7 +228,7 @@ def test_a_mirror_is_used_anonymously_and_checked(tmp_path, home, mirror):
     said = run_python(home, INSTALL, tmp_path / "models", HF_ENDPOINT=endpoint, HF_TOKEN="hf_dummy")
     assert f"{endpoint}: model.safetensors has the wrong checksum" in said
     assert {path for path, _ in mirror.requests} == {
-        f"/{embedding.REPOSITORY}/resolve/{embedding.REVISION}/model.safetensors"
+        f"/{install.REPOSITORY}/resolve/{install.REVISION}/model.safetensors"
     }
     assert not any("Authorization" in headers for _, headers in mirror.requests)
     assert set(names_in(tmp_path / "models")) <= {"install.lock"}

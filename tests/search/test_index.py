@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from rig.sandbox import wait_until
 
 from claude_mem_hooks import Memory
@@ -15,9 +16,11 @@ from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import Catalog, StoredCard
 from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.db import cache
-from claude_mem_hooks.search import reading
-from claude_mem_hooks.search.entry import Passage
-from claude_mem_hooks.search.postings import Postings
+from claude_mem_hooks.search import entries
+from claude_mem_hooks.search.bm25 import Postings
+from claude_mem_hooks.search.entries import Passage
+from claude_mem_hooks.search.index import Index
+from claude_mem_hooks.search.rank import nearest_cards
 from claude_mem_hooks.text.tokens import term_id
 
 WORDS = "kafka redis 订单 库存 invoice ledger retry 缓存 shard token".split()
@@ -33,10 +36,10 @@ def fill(repo, count):
 def test_a_damaged_index_is_rebuilt(repo, memory, damage):
     fill(repo, 60)
     before = [memory.search(f"topic{n}")[0].id for n in range(60)]
-    data = bytearray(cache._path().read_bytes())
+    data = bytearray(cache.path().read_bytes())
     data[20_000::97] = bytes(len(data[20_000::97]))
     damaged = {"garbage": b"x" * 9000, "middle": data, "cut": data[:9000], "deleted": b""}
-    cache._path().write_bytes(damaged[damage])
+    cache.path().write_bytes(damaged[damage])
     fresh = Memory(repo.path)
     assert [fresh.search(f"topic{n}")[0].id for n in range(60)] == before
 
@@ -66,13 +69,27 @@ def test_many_new_cards_are_read_by_children_as_they_would_be_here(repo):
     repo.write_card(os.fsdecode(b"\xff.md"), "---\ntags: [\n---\nBroken, under an odd name.")
     store = Store("project", repo.memory)
     found = store.scan()
-    ahead = reading.read_ahead(store, found)
-    here = {name: reading.read(store, name, found[name], None)[1] for name in found}
-    assert {name: entry for name, (_, entry) in ahead.items()} == here
+    by_children = entries._read_in_children(store, found)
+    cache.clear()
+    here = {name: entries.read_files(store, {name: found[name]}, {})[name] for name in found}
+    assert by_children.keys() == here.keys()
+    for name, entry in here.items():
+        assert replace(by_children[name], signature=entry.signature) == entry
+
+
+def test_rows_of_deleted_cards_do_not_pile_up(repo):
+    index = Index([Store("project", repo.memory)])
+    repo.write_card("kept.md", "We use kafka.")
+    for n in range(50):
+        repo.write_card("long.md", f"Version {n}.\n\n" + "ledger shard token\n" * 4000)
+        index.refresh()
+        assert [stored.id for stored in nearest_cards(index, "kafka")] == ["kept"]
+        assert [stored.id for stored in nearest_cards(index, "ledger")] == ["long"]
+    assert len(index.owners) < 25 * len(index.rows_of["long"])
 
 
 def test_many_new_cards_are_found_where_nothing_can_be_cached(repo, memory):
-    cache._path().mkdir()
+    cache.path().mkdir()
     for n in range(80):
         repo.write_card(f"{n}.md", f"# topic{n}\n\n{'ledger ' * 1500}")
     assert [card.id for card in memory.search("topic7")] == ["7"]
@@ -87,10 +104,10 @@ def test_postings_find_every_row_however_they_grew():
             passages.append(Passage(0, 0, terms, bytes(rows[-1].values())))
         postings.extend(passages)
         word = rng.choice(WORDS)
-        found = postings.find(term_id("absent") + term_id(word))
-        expected = [(row, counts[word]) for row, counts in enumerate(rows) if word in counts]
-        assert sorted(zip(found.rows, found.counts, strict=True)) == expected
-        assert set(found.terms) <= {1}
+        terms, found, counts = postings.find(["absent", word])
+        expected = [(row, held[word]) for row, held in enumerate(rows) if word in held]
+        assert sorted(zip(found, counts, strict=True)) == expected
+        assert set(terms) <= {1}
 
 
 @pytest.mark.parametrize("chained", [False, True])

@@ -6,7 +6,6 @@ from curation.kit import card, commit, worktree, write
 from rig.sandbox import Session, ask, wait_until
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks import project as git
 from claude_mem_hooks.project import branch_tip
 
 TEXT = "The invoice exporter rounds each ledger line with banker's rounding."
@@ -88,7 +87,7 @@ def test_a_namesake_elsewhere_does_not_stand_for_a_deleted_file(repo, memory, co
 def test_nothing_is_lost_because_git_fails(repo, memory, code, monkeypatch):
     repo.write_card("a.md", card(TEXT, entities="round_line"))
     assert notes(memory) == ""
-    monkeypatch.setattr(git, "ask", lambda *arguments, **options: None)
+    monkeypatch.setenv("PATH", "")
     assert notes(memory) == ""
 
 

@@ -19,20 +19,131 @@ from onnx import helper, numpy_helper
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import locked
 from claude_mem_hooks.search.embedding import (
+    CHECKSUMS_FILE,
     DIMENSIONS,
     GRAPH_FILE,
     GRAPH_INPUT,
     MAX_TOKENS,
-    REPOSITORY,
-    REVISION,
     TOKEN_TABLE_FILE,
     TOKENIZER_FILE,
-    Floats,
+    checksums,
     is_intact,
     model_folder,
-    record_checksums,
     widen_bfloat16,
 )
+
+Floats = NDArray[np.float32]
+
+REPOSITORY = "ibm-granite/granite-embedding-97m-multilingual-r2"
+REVISION = "d0638e6c9b1f30388df3fd3187951b547c422883"
+WEIGHTS = "model.safetensors"
+TOKENIZER = "tokenizer.json"
+# Whichever mirror serves them, MODEL_ID stands for these bytes.
+SHA256 = {
+    WEIGHTS: "f3ea88b230492811046145513710e76b4cc8c2ad49e8708da0e7247e548903be",
+    TOKENIZER: "4f2842d568e2724370aec203652a42ac783c7937f8347a1a2cc7506d71f1582f",
+}
+PROBE_SECONDS = 5
+
+
+def install_model(models: Path) -> None:
+    """Download and build the model, unless an undamaged one is there."""
+    folder = model_folder(models)
+    if is_intact(folder):
+        return
+    try:
+        models.mkdir(parents=True, exist_ok=True)
+        with locked(models / "install.lock"):
+            if not is_intact(folder):
+                _install(folder, scratch=models / "installing")
+    except OSError as error:
+        raise CmhError(f"Cannot install the embedding model in {models}: {error}") from error
+
+
+def _install(folder: Path, scratch: Path) -> None:
+    built = scratch / "built"
+    shutil.rmtree(scratch, ignore_errors=True)  # left by an install that was killed
+    try:
+        build_model(_download(WEIGHTS, scratch), _download(TOKENIZER, scratch), built)
+        shutil.rmtree(folder, ignore_errors=True)
+        built.rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _download(name: str, scratch: Path) -> Path:
+    try:
+        # The download itself would retry for minutes, then hide the cause.
+        url = hf_hub_url(REPOSITORY, name, revision=REVISION)
+        get_hf_file_metadata(url, token=False, timeout=PROBE_SECONDS)
+        hf_hub_download(
+            REPOSITORY,
+            name,
+            revision=REVISION,
+            local_dir=scratch,
+            cache_dir=scratch,
+            token=False,
+        )
+    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise _download_error(" ".join(str(error).split()) or type(error).__name__) from error
+    path = scratch / name
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != SHA256[name]:
+            raise _download_error(f"{name} has the wrong checksum")
+    return path
+
+
+def _download_error(cause: str) -> CmhError:
+    return CmhError(
+        f"Cannot download the embedding model from {constants.ENDPOINT}: {cause.rstrip('.')}. "
+        "To use a mirror, set HF_ENDPOINT."
+    )
+
+
+def build_model(weights: Path, tokenizer: Path, folder: Path) -> None:
+    folder.mkdir()
+    _convert_weights(weights, folder)
+    (folder / TOKENIZER_FILE).write_bytes(slim_tokenizer(tokenizer.read_bytes()))
+    (folder / CHECKSUMS_FILE).write_bytes(checksums(folder))
+
+
+def _convert_weights(weights: Path, folder: Path) -> None:
+    published = safetensors.deserialize(weights.read_bytes())  # type: ignore[no-untyped-call]
+    tensors = {
+        name: np.frombuffer(tensor["data"], "<u2").reshape(tensor["shape"])
+        for name, tensor in published
+    }
+    (folder / TOKEN_TABLE_FILE).write_bytes(tensors.pop("embeddings.tok_embeddings.weight").data)
+    model = ModernBert({name: widen_bfloat16(bits).T for name, bits in tensors.items()})
+    (folder / GRAPH_FILE).write_bytes(model.to_onnx())
+
+
+Pair = tuple[str, str]
+
+
+def slim_tokenizer(published: bytes) -> bytes:
+    """The same tokens from less than half the merges, to save memory. No special tokens."""
+    tokenizer = json.loads(published)
+    model = tokenizer["model"]
+    ranks = {(left, right): rank for rank, (left, right) in enumerate(model["merges"])}
+    # Every way to split a token is listed, but a token is only ever reached by one of them.
+    used = {_last_pair(token, ranks) for token in model["vocab"] if len(token) > 1}
+    model["merges"] = [pair for pair in ranks if pair in used]
+    tokenizer.update(added_tokens=[], padding=None, truncation=None)
+    return json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _last_pair(token: str, ranks: dict[Pair, int]) -> Pair | None:
+    """The two parts that byte-pair encoding joins last to make this token."""
+    parts = list(token)
+    while len(parts) > 2:
+        merges = [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]
+        if not merges:
+            return None
+        _, at = min(merges)
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return parts[0], parts[1]
+
 
 FUSED = "com.microsoft"  # onnxruntime's own operators
 NORM_EPSILON = 1e-5
@@ -213,116 +324,3 @@ def _hadamard(size: int) -> Floats:
 
 def _blockwise(rotation: Floats, size: int) -> Floats:
     return np.kron(np.eye(size // len(rotation)), rotation).astype(np.float32)
-
-
-Pair = tuple[str, str]
-
-
-def slim_tokenizer(published: bytes) -> bytes:
-    """The same tokens from less than half the merges, and no token that text can spell out."""
-    tokenizer = json.loads(published)
-    model = tokenizer["model"]
-    ranks = {(left, right): rank for rank, (left, right) in enumerate(model["merges"])}
-    # Every way to split a token is listed, but a token is only ever reached by one of them.
-    used = {_last_pair(token, ranks) for token in model["vocab"] if len(token) > 1}
-    model["merges"] = [pair for pair in ranks if pair in used]
-    tokenizer.update(added_tokens=[], padding=None, truncation=None)
-    return json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-def _last_pair(token: str, ranks: dict[Pair, int]) -> Pair | None:
-    """The two parts that byte-pair encoding joins last to make this token."""
-    parts = list(token)
-    while len(parts) > 2:
-        merges = [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]
-        if not merges:
-            return None
-        _, at = min(merges)
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return parts[0], parts[1]
-
-
-def build_model(weights: Path, tokenizer: Path, folder: Path) -> None:
-    folder.mkdir()
-    _convert_weights(weights, folder)
-    (folder / TOKENIZER_FILE).write_bytes(slim_tokenizer(tokenizer.read_bytes()))
-    record_checksums(folder)
-
-
-def _convert_weights(weights: Path, folder: Path) -> None:
-    published = safetensors.deserialize(weights.read_bytes())  # type: ignore[no-untyped-call]
-    tensors = {
-        name: np.frombuffer(tensor["data"], "<u2").reshape(tensor["shape"])
-        for name, tensor in published
-    }
-    (folder / TOKEN_TABLE_FILE).write_bytes(tensors.pop("embeddings.tok_embeddings.weight").data)
-    model = ModernBert({name: widen_bfloat16(bits).T for name, bits in tensors.items()})
-    (folder / GRAPH_FILE).write_bytes(model.to_onnx())
-
-
-WEIGHTS = "model.safetensors"
-TOKENIZER = "tokenizer.json"
-# Whichever mirror serves them, MODEL_ID stands for these bytes.
-SHA256 = {
-    WEIGHTS: "f3ea88b230492811046145513710e76b4cc8c2ad49e8708da0e7247e548903be",
-    TOKENIZER: "4f2842d568e2724370aec203652a42ac783c7937f8347a1a2cc7506d71f1582f",
-}
-PROBE_SECONDS = 5
-
-
-def install_model(models: Path) -> None:
-    """Download and build the model, unless an undamaged one is there."""
-    folder = model_folder(models)
-    if is_intact(folder):
-        return
-    try:
-        models.mkdir(parents=True, exist_ok=True)
-        with locked(models / "install.lock"):
-            if not is_intact(folder):
-                _install(folder, workspace=models / "installing")
-    except OSError as error:
-        raise CmhError(f"Cannot install the embedding model in {models}: {error}") from error
-
-
-def _install(folder: Path, workspace: Path) -> None:
-    built = workspace / "built"
-    _remove(workspace)  # left by an install that was killed
-    try:
-        build_model(_download(WEIGHTS, workspace), _download(TOKENIZER, workspace), built)
-        _remove(folder)
-        built.rename(folder)
-    finally:
-        _remove(workspace)
-
-
-def _download(name: str, workspace: Path) -> Path:
-    try:
-        # The download itself would retry for minutes, then hide the cause.
-        url = hf_hub_url(REPOSITORY, name, revision=REVISION)
-        get_hf_file_metadata(url, token=False, timeout=PROBE_SECONDS)
-        hf_hub_download(
-            REPOSITORY,
-            name,
-            revision=REVISION,
-            local_dir=workspace,
-            cache_dir=workspace,
-            token=False,
-        )
-    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise _download_error(" ".join(str(error).split()) or type(error).__name__) from error
-    path = workspace / name
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != SHA256[name]:
-            raise _download_error(f"{name} has the wrong checksum")
-    return path
-
-
-def _download_error(cause: str) -> CmhError:
-    return CmhError(
-        f"Cannot download the embedding model from {constants.ENDPOINT}: {cause.rstrip('.')}. "
-        "To use a mirror, set HF_ENDPOINT."
-    )
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
