@@ -29,6 +29,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for another process."""
+    return os.cpu_count() + 1
+
+
 @pytest.fixture(scope="session")
 def fork_server():
     with contextlib.closing(ForkServer()) as server:

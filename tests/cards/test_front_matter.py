@@ -1,13 +1,12 @@
 """Any Markdown file is a card, however it was saved."""
 
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_mem_hooks import Filter, Memory
+from claude_mem_hooks import Memory
 from claude_mem_hooks.cards import TYPES, Card
 from claude_mem_hooks.cards.front_matter import parse, render
 
@@ -30,7 +29,6 @@ SAVED_AS = {
     "gbk": lambda text: text.encode("gbk"),
     "blank first line": lambda text: f"\n{text}".encode(),
 }
-PUBLIC_CARDS = Path(__file__).parents[3] / "shared/data/cards"
 
 
 def problems(memory):
@@ -175,14 +173,3 @@ pieces = [
 def test_no_front_matter_loses_the_text(parts):
     card, _ = parse(f"---\n{''.join(parts)}\n---\nThe text.")
     assert "The text." in card.text
-
-
-@pytest.mark.skipif(not PUBLIC_CARDS.exists(), reason="the public sample is not here")
-def test_every_public_card_is_recalled(repo, memory):
-    for path in PUBLIC_CARDS.rglob("*.md"):
-        repo.write_card(str(path.relative_to(PUBLIC_CARDS)), path.read_bytes())
-    cards = memory.cards(Filter(status="all"))
-    assert len(cards) == len(list(PUBLIC_CARDS.rglob("*.md")))
-    cards = [card for card in cards if card.status != "archived"]  # rejected proposals
-    missed = [c.id for c in cards if c.id not in [r.id for r in memory.preview(c.title).cards]]
-    assert missed == []

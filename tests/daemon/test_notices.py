@@ -12,7 +12,7 @@ from rig.sandbox import Session
 from claude_mem_hooks import files
 from claude_mem_hooks.install import client_settings, setup
 
-POWERSHELL = shutil.which("pwsh")
+SHELLS = [shell for shell in map(shutil.which, ["sh", "bash", "pwsh"]) if shell]
 DOTNET = {name: value for name, value in os.environ.items() if name.startswith("DOTNET_")}
 LINES = [
     hook["command"]
@@ -25,11 +25,9 @@ OLD_LINE = (
 )
 
 
-@pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash", POWERSHELL])
+@pytest.mark.parametrize("shell", SHELLS)
 def test_the_committed_hooks_are_silent_for_a_teammate_without_us(sandbox, shell):
     assert all(line.startswith("$null# ") and " v2 " in line for line in LINES)
-    if not shell:
-        pytest.skip("PowerShell (pwsh) is not on PATH")
     sandbox.env |= DOTNET | {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     done = attempt(sandbox, shell, "-c", "\n".join(LINES))
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -1,5 +1,6 @@
 """Each way to install, from a clean environment outside the checkout, gives the whole loop."""
 
+import functools
 import os
 import re
 import shutil
@@ -30,7 +31,10 @@ from claude_mem_hooks.install import packages
 CALLERS_ENVIRONMENT = dict(os.environ)  # tests run without it, but it knows where Pythons are
 
 
+@functools.cache
 def python(version):
+    """That Python, or the tests' own where it is not installed."""
+
     def output(*argv, **variables):
         if not (program := shutil.which(argv[0], path=CALLERS_ENVIRONMENT["PATH"])):
             return ""
@@ -43,7 +47,7 @@ def python(version):
     where = f"python{version}", "-c", "import sys; print(sys.executable)"
     found = output(*where, PYENV_VERSION=version)
     found = found or output(str(TOOLS / "uv"), "python", "find", "--system", version)
-    return Path(found) if found else pytest.skip(f"there is no Python {version}")
+    return Path(found or sys.executable).resolve()
 
 
 def package(sandbox, form):

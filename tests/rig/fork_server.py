@@ -16,7 +16,7 @@ import threading
 import time
 from pathlib import Path
 
-LIBRARIES = ("anthropic", "pydantic", "rich.progress", "rich.table")
+LIBRARIES = ("anthropic", "jieba", "pydantic", "rich.progress", "rich.table")
 # These take long to load and few commands need them, or they read the environment as they load.
 NOT_PRELOADED = ("__main__", ".mcp", ".viewer", ".embedding.")
 START_ENVIRONMENT = {"LANG": "C.UTF-8"}
