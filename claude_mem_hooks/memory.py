@@ -5,10 +5,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from claude_mem_hooks import views
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, CardType, writer
 from claude_mem_hooks.cards.catalog import StoredCard
+from claude_mem_hooks.cards.records import Batch, Shelf
 from claude_mem_hooks.curation import (
     Browser,
     editing,
@@ -17,7 +19,7 @@ from claude_mem_hooks.curation import (
     tokens_by_day,
     why,
 )
-from claude_mem_hooks.db import projects
+from claude_mem_hooks.db import claude_mem, projects
 from claude_mem_hooks.db.usage import (
     HIDDEN_PROMPT,
     NONE_INJECTED,
@@ -161,20 +163,24 @@ class Memory:
         all: bool = False,
         about: str = "",
         confirm: Callable[[views.Forgotten], bool] | None = None,
+        dry_run: bool = False,
     ) -> views.Forgotten:
         """Delete cards with their traces.
 
         These are the named ones, a session's, those `before` a date, those `about` a subject, or
-        `all`. `confirm` sees what would go; if it returns False, nothing does.
+        `all`. `confirm` sees what would go; if it returns False, nothing does. A `dry_run` only
+        returns what would go.
         """
         from claude_mem_hooks.review.forget import Forgetting
 
         if sum(map(bool, (ids, session, before, about, all))) != 1:
             raise CmhError("name cards, or give one of --about, --session, --before and --all")
-        if confirm:
+        if confirm or dry_run:
             with self._editor() as editor:
                 going = Forgetting(editor).select(ids, session, before, about).describe()
-            if not confirm(going):
+            if dry_run:
+                return going
+            if confirm and not confirm(going):
                 return views.Forgotten()
         with self._editor() as editor:  # anew: a job may have written while the user thought
             return Forgetting(editor).select(ids, session, before, about).carry_out()
@@ -315,6 +321,34 @@ class Memory:
         return found
 
     # The rest serves this package's own interfaces, and may change.
+
+    def export_cards(self, *, personal: bool = False) -> Batch:
+        """The project's card files, as they are. `personal` adds the user's own."""
+        from claude_mem_hooks.curation import importing
+
+        return importing.export(self.workspace, personal=personal)
+
+    def import_cards(
+        self,
+        batch: Batch,
+        *,
+        personal: bool = False,
+        dry_run: bool = False,
+        track: Callable[[Sequence[Any], str], Iterable[Any]] | None = None,
+    ) -> views.ImportReport:
+        """Add the records that are not here yet. `track` wraps each step's items."""
+        from claude_mem_hooks.curation import importing
+
+        return importing.run(self.workspace, batch, personal=personal, dry_run=dry_run, track=track)
+
+    def checkout(self) -> Checkout:
+        return self.workspace.require_checkout()
+
+    def store_folders(self) -> dict[Path, Shelf]:
+        stores = self.workspace.stores.items()
+        return {s.root.resolve(): "project" if kind == "main" else kind for kind, s in stores}
+
+    read_claude_mem = staticmethod(claude_mem.read_table)
 
     def roots(self) -> list[str]:
         """The folders of this user's projects, this one first; "" stands for no project."""

@@ -168,6 +168,28 @@ class Finding(msgspec.Struct):
     applied: bool = False
 
 
+class Imported(msgspec.Struct):
+    id: str
+    shelf: str
+    # `renamed`: a different card has its name. `revised`: it supersedes an older card.
+    outcome: Literal["new", "renamed", "revised"]
+    redacted: bool
+
+
+class Skipped(msgspec.Struct):
+    record: str
+    reason: str
+
+
+class ImportReport(msgspec.Struct):
+    source: str
+    dry_run: bool
+    imported: list[Imported]
+    known: int  # how many were here already
+    skipped: list[Skipped]
+    remarks: list[str]
+
+
 class Effect(msgspec.Struct):
     """Another card that an action would take out of recall, or put back."""
 

@@ -1,61 +1,180 @@
-"""Card files on their way in or out."""
+"""Card files on their way in or out, read from a folder of cards or made from a Markdown note."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks.db.usage import PERSONAL_PREFIX
+from claude_mem_hooks import dates, files
+from claude_mem_hooks.cards import front_matter
+from claude_mem_hooks.cards.store import DRAFTS, Store
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.project import Checkout, find_checkout
+from claude_mem_hooks.text import legible
+from claude_mem_hooks.views import Skipped
 
-Place = Literal["project", "private", "pending", "personal", "personal-pending"]
+Shelf = Literal["project", "private", "pending", "personal", "personal-pending"]
+_AUTO_MEMORY, _INDEX = "auto-memory", "MEMORY.md"
+_HEAD_CHARACTERS = 2000
+_ABOUT_THE_USER = re.compile(r"""(?:^|[{,])[ \t"']*type["']?[ \t]*:[ \t"']*user\b""", re.I | re.M)
+_ADR_FOLDER = re.compile(r"adrs?|decisions?|decision-records|决策|决策记录", re.I)
+_DECISION = re.compile(r"^#{2,3} *(?:Decision(?: Outcome)?|决策|决定|決策) *$", re.I | re.M)
+_DATE = r"(\d{4}[-/.年]\d{1,2}[-/.月]\d{1,2})"
+# `Date: x`, `* **Date:** x`, or `x` below a heading `Date`.
+_DATE_FIELD = re.compile(
+    r"^(?:[-* ]{0,5}(?:date|日期)\** ?[:：]|#{2,3} *(?:date|日期) *\n)[\s*_\"'-]{0,9}" + _DATE,
+    re.I | re.M,
+)
+_SECTION = re.compile(r"^(```[\s\S]*?^```)|^(?=#{1,2} )", re.M)  # a comment in code is no heading
+_INDEX_LINE = re.compile(
+    r"^[ \t]*(?:[-*+|] *)?(?:See )?\**(?:\[[^\]\n]*\]\([^):\n]+\.md\)|\[\[[^\]\n]+\]\]"
+    r"|`?[\w./-]+\.md`?(?=\**(?: ?[-–—:：|]|$))).*\n?",
+    re.M,
+)
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     label: str  # how messages name it
-    shelf: Place = "project"
-    name: str  # its path on the shelf; after a final `/`, one is made from its title
-    text: str
+    name: str  # its path in the store; after a final `/`, a name is made from its title
+    text: str  # the whole file; `front_matter.render` makes it from a `Card`
+    shelf: Shelf = "project"
     encoding: str = "utf_8"
     modified: float = 0
-    former_name: str = ""  # the path by which its neighbours in the source know it, if another
-    origin: str = ""  # where it lives on and may change; empty for a copy such as an export
-
-    @property
-    def former_id(self) -> str:
-        if self.former_name:
-            return self.former_name.rpartition(".")[0]
-        return PERSONAL_PREFIX * self.shelf.startswith("personal") + self.name[:-3]
-
-
-class Skipped(msgspec.Struct):
-    record: str
-    reason: str
+    former_name: str = ""  # the path that links in the source use for it, if not `name`
+    # Identifies it in its source, so that importing it again after an edit replaces its card.
+    # Empty for a copy of a card, which is imported as it is and supersedes nothing new.
+    origin: str = ""
 
 
 @dataclass
 class Batch:
     """What was read from one source."""
 
-    kind: str
+    kind: str  # completes "Imported 3 cards from ..."
     records: list[Record] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
     def skipping(self, label: str) -> Iterator[None]:
-        """A fault in one record is noted, and stops no other."""
+        """An error in one record is noted, and does not stop the others."""
         try:
             yield
         except (CmhError, msgspec.ValidationError) as error:
-            self._skip(label, str(error))
+            self.skip(label, str(error))
         except UnicodeError:
-            self._skip(label, "holds a character that cannot be written")
+            self.skip(label, "holds a character that cannot be written")
         except OSError as error:
-            self._skip(label, error.strerror or str(error))
+            self.skip(label, error.strerror or str(error))
 
-    def _skip(self, label: str, reason: str) -> None:
+    def skip(self, label: str, reason: str) -> None:
         shown = (text.encode(errors="backslashreplace").decode() for text in (label, reason))
         self.skipped.append(Skipped(*shown))
+
+    def add_cards(self, store: Store, names: Iterable[str], shelf: Shelf) -> None:
+        for name in sorted(names):
+            with self.skipping(label := f"{shelf}/{legible(name)}"):
+                text, encoding = files.decode_exactly(store.read(name))
+                modified = dates.bounded(os.lstat(f"{store.root}/{name}").st_mtime)
+                record = Record(
+                    label=label,
+                    name=legible(name),
+                    text=text,
+                    shelf=shelf,
+                    encoding=encoding,
+                    modified=modified,
+                )
+                self.records.append(record)
+
+    def add_folder(self, folder: Path, part: Path, shelf: Shelf) -> None:
+        """The cards of `folder` that lie in `part`. The drafts of a `.memory/` stay drafts."""
+        stores = {shelf: Store("project", folder)}
+        if folder.name == files.MEMORY_FOLDER:
+            found = find_checkout(folder)
+            owner = found if found and found.root == folder.parent else Checkout(folder.parent)
+            stores = {
+                "project": Store("project", folder, owner),
+                "private": Store("private", folder / DRAFTS, owner),
+            }
+        for kind, store in stores.items():
+            names = (name for name in store.scan() if (store.root / name).is_relative_to(part))
+            self.add_cards(store, names, kind)
+
+    def add_note(self, root: Path, name: str, folder: str = "", *, automatic: bool) -> None:
+        """The Markdown file `root / name`, for `folder`. Auto memory is `automatic`."""
+        with self.skipping(legible(name)):
+            in_indexed_folder = any((root / up / _INDEX).is_file() for up in Path(name).parents)
+            folder = _AUTO_MEMORY if automatic else folder
+            record = _note(root, name, folder, automatic=automatic or in_indexed_folder)
+            self.records += _sections(record) if Path(name).name == _INDEX else [record]
+
+
+def is_auto_memory(folder: Path) -> bool:
+    is_claude_codes = any(part.match("projects/*/memory") for part in [folder, *folder.parents])
+    return is_claude_codes or (folder / _INDEX).is_file()
+
+
+def _note(root: Path, name: str, folder: str, *, automatic: bool) -> Record:
+    text, path = files.decode(Store("project", root).read(name)), PurePosixPath(legible(name))
+    # Not through the parser: a note about the user stays out of Git even with broken front matter.
+    front = text.lstrip().split("\n---")[0] if text.lstrip().startswith("---") else ""
+    named_user = automatic and "type" not in front and re.search(r"(?:^|/)user[-_./]", str(path))
+    personal = named_user or _ABOUT_THE_USER.search(front)
+    if automatic:
+        fields = {"source": _AUTO_MEMORY} | ({"type": "preference"} if named_user else {})
+    else:
+        fields = _stated_fields(text, PurePosixPath(root.name, path))
+    for key, value in fields.items():
+        if not re.search(rf"^{key}[ \t]*:", front, re.M):
+            with contextlib.suppress(CmhError):  # broken front matter is left as it is
+                text = front_matter.with_field(text, key, value)
+    stem = f"{path.stem}-note" if path.stem.lower() == "readme" else path.stem
+    # Nobody has checked these for personal details, so they become drafts.
+    is_draft = automatic or path.name.endswith(".local.md")
+    return Record(
+        label=str(path),
+        name=f"{'profile' if personal else folder}/{path.with_name(f'{stem}.md')}",
+        text=text,
+        shelf="personal" if personal else "private" if is_draft else "project",
+        modified=(root / name).stat().st_mtime,
+        former_name=str(path),
+        origin=str(root / name),
+    )
+
+
+def _stated_fields(text: str, path: PurePosixPath) -> dict[str, str]:
+    """What an ADR or a dated note says in its text or its name."""
+    fields, head = {}, text[:_HEAD_CHARACTERS]
+    if any(map(_ADR_FOLDER.fullmatch, path.parent.parts)) or _DECISION.search(text):
+        fields["type"] = "decision"
+        if front_matter.is_retired(front_matter.stated_status(head)):
+            fields["status"] = "archived"
+    if day := _DATE_FIELD.search(head) or re.match(_DATE, path.name):
+        with contextlib.suppress(CmhError):
+            fields["created"] = dates.day(dates.parse_date(day[1]))
+    return fields
+
+
+def _sections(index: Record) -> list[Record]:
+    """A record for each section of `MEMORY.md` that does more than list other files."""
+    front = front_matter.front_matter_of(index.text)
+    text = _INDEX_LINE.sub("", index.text[len(front) :])
+    starts = [0, *(found.start() for found in _SECTION.finditer(text) if not found[1]), len(text)]
+    sections = (text[start:end].strip() for start, end in pairwise(starts))
+    return [
+        msgspec.structs.replace(
+            index,
+            name=f"{index.name.rpartition('/')[0]}/",
+            text=f"{front}{section}\n",
+            former_name="",
+            origin=f"{index.origin}#{section.splitlines()[0]}",
+        )
+        for section in sections
+        if re.search(r"^(?!#).*\w", section, re.M)
+    ]

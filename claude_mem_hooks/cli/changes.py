@@ -388,8 +388,8 @@ def _report(count: int) -> None:
 
 
 if TYPE_CHECKING:
-    from claude_mem_hooks.cards.records import Skipped
-    from claude_mem_hooks.curation.importing import Report
+    from claude_mem_hooks.views import ImportReport as Report
+    from claude_mem_hooks.views import Skipped
 
 exchanging_app = typer.Typer()
 
@@ -413,14 +413,14 @@ def export(
 ) -> None:
     """Write this project's cards as JSON or as Markdown files."""
     from claude_mem_hooks import files
-    from claude_mem_hooks.importers.export import as_json, check_target, collect, write_folder
+    from claude_mem_hooks.importers.export import as_json, check_target, write_folder
 
     path = None if path == Path("-") else path
     if path:
         check_target(path, personal=personal)
     elif format is Format.markdown:
         raise CmhError("a Markdown export is a folder; name one")
-    batch = collect(open_memory().workspace, personal=personal)
+    batch = open_memory().export_cards(personal=personal)
     _warn(batch.skipped)
     if path is None:
         sys.stdout.buffer.write(as_json(batch.records))
@@ -465,15 +465,13 @@ def import_(
 ) -> None:
     """Add cards from an export, notes, auto memory or claude-mem. No card is overwritten."""
     from claude_mem_hooks import importers
-    from claude_mem_hooks.curation import importing
 
-    workspace = open_memory().workspace
+    memory = open_memory()
     with console.progress() as progress:
         reading = progress.add_task("Reading", total=None)
-        batch = importers.read(workspace, path, from_project or (), all_projects=all_projects)
+        batch = importers.read(memory, path, from_project or (), all_projects=all_projects)
         progress.remove_task(reading)
-        report = importing.run(
-            workspace,
+        report = memory.import_cards(
             batch,
             personal=personal,
             dry_run=dry_run,

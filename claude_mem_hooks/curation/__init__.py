@@ -8,12 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 
 from claude_mem_hooks import dates, views
-from claude_mem_hooks.cards import TYPES
+from claude_mem_hooks.cards import TYPES, Card
 from claude_mem_hooks.cards.catalog import FADING_BELOW, Catalog, StoredCard, confidence, freshness
 from claude_mem_hooks.cards.store import DRAFTS
 from claude_mem_hooks.db import jobs, sessions
@@ -29,6 +29,7 @@ _MOST_NEIGHBOURS = 20
 _MOST_SEARCHED_FOR_A_TYPO = 2000
 _PASSAGE_TOKENS = 120
 _MEMORY_FOLDER = re.compile(r"^(?:\.\.?/)*\.memory/")
+_SHARED_FIELDS = set(Card.__struct_fields__) & set(views.CardInfo.__struct_fields__)
 _ONLY: dict[str, Callable[[StoredCard, Usage], bool]] = {
     "pinned": lambda stored, usage: stored.card.pinned,
     "muted": lambda stored, usage: usage.muted,
@@ -79,30 +80,29 @@ class Browser:
         return "fading" if status == "active" and fresh < FADING_BELOW else status
 
     def describe(self, stored: StoredCard, hit: Hit | None = None) -> views.CardInfo:
+        """A field that `Card` and `CardInfo` both have is copied, unless it is set here."""
         card, usage = stored.card, self.workspace.usage.of(stored.id)
-        evidence = hit.evidence if hit else None
-        return views.CardInfo(
-            id=stored.id,
-            path=legible(str(stored.path)),
-            title=card.headline,
-            text=card.text,
-            type=card.type,
-            status=self.status(stored, usage),
-            shelf=stored.store.kind,
-            bucket=stored.bucket,
-            date=dates.iso(stored.date),
-            tags=stored.tags,
-            files=list(card.files),
-            entities=list(card.entities),
-            importance=card.importance,
-            confidence=round(confidence(stored, usage), 2),
-            pinned=card.pinned,
-            muted=bool(usage.muted),
-            source=card.source,
-            recalls=usage.recalls,
-            score=round(hit.score, 4) if hit and evidence else None,
-            evidence=msgspec.structs.asdict(evidence) if evidence else None,
-        )
+        fields: dict[str, Any] = {
+            "id": stored.id,
+            "path": legible(str(stored.path)),
+            "title": card.headline,
+            "text": card.text,
+            "status": self.status(stored, usage),
+            "shelf": stored.store.kind,
+            "bucket": stored.bucket,
+            "date": dates.iso(stored.date),
+            "tags": stored.tags,
+            "confidence": round(confidence(stored, usage), 2),
+            "muted": bool(usage.muted),
+            "recalls": usage.recalls,
+        }
+        for name in _SHARED_FIELDS - fields.keys():
+            value = getattr(card, name)
+            fields[name] = list(value) if isinstance(value, tuple) else value
+        if hit and hit.evidence:
+            fields["score"] = round(hit.score, 4)
+            fields["evidence"] = msgspec.structs.asdict(hit.evidence)
+        return views.CardInfo(**fields)
 
     def describe_all(self, cards: Iterable[StoredCard]) -> list[views.CardInfo]:
         return list(map(self.describe, cards))

@@ -1,4 +1,8 @@
-"""Adding imported records to the cards. No existing file is changed."""
+"""Adding imported records to the cards. No existing file is changed.
+
+Each record is checked and redacted, which makes it a `Candidate`. `_Matcher` finds those that are
+here already and names the others. These are then written, with their links renamed to match.
+"""
 
 import contextlib
 import functools
@@ -6,21 +10,21 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
+from msgspec.structs import replace
 
-from claude_mem_hooks import dates, files
+from claude_mem_hooks import dates, files, views
 from claude_mem_hooks.cards import Card, front_matter
-from claude_mem_hooks.cards.records import Batch, Record, Skipped
+from claude_mem_hooks.cards.records import Batch, Record
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, file_name, limit_passed
 from claude_mem_hooks.cards.writer import Author, Plan, Write
 from claude_mem_hooks.curation import editing
-from claude_mem_hooks.curation.editing import new_writer
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.redaction import MARKER, redact_together
@@ -28,366 +32,79 @@ from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text.similarity import fingerprint
 from claude_mem_hooks.workspace import Workspace
 
+Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through a step's items
+_LONGEST_STEM, _LONGEST_PART, _LONGEST_NAME = 240, 255, 800  # bytes
+# The target of a `[[link]]`, or of a relative Markdown link.
 _TARGET = re.compile(
     r"(?<=\[\[)(?P<card>[^\[\]|#\n]{1,300})(?=[^\[\]\n]{0,300}\]\])"
     r"|(?<=\]\()[^\s()\[\]:#]{1,600}\.(?:md|markdown)(?=[)# ])"
 )
 
 
-def without_targets(text: str) -> str:
-    return _TARGET.sub("", text)
-
-
-def _last_part(card_id: str) -> str:
-    return card_id.rpartition("/")[2]
-
-
-class Renames:
-    def __init__(self, ids: Mapping[str, str]) -> None:
-        """`ids` maps each card's id in the source to its id here."""
-        self._ids = ids
-        namesakes = defaultdict(list)
-        for old in ids:
-            namesakes[_last_part(old)].append(old)
-        self._by_last_part = {part: olds[0] for part, olds in namesakes.items() if len(olds) == 1}
-
-    def id(self, old: str) -> str:
-        return self._ids.get(old, old)
-
-    def relinked(self, text: str, holder: str) -> str:
-        """`holder` is the former id of the card that has this text."""
-        return _TARGET.sub(lambda link: self._target(link, holder), text)
-
-    def leads_alike(self, text: str, holder: str, other: str) -> bool:
-        """Whether the other text's links are this one's, from before or after the renaming."""
-        pairs = zip(_TARGET.finditer(text), _TARGET.finditer(other), strict=False)
-        return all(theirs[0] in (ours[0], self._target(ours, holder)) for ours, theirs in pairs)
-
-    def _target(self, link: re.Match[str], holder: str) -> str:
-        return self._card(link[0]) if link["card"] else self._file(link[0], holder)
-
-    def _card(self, target: str) -> str:
-        name = target.strip().removesuffix(".md")
-        new = self._ids.get(name) or self._ids.get(self._by_last_part.get(name, ""))
-        return target if new is None or name in (new, _last_part(new)) else new
-
-    def _file(self, target: str, holder: str) -> str:
-        prefix = PERSONAL_PREFIX * holder.startswith(PERSONAL_PREFIX)
-        stem = unquote(target).rpartition(".")[0]
-        old = posixpath.normpath(posixpath.join(_folder(holder), stem))
-        new, here = self._ids.get(prefix + old), self.id(holder)
-        if new is None or new.startswith(PERSONAL_PREFIX) != here.startswith(PERSONAL_PREFIX):
-            return target
-        path = posixpath.relpath(f"/{new.removeprefix(PERSONAL_PREFIX)}.md", f"/{_folder(here)}")
-        unchanged = path == posixpath.normpath(unquote(target)) or (new, here) == (old, holder)
-        return target if unchanged else path.replace(" ", "%20")
-
-
-def _folder(card_id: str) -> str:
-    return posixpath.dirname(card_id.removeprefix(PERSONAL_PREFIX))
-
-
-_LONGEST_PART, _LONGEST_NAME = 255, 800  # bytes
-_NEWLINE = re.compile(r"\r\n?")
-
-
 @dataclass(eq=False)
 class Candidate:
     record: Record
     original: Card
-    card: Card  # redacted, as is the text
+    card: Card  # redacted, as is `text`
     text: str
-    shelf: Store
-    name: str
     problem: str  # what is wrong with its front matter
+    store: Store
+    wanted_name: str
+    name: str = ""  # the free name that it gets
+    known_as: str = ""  # the id of the card that has it already
+    revises: str = ""  # the id of the unedited card that an earlier import made of it
+    replaces: list[str] = field(default_factory=list)  # other cards that it supersedes
 
     @property
     def id(self) -> str:
-        return self.shelf.id_of(self.name)
+        return self.known_as or self.store.id_of(self.name)
+
+    @property
+    def former_id(self) -> str:
+        """What links in its source call it."""
+        if self.record.former_name:
+            return self.record.former_name.rpartition(".")[0]
+        return PERSONAL_PREFIX * self.record.shelf.startswith("personal") + self.record.name[:-3]
+
+    @property
+    def history_key(self) -> str:
+        return files.digest(f"{self.store.is_personal} {self.record.origin}")
 
     @functools.cached_property
-    def gists(self) -> list[str]:
-        """The card that it was exported from may still hold its secret."""
-        return [gist(card) for card in dict.fromkeys([self.card, self.original])]
+    def content_hashes(self) -> list[str]:
+        """Also unredacted, since the card that it was exported from may still hold its secret."""
+        return [_content_hash(card) for card in dict.fromkeys([self.card, self.original])]
 
 
-def gist(card: Card) -> str:
-    """Equal for cards that say the same, however they have been tagged, archived or relinked."""
-    return files.digest(f"{card.scope}\0{fingerprint(without_targets(card.text))}")
+class _HistoryEntry(NamedTuple):
+    """What an earlier import made of a record. Only digests, so a forgotten card leaves no word."""
 
-
-def content_hash(card: Card) -> str:
-    """Changes with any edit of the text. The import history stores it."""
-    return files.digest(f"{card.scope}\0{without_targets(card.text)}")
-
-
-def parse(text: str) -> tuple[Card, str]:
-    """The card, and the first thing that is wrong with its front matter."""
-    card, problems = front_matter.parse(_NEWLINE.sub("\n", text))
-    problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
-    if card is None or card.body == front_matter.WITHHELD:
-        raise CmhError(problem or "has no text")
-    return card, problem
-
-
-class Admission:
-    def __init__(self, workspace: Workspace, *, personal: bool) -> None:
-        self._workspace, self._personal = workspace, personal
-        self._patterns = workspace.settings.redact_patterns
-        self._check_folder = functools.cache(_check_folder)
-
-    def admit(self, record: Record) -> Candidate:
-        _check_record(record)
-        original, problem = parse(record.text)
-        text, stem = redact_together(
-            [record.text, record.name.removesuffix(".md")], self._patterns, deliberate=True
-        )
-        card = original
-        if text != record.text:
-            card = parse(text := editing.redacted(self._workspace, record.text))[0]
-        name, shelf = _name(record, stem, card, text), self._store(record)
-        self._check_folder(shelf, os.path.dirname(name))
-        return Candidate(record, original, card, text, shelf, name, problem)
-
-    def _store(self, record: Record) -> Store:
-        stores = self._workspace.stores
-        if self._personal:
-            return stores["personal-pending" if record.shelf.endswith("pending") else "personal"]
-        return stores[record.shelf]
-
-
-def _check_record(record: Record) -> None:
-    if len(record.text.encode(record.encoding)) > MAX_CARD_BYTES:
-        raise CmhError("is larger than 1 MB")
-    if "\0" in record.text:
-        raise CmhError("is not text")
-    if not record.name.endswith("/") or not record.origin:
-        _check_name(record.name)
-
-
-def _name(record: Record, redacted_stem: str, card: Card, text: str) -> str:
-    if record.name.endswith("/"):
-        return file_name(card, record.name[:-1], text)
-    if redacted_stem == record.name.removesuffix(".md"):
-        return record.name
-    return _check_name(MARKER.sub("redacted", redacted_stem).removesuffix(".md") + ".md")
-
-
-def _check_name(name: str) -> str:
-    parts = re.split(r"[/\\]", name)
-    if not parts[0] or ".." in parts or re.match(r"[A-Za-z]:[/\\]", name):
-        raise CmhError("its name leads out of the folder of cards")
-    if len(name.encode()) > _LONGEST_NAME or any(len(p.encode()) > _LONGEST_PART for p in parts):
-        raise CmhError("its name is too long")
-    hidden = any(part[:1] in ("", ".") for part in name.split("/"))
-    odd = re.search(r"[\0-\x1f\x7f]", name) or name.startswith(PERSONAL_PREFIX)
-    if hidden or odd or not name.lower().endswith(".md") or parts[-1].lower() == "readme.md":
-        raise CmhError("its name is not that of a card")
-    return name
-
-
-def _check_folder(shelf: Store, folder: str) -> None:
-    path = shelf.root if shelf.in_repo else shelf.root.resolve()
-    for part in "", *Path(folder).parts:
-        path /= part
-        if path.is_symlink() or (path.exists() and not path.is_dir()):
-            raise CmhError(f"{path} is a link or a file, where a folder is needed")
-
-
-class Earlier(NamedTuple):
     id: str
-    content_hash: str
-    said: str  # the digest of the record's text, redacted
+    card: str  # `_exact_hash` of the card
+    text: str  # of the redacted record
 
 
-class History:
-    """It holds only digests, so a forgotten card leaves no words here."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._file = workspace.home.state / "projects" / workspace.project.id / "imports.json"
-        try:
-            self._lines = msgspec.json.decode(self._file.read_bytes(), type=dict[str, Earlier])
-        except (FileNotFoundError, msgspec.DecodeError):
-            self._lines = {}
-
-    def look_up(
-        self, arrivals: Iterable[Candidate], ids: Iterable[str]
-    ) -> dict[Candidate, Earlier]:
-        """For the arrivals whose earlier card is still among `ids`."""
-        present = {files.digest(card_id): card_id for card_id in ids}
-        lines = ((arrival, self._lines.get(_origin(arrival))) for arrival in arrivals)
-        return {
-            arrival: line._replace(id=present[line.id])
-            for arrival, line in lines
-            if line and line.id in present
-        }
-
-    def save(self, ids: Mapping[Candidate, str], written: Collection[Candidate]) -> None:
-        reused = {files.digest(ids[arrival]) for arrival in written}
-        lines = {origin: line for origin, line in self._lines.items() if line.id not in reused}
-        lines |= {
-            _origin(a): Earlier(files.digest(card_id), content_hash(a.card), files.digest(a.text))
-            for a, card_id in ids.items()
-            if a.record.origin
-        }
-        if lines != self._lines:
-            files.write_atomically(self._file, msgspec.json.encode(lines))
+def export(workspace: Workspace, *, personal: bool) -> Batch:
+    if not workspace.checkout and not personal:
+        raise CmhError("this folder is in no project; --personal exports your personal cards")
+    batch, stores = Batch("cards"), workspace.stores
+    for kind, store in stores.items():
+        if kind == "main":
+            batch.add_cards(store, store.scan().keys() - stores["project"].scan(), "project")
+        elif personal or not store.is_personal:
+            batch.add_cards(store, store.scan(), kind)
+    return batch
 
 
-def _origin(arrival: Candidate) -> str:
-    return files.digest(f"{arrival.shelf.is_personal} {arrival.record.origin}")
-
-
-_LONGEST_STEM = 240  # bytes
-
-
-class Existing:
-    """The cards there are, read without an index: building one takes longer than the import."""
-
-    def __init__(self, stores: Iterable[Store]) -> None:
-        self.ids: set[str] = set()
-        self.cards: dict[str, Card] = {}
-        self._signatures = {shelf: shelf.scan() for shelf in stores}
-        for shelf, names in self._signatures.items():
-            for name in sorted(names):
-                if (card_id := shelf.id_of(name)) not in self.ids:
-                    self.ids.add(card_id)
-                    with contextlib.suppress(CmhError, OSError):
-                        self.cards[card_id] = parse(files.decode(shelf.read(name)))[0]
-        self.gists = {card_id: gist(card) for card_id, card in self.cards.items()}
-        self.superseded = {old for card in self.cards.values() for old in card.supersedes}
-
-    def check_room(self, arrivals: Collection[Candidate]) -> None:
-        """No command reads a shelf that is past its limits, not even `forget`."""
-        for shelf, signatures in self._signatures.items():
-            sizes = [size for _, size, _, _ in signatures.values() if size <= MAX_CARD_BYTES]
-            sizes += [len(a.text.encode(a.record.encoding)) for a in arrivals if a.shelf == shelf]
-            if limit := limit_passed(len(sizes), sum(sizes)):
-                raise CmhError(f"{shelf.root} would hold more than {limit}; nothing was imported")
-
-
-class Matching:
-    """Each card here stands for one arrival at most: a value can change and change back."""
-
-    def __init__(
-        self, store: Existing, arrivals: Sequence[Candidate], earlier: Mapping[Candidate, Earlier]
-    ) -> None:
-        self._store, self._arrivals = store, arrivals
-        self._free = dict(store.gists)
-        self.known: dict[Candidate, str] = {}  # to the id of the card that is here
-        self.revised: dict[Candidate, str] = {}  # to the id of its untouched earlier version
-        self.names: dict[Candidate, str] = {}  # of those to be written
-        self._by_history(earlier)
-        trusted = set(self.known)
-        self._by_name()
-        self._by_gist()
-        self._name_the_rest()
-        self._tell_apart_by_links(trusted)
-
-    def id_of(self, arrival: Candidate) -> str:
-        return self.known.get(arrival) or arrival.shelf.id_of(self.names[arrival])
-
-    def renames(self) -> Renames:
-        return Renames({a.record.former_id: self.id_of(a) for a in reversed(self._arrivals)})
-
-    def _unknown(self) -> list[Candidate]:
-        return [arrival for arrival in self._arrivals if arrival not in self.known]
-
-    def _claim(self, arrival: Candidate, card_id: str) -> bool:
-        outdated = arrival in self.revised and (
-            card_id in self._store.superseded or card_id == self.revised[arrival]
-        )
-        if outdated or self._free.get(card_id) not in arrival.gists:
-            return False
-        self.known[arrival] = card_id
-        del self._free[card_id]
-        return True
-
-    def _by_history(self, earlier: Mapping[Candidate, Earlier]) -> None:
-        for arrival, then in earlier.items():
-            if then.said == files.digest(arrival.text):
-                self.known[arrival] = then.id
-                self._free.pop(then.id, None)
-            elif (card := self._store.cards.get(then.id)) and content_hash(
-                card
-            ) == then.content_hash:
-                self.revised[arrival] = then.id
-
-    def _by_name(self) -> None:
-        for arrival in self._unknown():
-            other = arrival.shelf.id_of(_other_name(arrival.name, arrival.text))
-            if not self._claim(arrival, other):
-                self._claim(arrival, arrival.id)
-
-    def _by_gist(self) -> None:
-        """Cards that were moved or renamed, or that came from another source."""
-        alike = defaultdict(list)
-        for card_id, said in reversed(self._free.items()):
-            alike[_kind(card_id, said, self._store.cards[card_id])].append(card_id)
-        for arrival in self._unknown():
-            for said in arrival.gists:
-                found = alike.get(_kind(arrival.id, said, arrival.card))
-                if found and self._claim(arrival, found[-1]):
-                    found.pop()
-                    break
-
-    def _name_the_rest(self) -> None:
-        self.names, taken = {}, set(self._store.ids)
-        for arrival in self._unknown():
-            name, shelf, salt = arrival.name, arrival.shelf, ""
-            while shelf.id_of(name) in taken or os.path.lexists(f"{shelf.root}/{name}"):
-                name, salt = _other_name(arrival.name, arrival.text + salt), f"{len(taken)}{name}"
-            taken.add(shelf.id_of(name))
-            self.names[arrival] = name
-
-    def _tell_apart_by_links(self, trusted: set[Candidate]) -> None:
-        renames, cards = self.renames(), self._store.cards
-        differing = [
-            arrival
-            for arrival, card_id in self.known.items()
-            if arrival not in trusted
-            and not any(
-                renames.leads_alike(card.text, arrival.record.former_id, cards[card_id].text)
-                for card in (arrival.card, arrival.original)
-            )
-        ]
-        for arrival in differing:
-            del self.known[arrival]
-        if differing:
-            self._name_the_rest()
-
-
-def _kind(card_id: str, said: str, card: Card) -> tuple[bool, str, float]:
-    # Where a card takes another's place, the same words on another day are another card.
-    when = card.created if card.key or card.supersedes else 0
-    return card_id.startswith(PERSONAL_PREFIX), said, when
-
-
-def _other_name(name: str, text: str) -> str:
-    """The same in every clone and on every run."""
-    folder, slash, file = name.rpartition("/")
-    stem = file[:-3].encode()[:_LONGEST_STEM].decode(errors="ignore")
-    return f"{folder}{slash}{stem}-{files.digest(text)[:6]}.md"
-
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through a step's items
-
-
-class Imported(msgspec.Struct):
-    id: str
-    shelf: str
-    # `renamed`: a different card has its name. `revised`: it supersedes an older card.
-    outcome: Literal["new", "renamed", "revised"]
-    redacted: bool
-
-
-class Report(msgspec.Struct):
-    source: str
-    dry_run: bool
-    imported: list[Imported]
-    known: int
-    skipped: list[Skipped]
-    remarks: list[str]
+def import_auto_memory(workspace: Workspace, path: Path, session: str, at: str) -> None:
+    """A note that a session wrote. Like any card of an agent, it becomes a draft or pending."""
+    note, batch = Batch("a note"), Batch("a note")
+    note.add_note(path.parent, path.name, automatic=True)
+    fields = {"source": session, "created": dates.iso(dates.time_of(at))}
+    for record in note.records:
+        with batch.skipping(record.label):
+            batch.records.append(replace(record, text=editing.with_fields(record.text, fields)))
+    run(workspace, batch, author="agent")
 
 
 def run(
@@ -397,128 +114,375 @@ def run(
     personal: bool = False,
     dry_run: bool = False,
     author: Author = "user",
-    track: Track = lambda items, step: items,
-) -> Report:
+    track: Track | None = None,
+) -> views.ImportReport:
     """`personal` makes personal cards of all records."""
     needs_project = not personal and any(not r.shelf.startswith("personal") for r in batch.records)
     if needs_project and not workspace.checkout:
         raise CmhError("this folder is in no project; run `cmh init`, or add --personal")
     if not dry_run:
         workspace.register()
-    admission, arrivals = Admission(workspace, personal=personal), []
-    for record in track(batch.records, "Redacting"):
-        with batch.skipping(record.label):
-            arrivals.append(admission.admit(record))
+    candidates = _candidates(workspace, batch, track, personal=personal)
     with contextlib.nullcontext() if dry_run else workspace.lock():
-        importer = _Importer(workspace, batch, arrivals, author)
-        imported = importer.write(track, dry_run=dry_run)
-    # A record's name or a parser's complaint can hold a secret too.
-    skipped = [Skipped(*map(workspace.redact, (s.record, s.reason))) for s in batch.skipped]
-    remarks = list(map(workspace.redact, batch.remarks))
-    return Report(batch.kind, dry_run, imported, len(importer.matching.known), skipped, remarks)
-
-
-def take_from_session(workspace: Workspace, batch: Batch, session: str, at: str) -> None:
-    """Notes that an agent wrote count as its own cards do: drafts, or pending."""
-    fields = {"source": session, "created": dates.iso(dates.time_of(at))}
-    records, batch.records = batch.records, []
-    for record in records:
-        with batch.skipping(record.label):
-            shelf = "private" if record.shelf == "project" else record.shelf
-            text = editing.with_fields(record.text, fields)
-            batch.records.append(msgspec.structs.replace(record, shelf=shelf, text=text))
-    run(workspace, batch, author="agent")
-
-
-class _Importer:
-    def __init__(
-        self, workspace: Workspace, batch: Batch, arrivals: list[Candidate], author: Author
-    ) -> None:
-        self._workspace, self._batch = workspace, batch
-        self._ledger, store = History(workspace), Existing(workspace.stores.values())
-        self.matching = Matching(store, arrivals, self._ledger.look_up(arrivals, store.ids))
-        store.check_room(self.matching.names)
-        self._renames = self.matching.renames()
-        # Their successors are here already, and name other cards as those that they replace.
-        self._unclaimed = {
-            self._renames.id(old) for known in self.matching.known for old in known.card.supersedes
-        } - store.superseded
-        self._replaced: dict[Candidate, list[str]] = {}
-        if store.cards or author != "user":
-            self._consult_writer(author)
-
-    def _consult_writer(self, author: Author) -> None:
-        """What each note does to the cards there are. An export is a copy, and is taken whole."""
-        notes = [a for a in self.matching.names if a.record.origin and a.card.type != "session"]
-        if not notes:
-            return
-        stores = self._workspace.stores
-        index = Index(stores.values())
-        index.refresh()
-        writer = new_writer(self._workspace, index)
-        for note in notes:
-            decision = writer.decide(
-                msgspec.structs.replace(note.card, supersedes=()), author, note.shelf
-            )
-            if author != "user" and decision.action in ("skip", "strengthen"):
-                del self.matching.names[note]
-            elif decision.action == "hold":
-                note.shelf = stores["personal-pending" if note.shelf.is_personal else "pending"]
-            written = note.card.created or note.record.modified
-            self._replaced[note] = [
-                old.id
-                for old in decision.replaced
-                if note.card.status == "active"
-                and int(old.date) <= written
-                and not (old.store.is_draft and note.shelf.in_repo)
-            ]
-
-    def write(self, track: Track, *, dry_run: bool) -> list[Imported]:
-        names, written = self.matching.names, {}
-        for arrival in track(list(names), "Writing"):
-            with self._batch.skipping(arrival.record.label):
-                write = self._file_of(arrival)
+        matcher, written = _Matcher(workspace, candidates), []
+        new = matcher.match()
+        if matcher.cards or author != "user":
+            new = _judged_by_writer(workspace, new, author)
+        for candidate in track(new, "Writing") if track else new:
+            with batch.skipping(candidate.record.label):
+                write = _file_of(workspace, candidate, matcher, batch.remarks)
                 if not dry_run:
-                    self._workspace.apply(Plan([write]))
-                written[arrival] = self.matching.id_of(arrival)
+                    workspace.apply(Plan([write]))
+                written.append(candidate)
         if not dry_run:
-            self._ledger.save(self.matching.known | written, written)
-        return list(map(self._describe, written))
+            matcher.save_history(written)
+    # A record's name or a parser's message can hold a secret too.
+    redact = workspace.redact
+    return views.ImportReport(
+        source=batch.kind,
+        dry_run=dry_run,
+        imported=list(map(_describe, written)),
+        known=len(matcher.known()),
+        skipped=[views.Skipped(redact(s.record), redact(s.reason)) for s in batch.skipped],
+        remarks=list(map(redact, batch.remarks)),
+    )
 
-    def _file_of(self, arrival: Candidate) -> Write:
-        record = arrival.record
-        text = self._renames.relinked(record.text, record.former_id)
-        for name, value in self._changed_fields(arrival).items():
-            try:
-                text = front_matter.with_field(text, name, value)
-            except CmhError:
-                self._batch.remarks.append(f"{record.label}: `{name}` could not be set to {value}.")
-        if arrival.problem:
-            self._batch.remarks.append(f"{record.label} is kept as it is; {arrival.problem}")
-        text = arrival.text if text == record.text else editing.redacted(self._workspace, text)
-        encoding = record.encoding if text == record.text else "utf_8"
-        if len(text.encode(encoding)) > MAX_CARD_BYTES:
-            raise CmhError("is larger than 1 MB")
-        name, modified = self.matching.names[arrival], record.modified
-        return Write(arrival.shelf.kind, name, text, encoding, modified=modified, generated=False)
 
-    def _changed_fields(self, arrival: Candidate) -> dict[str, object]:
-        fields: dict[str, object] = {}
-        supersedes = list(map(self._renames.id, arrival.original.supersedes))
-        supersedes += filter(None, [self.matching.revised.get(arrival)])
-        supersedes += (old for old in self._replaced.get(arrival, ()) if old not in supersedes)
-        if tuple(supersedes) != arrival.original.supersedes:
-            fields["supersedes"] = supersedes
-        if self.matching.id_of(arrival) in self._unclaimed:
-            fields["status"] = "archived"
-        return fields
+def _describe(candidate: Candidate) -> views.Imported:
+    is_renamed = candidate.name != candidate.wanted_name
+    is_revised = candidate.revises or candidate.replaces
+    outcome: Any = "revised" if is_revised else "renamed" if is_renamed else "new"
+    redacted = candidate.text != candidate.record.text
+    return views.Imported(candidate.id, candidate.store.kind, outcome, redacted)
 
-    def _describe(self, arrival: Candidate) -> Imported:
-        renamed = self.matching.names[arrival] != arrival.name
-        revised = arrival in self.matching.revised or self._replaced.get(arrival)
-        return Imported(
-            self.matching.id_of(arrival),
-            arrival.shelf.kind,
-            "revised" if revised else "renamed" if renamed else "new",
-            arrival.text != arrival.record.text,
-        )
+
+def _candidates(
+    workspace: Workspace, batch: Batch, track: Track | None, *, personal: bool
+) -> list[Candidate]:
+    patterns, check_folder = workspace.settings.redact_patterns, functools.cache(_check_folder)
+    candidates = []
+    for record in track(batch.records, "Redacting") if track else batch.records:
+        with batch.skipping(record.label):
+            shelf = record.shelf
+            if personal:
+                shelf = "personal-pending" if shelf.endswith("pending") else "personal"
+            candidate = _candidate(workspace, record, workspace.stores[shelf], patterns)
+            check_folder(candidate.store, os.path.dirname(candidate.wanted_name))
+            candidates.append(candidate)
+    return candidates
+
+
+def _candidate(
+    workspace: Workspace, record: Record, store: Store, patterns: Sequence[str]
+) -> Candidate:
+    name, stem = record.name, record.name.removesuffix(".md")
+    _check_text(record.text, record.encoding)
+    if not (name.endswith("/") and record.origin):
+        _check_name(name)
+    original, problem = _parse(record.text)
+    text, clean_stem = redact_together([record.text, stem], patterns, deliberate=True)
+    card = original
+    if text != record.text:
+        text = editing.redacted(workspace, record.text)
+        card = _parse(text)[0]
+    if name.endswith("/"):
+        name = file_name(card, name[:-1], text)
+    elif clean_stem != stem:
+        name = MARKER.sub("redacted", clean_stem).removesuffix(".md") + ".md"
+        _check_name(name)
+    return Candidate(record, original, card, text, problem, store, name)
+
+
+def _parse(text: str) -> tuple[Card, str]:
+    """The card, and the first thing that is wrong with its front matter."""
+    card, problems = front_matter.parse(re.sub(r"\r\n?", "\n", text))
+    problem = f"line {problems[0].line}: {problems[0].text}" if problems else ""
+    if card is None or card.body == front_matter.WITHHELD:
+        raise CmhError(problem or "has no text")
+    return card, problem
+
+
+def _check_text(text: str, encoding: str) -> None:
+    if len(text.encode(encoding)) > MAX_CARD_BYTES:
+        raise CmhError("is larger than 1 MB")
+    if "\0" in text:
+        raise CmhError("is not text")
+
+
+def _check_name(name: str) -> None:
+    parts = re.split(r"[/\\]", name)
+    if not parts[0] or ".." in parts or re.match(r"[A-Za-z]:[/\\]", name):
+        raise CmhError("its name leads out of the folder of cards")
+    if len(name.encode()) > _LONGEST_NAME or any(len(p.encode()) > _LONGEST_PART for p in parts):
+        raise CmhError("its name is too long")
+    hidden = any(part[:1] in ("", ".") for part in name.split("/"))
+    odd = re.search(r"[\0-\x1f\x7f]", name) or name.startswith(PERSONAL_PREFIX)
+    if hidden or odd or not name.lower().endswith(".md") or parts[-1].lower() == "readme.md":
+        raise CmhError("its name is not that of a card")
+
+
+def _check_folder(store: Store, folder: str) -> None:
+    path = store.root if store.in_repo else store.root.resolve()
+    for part in "", *Path(folder).parts:
+        path /= part
+        if path.is_symlink() or (path.exists() and not path.is_dir()):
+            raise CmhError(f"{path} is a link or a file, where a folder is needed")
+
+
+def _content_hash(card: Card) -> str:
+    """Equal for cards that say the same, however they have been tagged, archived or relinked."""
+    return files.digest(f"{card.scope}\0{fingerprint(_TARGET.sub('', card.text))}")
+
+
+def _exact_hash(card: Card) -> str:
+    """Changes with any edit of the text. The import history stores it."""
+    return files.digest(f"{card.scope}\0{_TARGET.sub('', card.text)}")
+
+
+class _Matcher:
+    """Sets `known_as`, `revises` and `name` on the candidates.
+
+    A card matches at most one of them, because a value can change and change back. The cards are
+    read without an index, which would take longer to build than the import itself.
+    """
+
+    def __init__(self, workspace: Workspace, candidates: list[Candidate]) -> None:
+        self._candidates = candidates
+        self._files = {store: store.scan() for store in workspace.stores.values()}
+        self._ids: set[str] = set()  # also of files that cannot be read
+        self.cards: dict[str, Card] = {}
+        for store, names in self._files.items():
+            for name in sorted(names):
+                if (card_id := store.id_of(name)) not in self._ids:
+                    self._ids.add(card_id)
+                    with contextlib.suppress(CmhError, OSError):
+                        self.cards[card_id] = _parse(files.decode(store.read(name)))[0]
+        self._unmatched = {card_id: _content_hash(card) for card_id, card in self.cards.items()}
+        self._superseded = {old for card in self.cards.values() for old in card.supersedes}
+        self._history_file = workspace.home.state / f"projects/{workspace.project.id}/imports.json"
+        self._history: dict[str, _HistoryEntry] = {}
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            data = self._history_file.read_bytes()
+            self._history = msgspec.json.decode(data, type=dict[str, _HistoryEntry])
+
+    def known(self) -> list[Candidate]:
+        return [candidate for candidate in self._candidates if candidate.known_as]
+
+    def _new(self) -> list[Candidate]:
+        return [candidate for candidate in self._candidates if not candidate.known_as]
+
+    def match(self) -> list[Candidate]:
+        """Returns the candidates that are not here yet."""
+        self._match_by_history()
+        unsure = self._new()
+        if self._unmatched:
+            self._match_by_name()
+            self._match_by_content()
+        self._name_the_new()
+        # The content hash leaves link targets out, since they depend on the names.
+        if differing := [c for c in unsure if c.known_as and not self._has_same_links(c)]:
+            for candidate in differing:
+                candidate.known_as = ""
+            self._name_the_new()
+        self._check_room()
+        return self._new()
+
+    def _match_by_history(self) -> None:
+        ids = {files.digest(card_id): card_id for card_id in self._ids}
+        for candidate in self._candidates:
+            entry = self._history.get(candidate.history_key)
+            if not entry or not (card_id := ids.get(entry.id)):
+                continue
+            if entry.text == files.digest(candidate.text):
+                candidate.known_as = card_id
+                self._unmatched.pop(card_id, None)
+            elif (card := self.cards.get(card_id)) and _exact_hash(card) == entry.card:
+                candidate.revises = card_id
+
+    def _match_by_name(self) -> None:
+        for candidate in self._new():
+            names = _other_name(candidate.wanted_name, candidate.text), candidate.wanted_name
+            for card_id in map(candidate.store.id_of, names):
+                if self._try_match(candidate, card_id):
+                    break
+
+    def _match_by_content(self) -> None:
+        """Cards that were moved or renamed, or that came from another source."""
+        alike = defaultdict(list)
+        for card_id, content in reversed(self._unmatched.items()):
+            is_personal = card_id.startswith(PERSONAL_PREFIX)
+            alike[is_personal, content, _version(self.cards[card_id])].append(card_id)
+        for candidate in self._new():
+            for content in candidate.content_hashes:
+                found = alike[candidate.store.is_personal, content, _version(candidate.card)]
+                if found and self._try_match(candidate, found[-1]):
+                    found.pop()
+                    break
+
+    def _try_match(self, candidate: Candidate, card_id: str) -> bool:
+        if candidate.revises and (card_id == candidate.revises or card_id in self._superseded):
+            return False  # an earlier version of it
+        if self._unmatched.get(card_id) not in candidate.content_hashes:
+            return False
+        candidate.known_as = card_id
+        del self._unmatched[card_id]
+        return True
+
+    def _name_the_new(self) -> None:
+        taken = set(self._ids)
+        for candidate in self._new():
+            name, store, salt = candidate.wanted_name, candidate.store, ""
+            while store.id_of(name) in taken or os.path.lexists(f"{store.root}/{name}"):
+                other = _other_name(candidate.wanted_name, candidate.text + salt)
+                name, salt = other, f"{len(taken)}{name}"
+            taken.add(store.id_of(name))
+            candidate.name = name
+        self.links = _Links({c.former_id: c.id for c in reversed(self._candidates)})
+
+    def _has_same_links(self, candidate: Candidate) -> bool:
+        here = self.cards[candidate.known_as].text
+        texts = candidate.card.text, candidate.original.text
+        return any(self.links.are_same(text, candidate.former_id, here) for text in texts)
+
+    def _check_room(self) -> None:
+        """No command can read a store that is past its limits, not even `forget`."""
+        for store, signatures in self._files.items():
+            sizes = [size for _, size, _, _ in signatures.values() if size <= MAX_CARD_BYTES]
+            sizes += [
+                len(c.text.encode(c.record.encoding)) for c in self._new() if c.store == store
+            ]
+            if limit := limit_passed(len(sizes), sum(sizes)):
+                raise CmhError(f"{store.root} would hold more than {limit}; nothing was imported")
+
+    @functools.cached_property
+    def to_archive(self) -> set[str]:
+        """Renamed cards whose successor is here already, and so cannot name them."""
+        named = (old for candidate in self.known() for old in candidate.card.supersedes)
+        return set(map(self.links.new_id, named)) - self._superseded
+
+    def save_history(self, written: list[Candidate]) -> None:
+        reused = {files.digest(candidate.id) for candidate in written}
+        history = {key: entry for key, entry in self._history.items() if entry.id not in reused}
+        for candidate in *self.known(), *written:
+            if candidate.record.origin:
+                history[candidate.history_key] = _HistoryEntry(
+                    files.digest(candidate.id),
+                    _exact_hash(candidate.card),
+                    files.digest(candidate.text),
+                )
+        if history != self._history:
+            files.write_atomically(self._history_file, msgspec.json.encode(history))
+
+
+def _version(card: Card) -> float:
+    """Where cards supersede each other, the same words on another day are another card."""
+    return card.created if card.key or card.supersedes else 0
+
+
+def _other_name(name: str, text: str) -> str:
+    """The same in every clone and on every run."""
+    folder, slash, file = name.rpartition("/")
+    stem = file[:-3].encode()[:_LONGEST_STEM].decode(errors="ignore")
+    return f"{folder}{slash}{stem}-{files.digest(text)[:6]}.md"
+
+
+def _judged_by_writer(
+    workspace: Workspace, new: list[Candidate], author: Author
+) -> list[Candidate]:
+    """A note may supersede cards, and an agent's may be held or left out. Copies are not judged."""
+    notes = [c for c in new if c.record.origin and c.card.type != "session"]
+    if not notes:
+        return new
+    index, left_out = Index(workspace.stores.values()), set()
+    index.refresh()
+    writer = editing.new_writer(workspace, index)
+    for note in notes:
+        decision = writer.decide(replace(note.card, supersedes=()), author, note.store)
+        if author != "user" and decision.action in ("skip", "strengthen"):
+            left_out.add(note)
+        elif decision.action == "hold":
+            note.store = writer.stores["personal-pending" if note.store.is_personal else "pending"]
+        note.replaces = [
+            old.id
+            for old in decision.replaced
+            if note.card.status == "active"
+            and int(old.date) <= (note.card.created or note.record.modified)
+            and not (old.store.is_draft and note.store.in_repo)
+        ]
+    return [candidate for candidate in new if candidate not in left_out]
+
+
+def _file_of(
+    workspace: Workspace, candidate: Candidate, matcher: _Matcher, remarks: list[str]
+) -> Write:
+    record, fields = candidate.record, dict[str, object]()
+    supersedes = list(map(matcher.links.new_id, candidate.original.supersedes))
+    for old in candidate.revises, *candidate.replaces:
+        if old and old not in supersedes:
+            supersedes.append(old)
+    if tuple(supersedes) != candidate.original.supersedes:
+        fields["supersedes"] = supersedes
+    if candidate.id in matcher.to_archive:
+        fields["status"] = "archived"
+    text = matcher.links.renamed(record.text, candidate.former_id)
+    for name, value in fields.items():
+        try:
+            text = front_matter.with_field(text, name, value)
+        except CmhError:
+            remarks.append(f"{record.label}: `{name}` could not be set to {value}.")
+    if candidate.problem:
+        remarks.append(f"{record.label} is kept as it is; {candidate.problem}")
+    text = candidate.text if text == record.text else editing.redacted(workspace, text)
+    encoding = record.encoding if text == record.text else "utf_8"
+    _check_text(text, encoding)
+    kind, name = candidate.store.kind, candidate.name
+    return Write(kind, name, text, encoding, modified=record.modified, generated=False)
+
+
+class _Links:
+    """Keeps `[[links]]` and relative Markdown links right when cards get new names.
+
+    `holder` is always the former id of the card that has the link.
+    """
+
+    def __init__(self, new_ids: dict[str, str]) -> None:
+        self._new_ids = new_ids
+        self._by_file_name = defaultdict(list)
+        for old, new in new_ids.items():
+            self._by_file_name[posixpath.basename(old)].append(new)
+
+    def new_id(self, old: str) -> str:
+        return self._new_ids.get(old, old)
+
+    def renamed(self, text: str, holder: str) -> str:
+        return _TARGET.sub(lambda link: self._new_target(link, holder), text)
+
+    def are_same(self, text: str, holder: str, other: str) -> bool:
+        """Whether the other text has this one's links, from before or after the renaming."""
+        pairs = zip(_TARGET.finditer(text), _TARGET.finditer(other), strict=False)
+        return all(theirs[0] in (ours[0], self._new_target(ours, holder)) for ours, theirs in pairs)
+
+    def _new_target(self, link: re.Match[str], holder: str) -> str:
+        return self._new_name(link[0]) if link["card"] else self._new_path(link[0], holder)
+
+    def _new_name(self, target: str) -> str:
+        name = target.strip().removesuffix(".md")
+        found = [self._new_ids[name]] if name in self._new_ids else self._by_file_name[name]
+        if len(found) != 1 or name in (found[0], posixpath.basename(found[0])):
+            return target
+        return found[0]
+
+    def _new_path(self, target: str, holder: str) -> str:
+        prefix = PERSONAL_PREFIX * holder.startswith(PERSONAL_PREFIX)
+        stem = unquote(target).rpartition(".")[0]
+        old = posixpath.normpath(posixpath.join(_folder(holder), stem))
+        new, here = self._new_ids.get(prefix + old), self.new_id(holder)
+        if new is None or new.startswith(PERSONAL_PREFIX) != here.startswith(PERSONAL_PREFIX):
+            return target
+        path = posixpath.relpath(f"/{new.removeprefix(PERSONAL_PREFIX)}.md", f"/{_folder(here)}")
+        unchanged = path == posixpath.normpath(unquote(target)) or (new, here) == (old, holder)
+        return target if unchanged else path.replace(" ", "%20")
+
+
+def _folder(card_id: str) -> str:
+    return posixpath.dirname(card_id.removeprefix(PERSONAL_PREFIX))

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates
+from claude_mem_hooks.cards.records import is_auto_memory
 from claude_mem_hooks.curation import importing
 from claude_mem_hooks.curation.editing import Editor
 from claude_mem_hooks.db import jobs, projects, sessions
@@ -18,7 +19,6 @@ from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent, local
 from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import notes
 from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review.forget import Forgetting
@@ -101,13 +101,11 @@ def _import_auto_memory(
     """The notes that the session wrote. They skip the privacy filter, so any wish excludes them."""
     edits = (turn for turn in said if turn.kind == "edit" and turn.id in new and not turn.rewound)
     outside = {Path(turn.text): turn for turn in edits if not workspace.relative(turn.text)}
-    written = [
-        p for p in outside if p.suffix == ".md" and p.is_file() and notes.is_auto_memory(p.parent)
-    ]
+    written = [p for p in outside if p.suffix == ".md" and p.is_file() and is_auto_memory(p.parent)]
     if not written or any(privacy.is_wish(turn.text) for turn in said if turn.kind == "user"):
         return
     for path in written:
-        importing.take_from_session(workspace, notes.read(path), session, outside[path].at)
+        importing.import_auto_memory(workspace, path, session, outside[path].at)
 
 
 def _taken_back(workspace: Workspace, session: str, cleaned: list[Turn]) -> list[Logged]:

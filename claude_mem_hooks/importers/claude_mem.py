@@ -1,21 +1,19 @@
 """The SQLite database of claude-mem, another product. Its columns vary with its version."""
 
-import contextlib
 import json
-import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from claude_mem_hooks.cards import Card, CardType, front_matter
-from claude_mem_hooks.cards.records import Batch, Place, Record
+from claude_mem_hooks.cards.records import Batch, Record, Shelf
 from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.text import plural, shorten
 
-FILE = "claude-mem.db"
-MAGIC = b"SQLite format 3\0"
 Row = dict[str, Any]
+_FILE, _MAGIC = "claude-mem.db", b"SQLite format 3\0"
 _TYPES: dict[str, CardType] = {"decision": "decision", "bugfix": "gotcha"}
 _ACTIVITY = "feature", "refactor", "change"
 _SUMMARY_PARTS = "request", "investigated", "learned", "completed", "next_steps", "notes"
@@ -23,67 +21,59 @@ _MOST_FILES = 20
 _LAST_MILLISECOND = 1e13
 
 
-def read(path: Path, projects: Collection[str] | None) -> Batch:
-    """The rows of these projects and their worktrees; None means all."""
-    observations, summaries = _rows(path, projects)
-    batch = Batch("claude-mem's database")
-    sensitive = [row for row in observations if _is_sensitive(row)]
-    if sensitive:
+def read(
+    memory: Memory, path: Path, projects: Sequence[str] = (), *, all_projects: bool = False
+) -> Batch | None:
+    """The rows of these projects and their worktrees; by default, of this project."""
+    path = path / _FILE if path.is_dir() else path
+    if not _is_sqlite(path):
+        return None
+    names = () if all_projects else projects or [memory.checkout().main.name]
+    observations, summaries = _rows(memory, path, names)
+    batch, seen = Batch("claude-mem's database"), set()
+    if sensitive := list(filter(_is_sensitive, observations)):
         batch.remarks.append(f"Left out {plural(len(sensitive), 'sensitive or security record')}.")
-    said = set()
     for row in observations:
         with batch.skipping(label := f"observation {row.get('id')}"):
-            if not _is_sensitive(row) and (card := _observation(row)).text not in said:
-                said.add(card.text)
+            if not _is_sensitive(row) and (card := _observation(row)).text not in seen:
+                seen.add(card.text)
                 batch.records.append(_record(path, label, card, "project"))
-    # A summary may retell what its session's sensitive records say, so it stays out of Git.
-    guarded = set(map(_session, sensitive))
-    for session, turns in _by_session(summaries).items():
+    sessions, private = defaultdict(list), set(map(_session, sensitive))
+    for row in summaries:
+        sessions[_session(row) or f"turn {row.get('id')}"].append(row)
+    for session, turns in sessions.items():
         with batch.skipping(label := f"summary of {session}"):
-            shelf: Place = "private" if session in guarded else "project"
+            # A summary may retell its session's sensitive records, and then stays out of Git.
+            shelf: Shelf = "private" if session in private else "project"
             batch.records.append(_record(path, label, _summary(turns), shelf))
     return batch
 
 
-def _rows(path: Path, projects: Collection[str] | None) -> tuple[list[Row], list[Row]]:
-    wanted, seen = {name.casefold() for name in projects or ()}, set()
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
 
-    def is_wanted(row: Row) -> bool:
-        names = [str(row.get(column) or "") for column in ("project", "merged_into_project")]
-        seen.add(names[0].partition("/")[0])
-        spellings = {s.casefold() for name in names for s in (name, name.partition("/")[0])}
-        return projects is None or not wanted.isdisjoint(spellings)
 
-    # Even a reader creates files beside a database that nobody has open, unless it is `immutable`.
-    in_use = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))
-    uri = f"{path.as_uri()}?mode=ro&immutable={int(not in_use)}"
-    try:
-        with contextlib.closing(sqlite3.connect(uri, uri=True)) as db:
-            db.row_factory, db.text_factory = sqlite3.Row, lambda b: b.decode(errors="replace")
-            if not _has_table(db, "observations"):
-                raise CmhError(f"{path} is not claude-mem's database: it has no `observations`")
-            found = (
-                _table(db, "observations", is_wanted),
-                _table(db, "session_summaries", is_wanted),
-            )
-    except sqlite3.Error as error:
-        raise CmhError(f"{path} cannot be read: {error}") from None
-    if seen and not any(found):
+def _rows(memory: Memory, path: Path, projects: Sequence[str]) -> list[list[Row]]:
+    """The observations and the summaries of these projects, or with none named of all."""
+    wanted, seen = set(map(str.casefold, projects)), set()
+    tables: dict[str, list[Row]] = {"observations": [], "session_summaries": []}
+    for table, rows in tables.items():
+        for row in memory.read_claude_mem(path, table):
+            # A worktree's rows are under `project/worktree`.
+            names = [str(row.get(column) or "") for column in ("project", "merged_into_project")]
+            mains = [name.partition("/")[0] for name in names]
+            seen.add(mains[0])
+            if not wanted or wanted.intersection(map(str.casefold, names + mains)):
+                rows.append(row)
+    if seen and not any(tables.values()):
         raise CmhError(
-            f"{path} has nothing on `{', '.join(projects or ())}`; name one of its projects with "
+            f"{path} has nothing on `{', '.join(projects)}`; name one of its projects with "
             f"--from-project: {shorten(', '.join(sorted(seen)), 1000)}"
         )
-    return found
-
-
-def _has_table(db: sqlite3.Connection, name: str) -> bool:
-    sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
-    return bool(db.execute(sql, [name]).fetchone())
-
-
-def _table(db: sqlite3.Connection, name: str, is_wanted: Callable[[Row], bool]) -> list[Row]:
-    rows = db.execute(f"SELECT * FROM {name} ORDER BY rowid") if _has_table(db, name) else ()
-    return list(filter(is_wanted, map(dict, rows)))
+    return list(tables.values())
 
 
 def _is_sensitive(row: Row) -> bool:
@@ -92,13 +82,6 @@ def _is_sensitive(row: Row) -> bool:
 
 def _session(row: Row) -> str:
     return str(row.get("memory_session_id") or row.get("sdk_session_id") or "")
-
-
-def _by_session(summaries: list[Row]) -> dict[str, list[Row]]:
-    sessions = defaultdict(list)
-    for row in summaries:
-        sessions[_session(row) or f"turn {row.get('id')}"].append(row)
-    return sessions
 
 
 def _observation(row: Row) -> Card:
@@ -118,11 +101,11 @@ def _observation(row: Row) -> Card:
 
 
 def _summary(turns: list[Row]) -> Card:
-    """claude-mem sums up each turn. Next steps are kept from the last alone."""
+    """claude-mem sums up each turn. Only the last turn's next steps are kept."""
     sections = []
     for part in _SUMMARY_PARTS:
-        told = turns[-1:] if part == "next_steps" else turns
-        if texts := dict.fromkeys(filter(None, (_text(row, part) for row in told))):
+        rows = turns[-1:] if part == "next_steps" else turns
+        if texts := dict.fromkeys(filter(None, (_text(row, part) for row in rows))):
             heading = part.replace("_", " ").capitalize()
             sections.append("\n\n".join([f"## {heading}", *texts]))
     if not sections:
@@ -137,7 +120,7 @@ def _summary(turns: list[Row]) -> Card:
     )
 
 
-def _record(path: Path, label: str, card: Card, shelf: Place) -> Record:
+def _record(path: Path, label: str, card: Card, shelf: Shelf) -> Record:
     if not card.text:
         raise CmhError("has no text")
     return Record(

@@ -1,72 +1,34 @@
-"""This product's own exports: one JSON file, or a folder of Markdown files."""
+"""This product's own formats: a JSON export, a Markdown export, and any other folder of cards."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, BinaryIO, Literal, get_args
 
 import msgspec
+from msgspec.structs import asdict, replace
 
-from claude_mem_hooks import dates, files
-from claude_mem_hooks.cards.records import Batch, Place, Record
-from claude_mem_hooks.cards.store import Store
+from claude_mem_hooks import files
+from claude_mem_hooks.cards.records import Batch, Record, Shelf
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import MEMORY_FOLDER
+from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import find_checkout, run_git
-from claude_mem_hooks.text import legible
-from claude_mem_hooks.workspace import Workspace
 
-FORMAT, VERSION = "claude-mem-hooks", 1
 MANIFEST = "cmh-export.json"
-PLACES: tuple[Place, ...] = get_args(Place)
+_FORMAT, _VERSION = "claude-mem-hooks", 1
+_SHELVES: tuple[Shelf, ...] = get_args(Shelf)
+_MOST_JSON_BYTES = 256 << 20
 
 
-class _Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
-    shelf: Place
+class _Entry(msgspec.Struct, omit_defaults=True):
+    shelf: Shelf
     name: str
     modified: datetime | None = None
     encoding: Literal["utf_8", "utf_8_sig", "utf_16", "gb18030", "cp1252"] = "utf_8"
     text: str = ""
-
-
-def collect(workspace: Workspace, *, personal: bool) -> Batch:
-    if not workspace.checkout and not personal:
-        raise CmhError("this folder is in no project; --personal exports your personal cards")
-    batch, stores = Batch("cards"), workspace.stores
-    for kind, shelf in stores.items():
-        if kind == "main":
-            own = stores["project"].scan()
-            _read_store_cards(batch, shelf, "project", (n for n in shelf.scan() if n not in own))
-        elif personal or not shelf.is_personal:
-            _read_store_cards(batch, shelf, kind, shelf.scan())
-    return batch
-
-
-def read_cards(batch: Batch, shelf: Store, part: Path, place: Place) -> None:
-    """Those of a store's cards that lie in `part`."""
-    folder = shelf.root
-    _read_store_cards(
-        batch, shelf, place, (n for n in shelf.scan() if (folder / n).is_relative_to(part))
-    )
-
-
-def _read_store_cards(batch: Batch, shelf: Store, place: Place, names: Iterable[str]) -> None:
-    for name in sorted(names):
-        with batch.skipping(label := f"{place}/{legible(name)}"):
-            text, encoding = files.decode_exactly(shelf.read(name))
-            modified = dates.bounded(os.lstat(f"{shelf.root}/{name}").st_mtime)
-            batch.records.append(
-                Record(
-                    label=label,
-                    shelf=place,
-                    name=legible(name),
-                    text=text,
-                    encoding=encoding,
-                    modified=modified,
-                )
-            )
 
 
 def check_target(path: Path, *, personal: bool) -> None:
@@ -82,13 +44,12 @@ def check_target(path: Path, *, personal: bool) -> None:
 
 
 def as_json(records: Sequence[Record]) -> bytes:
-    cards = [
-        {"shelf": r.shelf, "name": r.name, "modified": datetime.fromtimestamp(r.modified, UTC)}
-        | ({"encoding": r.encoding} if r.encoding != "utf_8" else {})
-        | ({"text": r.text} if r.text else {})
-        for r in records
-    ]
-    document = {"format": FORMAT, "version": VERSION, "cards": cards}
+    cards = []
+    for record in records:
+        modified = datetime.fromtimestamp(record.modified, UTC)
+        encoding: Any = record.encoding
+        cards.append(_Entry(record.shelf, record.name, modified, encoding, record.text))
+    document = {"format": _FORMAT, "version": _VERSION, "cards": cards}
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
@@ -96,8 +57,8 @@ def write_folder(records: Sequence[Record], folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CmhError(f"{folder} exists and is not an empty folder, so nothing was written")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # First, so that even half an export is not taken for notes, personal cards and all.
-    listed = [msgspec.structs.replace(record, text="") for record in records]
+    # The manifest comes first. Without it, half an export would import as shared notes.
+    listed = [replace(record, text="") for record in records]
     files.write_atomically(folder / MANIFEST, as_json(listed), 0o600)
     for shelf in {record.shelf for record in records}:
         files.private_folder(folder / shelf)
@@ -109,49 +70,77 @@ def write_folder(records: Sequence[Record], folder: Path) -> None:
         os.utime(path, (record.modified, record.modified))
 
 
-def read_json(data: bytes, label: str) -> Batch:
+def read_json(memory: Memory, path: Path) -> Batch:
+    with path.open("rb") as file:
+        return parse_json(file, str(path))
+
+
+def parse_json(file: BinaryIO, source: str) -> Batch:
     batch = Batch("a JSON export")
-    for number, row in enumerate(_rows(data, label), 1):
-        name = row.get("name") if isinstance(row, Mapping) else None
-        with batch.skipping(shown := f"card {number}" + f" ({name})" * isinstance(name, str)):
+    for number, row in enumerate(_rows(file, source), 1):
+        name = row.get("name") if isinstance(row, dict) else None
+        label = f"card {number} ({name})" if isinstance(name, str) else f"card {number}"
+        with batch.skipping(label):
             entry = msgspec.convert(row, _Entry)
-            fields: dict[str, Any] = msgspec.structs.asdict(entry) | {"modified": _seconds(entry)}
-            batch.records.append(Record(label=shown, **fields))
+            fields: dict[str, Any] = asdict(entry) | {"modified": _seconds(entry.modified)}
+            batch.records.append(Record(label=label, **fields))
     return batch
 
 
-def read_folder(folder: Path, part: Path) -> Batch:
-    """The cards of an export that lie in `part`. Copying resets times, so they are listed."""
-    batch, manifest = Batch("a Markdown export"), folder / MANIFEST
-    listed = read_json(manifest.read_bytes(), str(manifest)).records
-    for place in PLACES:
-        read_cards(batch, Store("project", folder / place), part, place)
-    times = {(record.shelf, record.name): record.modified for record in listed}
-    batch.records = [
-        msgspec.structs.replace(r, modified=times.pop((r.shelf, r.name), r.modified))
-        for r in batch.records
-    ]
-    if part == folder:
-        batch.remarks += [f"{shelf}/{name} is listed, but was not read." for shelf, name in times]
-    return batch
-
-
-def _seconds(entry: _Entry) -> float:
+def _rows(file: BinaryIO, source: str) -> list[Any]:
+    too_large = os.fstat(file.fileno()).st_size > _MOST_JSON_BYTES
+    if too_large or len(data := file.read(_MOST_JSON_BYTES + 1)) > _MOST_JSON_BYTES:
+        raise CmhError(f"{source} is larger than 256 MB; export to a Markdown folder instead")
     try:
-        return entry.modified.timestamp() if entry.modified else 0
+        document = json.loads(files.decode(data))
+    except (CmhError, ValueError, RecursionError) as error:
+        raise CmhError(f"{source} cannot be read as JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise CmhError(f'{source} is not from `cmh export`: it lacks "format": "{_FORMAT}"')
+    if (version := document.get("version")) != _VERSION:
+        raise CmhError(f"{source} has format version {version!r}; this cmh reads only {_VERSION}")
+    if not isinstance(cards := document.get("cards"), list):
+        raise CmhError(f'{source} has no list of "cards"')
+    return cards
+
+
+def _seconds(moment: datetime | None) -> float:
+    try:
+        return moment.timestamp() if moment else 0
     except (ValueError, OverflowError):
         raise CmhError("its date is out of range") from None
 
 
-def _rows(data: bytes, label: str) -> list[Any]:
-    try:
-        document = json.loads(files.decode(data))
-    except (CmhError, ValueError, RecursionError) as error:
-        raise CmhError(f"{label} cannot be read as JSON: {error}") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise CmhError(f'{label} is not from `cmh export`: it lacks "format": "{FORMAT}"')
-    if (version := document.get("version")) != VERSION:
-        raise CmhError(f"{label} has format version {version!r}, and this cmh reads only {VERSION}")
-    if not isinstance(cards := document.get("cards"), list):
-        raise CmhError(f'{label} has no list of "cards"')
-    return cards
+def read_folder(memory: Memory, path: Path) -> Batch | None:
+    """A Markdown export, its manifest or a part of it. Each card keeps its shelf."""
+    if path.name == MANIFEST and any(other.is_dir() for other in path.parent.iterdir()):
+        path = path.parent
+    shelves = (part for part in (path, *path.parents) if part.name in _SHELVES)
+    candidates = path, *(shelf.parent for shelf in shelves)
+    if not (folder := next((f for f in candidates if (f / MANIFEST).is_file()), None)):
+        return None
+    batch = Batch("a Markdown export")
+    for shelf in _SHELVES:
+        batch.add_folder(folder / shelf, path, shelf)
+    # Copying an export resets its files' times, so they are taken from the manifest.
+    times = {(r.shelf, r.name): r.modified for r in read_json(memory, folder / MANIFEST).records}
+    batch.records = [
+        replace(r, modified=times.pop((r.shelf, r.name), r.modified)) for r in batch.records
+    ]
+    if path == folder:
+        batch.remarks += [f"{shelf}/{name} is listed, but was not read." for shelf, name in times]
+    return batch
+
+
+def read_store(memory: Memory, path: Path) -> Batch | None:
+    """A `.memory/`, a folder of personal cards, or a part of one. Personal cards stay personal."""
+    if not path.is_dir() and path.suffix.lower() not in (".md", ".markdown"):
+        return None
+    own = memory.store_folders()
+    for folder in path, *path.parents:
+        shelf = own.get(folder) or ("personal" if folder.match(f"{_FORMAT}/cards") else None)
+        if shelf or folder.name == MEMORY_FOLDER:
+            batch = Batch("a folder of cards")
+            batch.add_folder(folder, path, shelf or "project")
+            return batch
+    return None

@@ -26,7 +26,7 @@ def use_in_every_way(memory, odd_id):
     assert all(dates.minute(card.date) for card in found)
     findings = memory.review(use_model=False)
     assert msgspec.json.encode([found, findings, memory.show(odd_id), memory.stats()])
-    exported = export.as_json(export.collect(memory.workspace, personal=False).records)
+    exported = export.as_json(memory.export_cards().records)
     assert len(json.loads(exported)["cards"]) == len(found)
 
 

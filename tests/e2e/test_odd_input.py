@@ -12,7 +12,6 @@ from rig.sandbox import Session
 
 import claude_mem_hooks
 from claude_mem_hooks import config, importers
-from claude_mem_hooks.curation import importing
 from claude_mem_hooks.db import jobs
 from claude_mem_hooks.distill import commands
 from claude_mem_hooks.errors import CmhError
@@ -83,8 +82,8 @@ def test_an_odd_record_in_an_export_costs_no_other(sandbox, memory):
     cards = [*odd, {**card, "name": "sound.md", "text": SOUND_CARD}]
     document = {"format": "claude-mem-hooks", "version": 1, "cards": cards}
     (path := sandbox.root / "export.json").write_text(json.dumps(document))
-    batch = importers.read(memory.workspace, path)
-    done = importing.run(memory.workspace, batch, personal=False, dry_run=False)
+    batch = importers.read(memory, path)
+    done = memory.import_cards(batch)
     assert done.skipped
     assert msgspec.json.encode([done, memory.cards()])
     assert [card.id for card in memory.preview(QUESTION).cards] == ["sound"]

@@ -1,7 +1,6 @@
 import msgspec
 
 from claude_mem_hooks import Memory, importers
-from claude_mem_hooks.curation import importing
 from claude_mem_hooks.views import Filter
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 3
@@ -15,9 +14,9 @@ SAVED_AS = {
 
 def take(repo, path, *, personal=False, dry_run=False, **choice):
     """What `cmh import` does, without a process of its own."""
-    workspace = Memory(repo.path).workspace
-    batch = importers.read(workspace, path, **choice)
-    return importing.run(workspace, batch, personal=personal, dry_run=dry_run)
+    memory = Memory(repo.path)
+    batch = importers.read(memory, path, **choice)
+    return memory.import_cards(batch, personal=personal, dry_run=dry_run)
 
 
 def take_twice(repo, path, **options):

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from claude_mem_hooks import files, importers
+from claude_mem_hooks import CmhError, files, importers
 from claude_mem_hooks.cards import front_matter
-from claude_mem_hooks.curation import importing
 
 STATUS_FORMS = [
     "## Status\n\n§",
@@ -36,7 +35,7 @@ def adr(status):
 
 
 def take(memory, path):
-    return importing.run(memory.workspace, importers.read(memory.workspace, path))
+    return memory.import_cards(importers.read(memory, path))
 
 
 def write(folder, texts):
@@ -113,3 +112,10 @@ def test_auto_memory_gives_its_facts_and_shares_nothing(sandbox, repo, memory, p
     assert "indexed" not in texts
     assert repo.git("status", "--porcelain") == ""
     assert take(memory, source).imported == []
+
+
+@pytest.mark.parametrize("part", ["", "projects", "projects/-another"])
+def test_claude_codes_other_files_are_never_taken_for_notes(memory, part):
+    folder = write(files.claude_folder() / part, {"CLAUDE.md": "I am on leave in May."})
+    with pytest.raises(CmhError, match="has no auto memory"):
+        take(memory, folder)

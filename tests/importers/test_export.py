@@ -9,7 +9,6 @@ import subprocess
 import pytest
 
 from claude_mem_hooks import Memory, importers
-from claude_mem_hooks.curation import importing
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import export
 from importers.kit import (
@@ -67,7 +66,7 @@ def fill(repo, rng, count=25):
 
 
 def exported(repo, path):
-    records = export.collect(Memory(repo.path).workspace, personal=True).records
+    records = Memory(repo.path).export_cards(personal=True).records
     if path.suffix == ".json":
         path.write_bytes(export.as_json(records))
     else:
@@ -142,9 +141,9 @@ def test_an_interrupted_import_is_finished_by_the_next(sandbox, repo, written):
     source = as_export(sandbox, successor, card("a.md", "See [[b]]."), card("c.md"))
     for each in repo, other:
         write(each.memory, {"a.md": "Theirs.", "c.md": "Theirs too."})
-    workspace = Memory(repo.path).workspace
+    memory = Memory(repo.path)
     with pytest.raises(KeyboardInterrupt):
-        importing.run(workspace, importers.read(workspace, source), track=interrupted)
+        memory.import_cards(importers.read(memory, source), track=interrupted)
     assert take_twice(repo, source).known == written
     take(other, source)
     assert list(repo.cards().values()) == list(other.cards().values())
@@ -246,7 +245,7 @@ def test_a_worktree_exports_each_card_once(sandbox, repo):
     write(repo.memory, {"both.md": "Main's.", "main.md": "Only main's."})
     repo.git("worktree", "add", sandbox.root / "tree")
     write(sandbox.root / "tree/.memory", {"both.md": "The worktree's."})
-    records = export.collect(Memory(sandbox.root / "tree").workspace, personal=False).records
+    records = Memory(sandbox.root / "tree").export_cards().records
     assert [record.text for record in records] == ["The worktree's.", "Only main's."]
 
 
