@@ -61,7 +61,8 @@ def fill(repo, rng, count=25):
         body = ["Text.", *rng.choices(SENTENCES + links, k=rng.randrange(4))]
         text = "\n".join([*(["---", *fields, "---"] if fields else []), *body])
         data = rng.choice([str.encode, *SAVED_AS.values()])(text + "\n" * rng.randrange(3))
-        path = rng.choice(list(workspace.stores.values())).write(f"{name}.md", data)
+        root = rng.choice(list(workspace.stores.values())).root
+        path = write(root, {f"{name}.md": data}) / f"{name}.md"
         os.utime(path, (0, rng.randrange(1_500_000_000, 1_700_000_000) + 0.25))
 
 

@@ -11,6 +11,7 @@ from rig.stub_api import error, text
 from claude_mem_hooks import CmhError, Filter, Memory, dates, review
 from claude_mem_hooks.daemon import work
 from claude_mem_hooks.db import projects
+from claude_mem_hooks.files import write_atomically
 
 RULE = "The invoice exporter retries at most 5 times."
 KEY = "sk-ant-api03-" + "Zq7x9Lm2" * 6
@@ -102,9 +103,12 @@ class TestWithAndWithoutAModel:
     def test_a_pending_card_waits_for_approval(self, repo, memory):
         repo.write_card("rule.md", card(RULE))
         memory.workspace.register()
-        pending = memory.workspace.stores["pending"]
-        pending.write("guess.md", card("Builds may need Java.", source="s", confidence=0.4))
-        pending.write("clash.md", card(RULE.replace("5", "8"), source="s", supersedes="rule"))
+        pending = memory.workspace.stores["pending"].root
+        write_atomically(
+            pending / "guess.md", card("Builds may need Java.", source="s", confidence=0.4)
+        )
+        clash = card(RULE.replace("5", "8"), source="s", supersedes="rule")
+        write_atomically(pending / "clash.md", clash)
         assert sorted(summary(memory.review(apply=True))) == [
             ("contradiction", ["clash", "rule"], False),
             ("pending", ["guess"], False),
@@ -191,7 +195,7 @@ def test_sound_cards_raise_no_alarm(repo, memory):
 def test_check_fails_on_shared_faults_alone(repo, memory):
     repo.write_card("a.md", card(RULE))
     repo.write_card("lapsed.md", card("Freeze deploys.", ttl=7, days_old=9))
-    memory.workspace.stores["personal"].write("mine.md", f"My key is {KEY}")
+    write_atomically(memory.workspace.home.cards / "mine.md", f"My key is {KEY}")
     assert repo.cmh("review", "--check") == "0 findings.\n"
     repo.write_card("b.md", card(RULE))
     repo.refusal("review", "--check")
@@ -248,7 +252,7 @@ def test_an_approval_that_fails_archives_nothing(sandbox, repo, memory):
     repo.write_card("rule.md", card(RULE))
     memory.workspace.register()
     clash = card(RULE.replace("5", "8"), source="s", supersedes="rule")
-    memory.workspace.stores["pending"].write("new/clash.md", clash)
+    write_atomically(memory.workspace.stores["pending"].root / "new/clash.md", clash)
     (repo.memory / "drafts").symlink_to(sandbox.root)
     with pytest.raises(CmhError, match="leads out"):
         memory.approve("clash")
