@@ -58,21 +58,11 @@ def replace_installer(copy, script):
 
 def assert_mcp_finds_the_fact(client, api):
     search = "mcp__plugin_mem-hooks_memory__search"
-
-    def last_result(request):
-        return json.dumps([m for m in request.body["messages"] if m["role"] == "user"][-1])
-
-    def search_until_connected(request):  # the client does not wait long for a server
-        if ANSWER in last_result(request) or len(api.requests) > 120:
-            return text("Done.")
-        return text("Looking.", delay=0.5) + tool(search, query="deploy billing")
-
-    api.load(search_until_connected)
-    api.requests.clear()
+    api.load([tool(search, query="deploy billing"), text("Done.")])
     replace(client, starts_mcp_servers=True).ask("Hello", "--allowedTools", search, timeout=180)
-    assert "tool_result" in last_result(api.requests[-1])
-    assert ANSWER in last_result(api.requests[-1])
-    api.load([])
+    result = json.dumps([m for m in api.requests[-1].body["messages"] if m["role"] == "user"][-1])
+    assert "tool_result" in result
+    assert ANSWER in result
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The page in headless Chromium, against the real `cmh ui`."""
 
-import json
 import re
 import time
 
@@ -170,9 +169,7 @@ def test_a_prompt_of_this_morning_is_found_explained_and_tried_again(page, memor
         {"card": "deploy/small", "score": 0.1, "outcome": "below the threshold"},
     ]
     for typed, given in [(morning, verdicts), *((f"Later prompt {n}", []) for n in range(80))]:
-        record_prompt(
-            memory.workspace.db, memory.workspace.project.id, "s", typed, json.dumps(given)
-        )
+        record_prompt(memory.workspace.db, memory.workspace.project.id, "s", typed, given)
     visit(page, "recall")
     expect(page.locator(".pager span")).to_have_text("1–25 of 81")
     page.keyboard.type("/网关 PAYMENT")
