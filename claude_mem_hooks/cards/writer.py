@@ -16,7 +16,7 @@ from claude_mem_hooks import files
 from claude_mem_hooks.cards import LABELS, Card, front_matter
 from claude_mem_hooks.cards.catalog import PENDING_BELOW, Catalog, StoredCard
 from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, StoreKind, file_name
-from claude_mem_hooks.db.tombstones import Tombstones
+from claude_mem_hooks.db.purge import Tombstones
 from claude_mem_hooks.db.usage import UsageTable
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text.similarity import Relation, compare, disagree, statement

@@ -20,7 +20,7 @@ from claude_mem_hooks.cards.writer import Author, Plan, Removal, Write, Writer
 from claude_mem_hooks.config import Settings
 from claude_mem_hooks.curation import Browser, check_choice
 from claude_mem_hooks.db import purge
-from claude_mem_hooks.db.tombstones import Tombstones
+from claude_mem_hooks.db.purge import Tombstones
 from claude_mem_hooks.db.usage import UNUSED, Usage
 from claude_mem_hooks.errors import CmhError, SideEffectsError
 from claude_mem_hooks.project import may_track

@@ -14,8 +14,8 @@ from claude_mem_hooks.curation import importing
 from claude_mem_hooks.curation.editing import Editor
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
+from claude_mem_hooks.db.purge import Tombstones
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.db.tombstones import Tombstones
 from claude_mem_hooks.distill import consent, local
 from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
