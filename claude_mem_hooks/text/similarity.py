@@ -5,13 +5,13 @@ order, signs and operators included. In doubt they are similar, so that both are
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile
 from typing import Literal
 
 from claude_mem_hooks.text import split_sentences, tokens
-from claude_mem_hooks.text.tokens import concept, segmenter
+from claude_mem_hooks.text.tokens import concept
 
 # `replaces`: the new one negates the old or changes its value, and the old says nothing more.
 # `conflicts`: they cannot both hold, but the old one may say more.
@@ -36,7 +36,7 @@ _REASON = re.compile(
     re.I,
 )
 # These announce a statement, and say nothing of its subject.
-_OPENING = re.compile(
+_PREAMBLE = re.compile(
     r"^(?:\W*(?:(?:remember(?: this)?|note|no|actually|(?:i|we) changed (?:my|our) minds?"
     r"|不对|注意)\s*[:,]|(?:remember|(?:i|we)(?:'ve| have)? decided)(?: that)?\b"
     r"|from now on|going forward|记住|我们?决定|以后|今后))+[\s:,]*",
@@ -71,6 +71,10 @@ _FILLERS = _stems(
     "longer anymore 我 我们 请 必须 要 需要 应该 应 能 可 可以 得 会 许 准 允许 "
     "再 了 的 都 一律 总是 以后 现在"
 )
+# Two claims may differ in these words and characters, and still begin alike.
+_BEFORE_AN_OPENING = (
+    _FILLERS | _NEGATIONS | set(filter(tokens.is_chinese, "".join([*_FILLERS, *_NEGATIONS])))
+) | set("使用启开关闭")
 _COPULAS = _stems("is are be equals = : 是 为 等于")
 # A number after one of these is a setting, of which a subject has only one.
 _SETTERS = _COPULAS | _stems(
@@ -133,12 +137,21 @@ class Statement:
         return any(map(tokens.is_chinese, self.words))
 
     @cached_property
+    def _sentences(self) -> list[str]:
+        text = tokens.fold(self.text) if len(self.text) <= LONGEST_COMPARED else ""
+        return [part for sentence in split_sentences(text) for part in sentence.split(";")]
+
+    @cached_property
     def claims(self) -> "list[_Claim]":
-        if len(self.text) > LONGEST_COMPARED:
-            return []
-        sentences = split_sentences(tokens.fold(self.text))
-        claims = (_Claim(part) for sentence in sentences for part in sentence.split(";"))
-        return [claim for claim in claims if claim.opening]
+        return [claim for claim in map(_Claim, self._sentences) if claim.core]
+
+    @cached_property
+    def openings(self) -> set[str]:
+        return {_opening(sentence) for sentence in self._sentences if sentence.strip()}
+
+    @cached_property
+    def speaks_of_change(self) -> bool:
+        return any(_SAYS_CHANGED.search(s) or _TURNED_DOWN.search(s) for s in self._sentences)
 
     def retells(self, others: Iterable["Statement"]) -> bool:
         """A loose test: with one of the others, it shares half of the shorter one's words."""
@@ -178,10 +191,9 @@ def closeness(one: Statement, other: Statement) -> float:
 
 def disagree(one: Statement, other: Statement) -> bool:
     """Whether they may give one subject two values, so that a reader of one needs the other."""
-    pairs = ((a, b) for a in one.claims for b in other.claims)
-    if any(_may_dispute(a, b) or _may_dispute(b, a) for a, b in pairs) and (
-        {compare(one, other), compare(other, one)} & {"replaces", "conflicts"}
-    ):
+    # Every prompt asks this of a dozen pairs, so the slow comparison comes after a quick test.
+    may_conflict = one.openings & other.openings or one.speaks_of_change or other.speaks_of_change
+    if may_conflict and {compare(one, other), compare(other, one)} & {"replaces", "conflicts"}:
         return True
     if not (one.numbers and other.numbers) or closeness(one, other) < SIMILAR:
         return False
@@ -210,57 +222,36 @@ def _concepts(words: Iterable[str]) -> frozenset[str]:
 
 
 class _Claim:
-    """One sentence without its reason. Most are only ever compared by their `opening`."""
+    """One sentence without its reason: its words in order, and whether it is denied."""
 
     def __init__(self, sentence: str) -> None:
-        text = _REASON.sub("", _OPENING.sub("", sentence.strip().removeprefix("- ")))
-        self.says_changed = bool(_SAYS_CHANGED.search(sentence))
+        text = _main_clause(sentence)
         self.turned_down = _concepts(tokens.words(" ".join(_TURNED_DOWN.findall(text))))
-        self._text = _TURNED_DOWN.sub(" ", _BECOMES.sub(" is ", text))
-        self.opening = _letters(map(_core_word, islice(self._core_spellings(), 3)))[:2]
+        self.says_changed = bool(_SAYS_CHANGED.search(sentence))
+        kept = _TURNED_DOWN.sub(" ", _BECOMES.sub(" is ", text))
+        self.spellings: list[str] = []
+        self.core: list[str] = []
+        self.denied = self.conditional = False
+        for spelling in _spellings(kept, tokens.chinese_words):
+            self._add(spelling)
+        self.affirmed = _concepts(tokens.words(kept)) - _concepts(_NEGATIONS | _FILLERS)
+        self.subject = self.affirmed | self.turned_down | {*self.core}
+        self.numbers = frozenset(filter(_NUMBER.match, self.core))
+        self.names = _concepts(tokens.words(" ".join(filter(_is_name, self.spellings[1:]))))
 
-    def _core_spellings(self) -> Iterator[str]:
-        """Without fillers and negations. After "if", a negation is part of the condition."""
-        is_conditional = False
-        for spelling in _spellings(self._text):
-            word = tokens.stem(spelling.lower())
-            is_conditional |= word in _CONDITIONS
-            if word not in _FILLERS and (is_conditional or word not in _NEGATIONS):
-                yield spelling
-
-    @cached_property
-    def spellings(self) -> list[str]:
-        return list(self._core_spellings())
-
-    @cached_property
-    def core(self) -> list[str]:
-        return list(map(_core_word, self.spellings))
-
-    @cached_property
-    def letters(self) -> str:
-        return _letters(self.core)
-
-    @cached_property
-    def denied(self) -> bool:
-        words = map(_core_word, _spellings(self._text))
-        before_condition = takewhile(lambda word: word not in _CONDITIONS, words)
-        return sum(word in _NEGATIONS for word in before_condition) % 2 == 1
-
-    @cached_property
-    def affirmed(self) -> frozenset[str]:
-        return _concepts(tokens.words(self._text)) - _concepts(_NEGATIONS | _FILLERS)
-
-    @cached_property
-    def subject(self) -> frozenset[str]:
-        return self.affirmed | self.turned_down | {*self.core}
+    def _add(self, spelling: str) -> None:
+        word = tokens.stem(spelling.lower())
+        self.conditional |= word in _CONDITIONS
+        if word in _NEGATIONS and not self.conditional:
+            self.denied = not self.denied
+        elif word not in _FILLERS:
+            self.core.append("is" if word in ("are", "be", "是") else word)
+            self.spellings.append(spelling)
 
     @property
-    def numbers(self) -> frozenset[str]:
-        return frozenset(filter(_NUMBER.match, self.core))
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        return _concepts(tokens.words(" ".join(filter(_is_name, self.spellings[1:]))))
+    def letters(self) -> str:
+        """Without spaces, since jieba may cut the same characters in two ways."""
+        return "".join(self.core).replace("使用", "用")
 
     def repeats(self, other: "_Claim") -> bool:
         """It may have a label in front, as the items of a list do."""
@@ -268,32 +259,28 @@ class _Claim:
         return (is_labelled or self.letters == other.letters) and self.denied == other.denied
 
 
-def _core_word(spelling: str) -> str:
-    word = tokens.stem(spelling.lower())
-    return "is" if word in ("are", "be", "是") else word
+def _main_clause(sentence: str) -> str:
+    return _REASON.sub("", _PREAMBLE.sub("", sentence.strip().removeprefix("- ")))
 
 
-def _letters(words: Iterable[str]) -> str:
-    """Without spaces, since jieba may cut the same characters in two ways."""
-    return "".join(words).replace("使用", "用")
+def _opening(sentence: str) -> str:
+    """How its claim begins. Chinese is read by character, which spares cutting it into words."""
+    stems = (tokens.stem(word.lower()) for word in _spellings(_main_clause(sentence), list))
+    first = next((stem for stem in stems if stem not in _BEFORE_AN_OPENING), "")
+    return "is" if first in _COPULAS else first[:2]
 
 
-def _spellings(text: str) -> Iterator[str]:
+def _spellings(text: str, cut: Callable[[str], list[str]]) -> Iterator[str]:
     for word in _WORD.findall(_CONTRACTION.sub(" not", text)):
-        for part in segmenter().cut(word) if tokens.is_chinese(word) else [word]:
+        for part in cut(word) if tokens.is_chinese(word) else [word]:
             is_denied = len(part) > 1 and part[0] == "不" and part not in _NOT_A_NEGATION
             yield from (
                 (part[0], part[1:]) if is_denied else _OPPOSITES.get(part.lower(), part).split()
             )
 
 
-def _may_dispute(new: _Claim, old: _Claim) -> bool:
-    """A quick test: a claim disputes another only if it starts alike or speaks of a change."""
-    return new.opening == old.opening or new.says_changed or bool(new.turned_down)
-
-
 def _judge(new: _Claim, old: _Claim) -> Relation:
-    if not _may_dispute(new, old) or new.subject.isdisjoint(old.subject):
+    if new.subject.isdisjoint(old.subject):
         return "similar"
     if new.letters == old.letters:
         return "equal" if new.denied == old.denied else "replaces"

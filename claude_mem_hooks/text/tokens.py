@@ -73,6 +73,10 @@ class Segmenter:
 segmenter = cache(Segmenter)
 
 
+def chinese_words(run: str) -> list[str]:
+    return segmenter().cut(run)
+
+
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"
 HAN_RUN = re.compile(f"[{HAN}]+")
 _LETTERS = rf"[^\W_{HAN}]+"
@@ -127,12 +131,12 @@ def topic_words(text: str) -> list[str]:
 
 def spellings(text: str) -> list[str]:
     """Its words and identifiers as they are written."""
-    return [w for c in chunks(text) for w in (segmenter().cut(c) if is_chinese(c) else [c])]
+    return [w for c in chunks(text) for w in (chinese_words(c) if is_chinese(c) else [c])]
 
 
 def lone_word(text: str) -> str:
     """The word, if the text is one topic word and nothing else."""
-    pieces = [segmenter().cut(c) if is_chinese(c) else word_parts(c) for c in chunks(text)]
+    pieces = [chinese_words(c) if is_chinese(c) else word_parts(c) for c in chunks(text)]
     return "".join(topic_words(text)) if sum(map(len, pieces)) == 1 else ""
 
 
@@ -161,7 +165,7 @@ def _words_and_spellings(text: str) -> Iterator[tuple[str, str]]:
     stop = stop_words()
     for chunk in chunks(text):
         if is_chinese(chunk):
-            yield from ((word, word) for word in segmenter().cut(chunk) if word not in stop)
+            yield from ((word, word) for word in chinese_words(chunk) if word not in stop)
         else:
             yield from ((stem(part), part) for part in word_parts(chunk) if part not in stop)
 
@@ -221,7 +225,7 @@ def weighted_terms(text: str) -> Iterator[Weighted]:
     sequence: list[str] = []
     for chunk in chunks(text):
         if is_chinese(chunk):
-            cut = segmenter().cut(chunk)
+            cut = chinese_words(chunk)
             sequence += cut
             for word in cut:
                 yield from _chinese_terms(word)
