@@ -55,7 +55,8 @@ class FileCache:
         return gone + changed
 
     def _differs(self, name: str, entry: Entry) -> bool:
-        return name not in self.entries or self.entries[name].digest != entry.digest
+        old = self.entries.get(name)
+        return not old or (old.digest, old.modified) != (entry.digest, entry.modified)
 
     def _compare_with_files(self) -> tuple[dict[str, files.Signature], list[str]]:
         """The files that may differ from their entries, and those that are gone."""

@@ -9,6 +9,15 @@ _UNPRINTABLE = re.compile(
 )
 # Letters and symbols that are drawn as nothing: Hangul fillers and the empty Braille cell.
 _BLANKS = "\u115f\u1160\u2800"
+_SENTENCE_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?]+[)\"']*[ \t]+|[。！？]+[）”」]*|\n+"
+)
+PASSAGE_TOKENS = 200
+_CHARACTERS_PER_TOKEN = 3.5
+_BREAKS = [
+    re.compile(pattern)
+    for pattern in (r"\n(?=#{1,6} )", r"\n\n+", r"\n", r"[。！？；]|[.!?] ", r"[ ，]")
+]
 
 
 def printable(text: str) -> str:
@@ -36,13 +45,13 @@ def shorten(text: str, length: int) -> str:
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
+def both_ends(text: str, length: int) -> str:
+    """The first and the last characters of a text that is longer than `length`."""
+    return text if len(text) <= length else f"{text[: length // 2]}\n…\n{text[-length // 2 :]}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-_SENTENCE_END = re.compile(
-    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?]+[)\"']*[ \t]+|[。！？]+[）”」]*|\n+"
-)
 
 
 def split_sentences(text: str) -> list[str]:
@@ -51,23 +60,13 @@ def split_sentences(text: str) -> list[str]:
     return [text[a:b] for a, b in zip([0, *ends], [*ends, len(text)], strict=True) if a < b]
 
 
-PASSAGE_TOKENS = 200
-_CHARACTERS_PER_TOKEN = 3.5
-_BREAKS = [
-    re.compile(pattern)
-    for pattern in (r"\n(?=#{1,6} )", r"\n\n+", r"\n", r"[。！？；]|[.!?] ", r"[ ，]")
-]
-
-Span = tuple[int, int]
-
-
 def count_tokens(text: str) -> int:
     """An estimate: one for each Chinese character, and one for every 3.5 others."""
     wide = (len(text.encode(errors="replace")) - len(text)) / 2
     return math.ceil(wide + (len(text) - wide) / _CHARACTERS_PER_TOKEN)
 
 
-def split_passages(text: str, limit: int = PASSAGE_TOKENS) -> list[Span]:
+def split_passages(text: str, limit: int = PASSAGE_TOKENS) -> list[tuple[int, int]]:
     """Spans that cover the text, broken at headings or paragraphs where possible."""
     spans, start = [], 0
     while True:

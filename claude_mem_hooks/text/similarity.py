@@ -5,7 +5,7 @@ order, signs and operators included. In doubt they are similar, so that both are
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import dropwhile
 from typing import Literal
@@ -71,10 +71,9 @@ _FILLERS = _stems(
     "longer anymore 我 我们 请 必须 要 需要 应该 应 能 可 可以 得 会 许 准 允许 "
     "再 了 的 都 一律 总是 以后 现在"
 )
-# Two claims may differ in these words and characters, and still begin alike.
-_BEFORE_AN_OPENING = (
-    _FILLERS | _NEGATIONS | set(filter(tokens.is_chinese, "".join([*_FILLERS, *_NEGATIONS])))
-) | set("使用启开关闭")
+# Two claims may differ in these and still begin alike. 使用 is 用, and 关闭 is 不开启.
+_FILLER_CHARACTERS = filter(tokens.is_chinese, "".join([*_FILLERS, *_NEGATIONS, "使用启开关闭"]))
+_BEFORE_AN_OPENING = frozenset([*_FILLERS, *_NEGATIONS, *_FILLER_CHARACTERS])
 _COPULAS = _stems("is are be equals = : 是 为 等于")
 # A number after one of these is a setting, of which a subject has only one.
 _SETTERS = _COPULAS | _stems(
@@ -232,7 +231,7 @@ class _Claim:
         self.spellings: list[str] = []
         self.core: list[str] = []
         self.denied = self.conditional = False
-        for spelling in _spellings(kept, tokens.chinese_words):
+        for spelling in _spellings(kept):
             self._add(spelling)
         self.affirmed = _concepts(tokens.words(kept)) - _concepts(_NEGATIONS | _FILLERS)
         self.subject = self.affirmed | self.turned_down | {*self.core}
@@ -265,14 +264,18 @@ def _main_clause(sentence: str) -> str:
 
 def _opening(sentence: str) -> str:
     """How its claim begins. Chinese is read by character, which spares cutting it into words."""
-    stems = (tokens.stem(word.lower()) for word in _spellings(_main_clause(sentence), list))
+    spellings = _spellings(_main_clause(sentence), by_character=True)
+    stems = (tokens.stem(word.lower()) for word in spellings)
     first = next((stem for stem in stems if stem not in _BEFORE_AN_OPENING), "")
     return "is" if first in _COPULAS else first[:2]
 
 
-def _spellings(text: str, cut: Callable[[str], list[str]]) -> Iterator[str]:
+def _spellings(text: str, *, by_character: bool = False) -> Iterator[str]:
     for word in _WORD.findall(_CONTRACTION.sub(" not", text)):
-        for part in cut(word) if tokens.is_chinese(word) else [word]:
+        parts = [word]
+        if tokens.is_chinese(word):
+            parts = list(word) if by_character else tokens.segmenter().cut(word)
+        for part in parts:
             is_denied = len(part) > 1 and part[0] == "不" and part not in _NOT_A_NEGATION
             yield from (
                 (part[0], part[1:]) if is_denied else _OPPOSITES.get(part.lower(), part).split()

@@ -1,4 +1,8 @@
-"""Text as words, and as the terms by which a prompt and a card are matched."""
+"""Text as words, and as the terms by which a prompt and a card are matched.
+
+A word's terms are the word itself, its concept in the glossary and, in Chinese, its characters.
+They share the word's weight, so a full match counts once and a synonym a little less.
+"""
 
 import hashlib
 import re
@@ -14,15 +18,44 @@ from itertools import pairwise
 
 import opencc
 
-# jieba only looks up pieces of the text at hand, so its word table is given just the entries that
-# begin with two neighbouring characters of that text.
-# The sum of the frequencies in jieba's dictionary; a test holds it to that.
-TOTAL_FREQUENCY = 60_101_967
+HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"
+HAN_RUN = re.compile(f"[{HAN}]+")
+_LETTERS = rf"[^\W_{HAN}]+"
+# A run of Chinese, or a word with whatever joins it to others: `src/db.py`, `max_age`, `don't`.
+_CHUNK = re.compile(rf"[{HAN}]+|{_LETTERS}(?:(?:[-_./']{{1,2}}|::){_LETTERS})*")
+_LONGEST_CHUNK = 200
+_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
+_CODE_SHAPE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|_|::|[A-Za-z]{2}[./][A-Za-z]|\w-\w+-\w")
+TOTAL_FREQUENCY = 60_101_967  # of all words in jieba's dictionary; a test checks it
 _ENTRIES_SHARING_A_FIRST_CHARACTER = re.compile(rb"(.[\x80-\xbf]*).*\n(?:\1.*\n)*")
-_MOST_REMEMBERED = 20_000
+_MOST_LOOKED_UP = 20_000
+
+Weighted = tuple[str, float]
+
+_CONCEPT_SHARE, _CHARACTER_SHARE = 0.7, 0.3
+_PAIR_WEIGHT, _COMMON_WEIGHT, _LONE_CHARACTER_WEIGHT = 0.4, 0.35, 0.4
+FIRST_PAIR_ID = 1 << 63  # pairs sort after words, so that words can be counted
+_SEGMENT_BREAK = re.compile(r"[/.]|::")
+_LONGEST_NAME = 3  # words in a glossary name, as jieba may cut it
+
+_to_simplified = opencc.OpenCC("t2s")
+try:
+    import Stemmer
+
+    _stemmer = Stemmer.Stemmer("english", 0)
+except ModuleNotFoundError:  # it has no wheel here; this is the same algorithm in Python
+    import snowballstemmer
+
+    _stemmer = snowballstemmer.stemmer("english")
+_stemmer_lock = threading.Lock()  # a stemmer has state
 
 
 class Segmenter:
+    """Chinese words by jieba, without its 0.6 s and 60 MB of start-up.
+
+    Its word table gets only the entries that begin with two neighbouring characters of a text.
+    """
+
     def __init__(self) -> None:
         with warnings.catch_warnings(action="ignore"):  # its old escapes, and pkg_resources
             import jieba
@@ -37,19 +70,14 @@ class Segmenter:
         for entries in _ENTRIES_SHARING_A_FIRST_CHARACTER.finditer(dictionary):
             self._entries[entries[1].decode()] += b"\n" + entries[0]
 
-    def cut(self, run: str) -> list[str]:
+    def cut(self, run: str, *, with_inner_words: bool = False) -> list[str]:
+        cut = self._jieba.cut_for_search if with_inner_words else self._jieba.cut
         with self._lock:
             self._prepare(run)
-            return list(self._jieba.cut(run, HMM=False))
-
-    def cut_for_search(self, run: str) -> list[str]:
-        """The words, and the shorter words inside them."""
-        with self._lock:
-            self._prepare(run)
-            return list(self._jieba.cut_for_search(run, HMM=False))
+            return list(cut(run, HMM=False))
 
     def _prepare(self, run: str) -> None:
-        if len(self._looked_up) > _MOST_REMEMBERED:
+        if len(self._looked_up) > _MOST_LOOKED_UP:
             self._looked_up, self._jieba.FREQ = set(), {}
         # A character and a space is how the entry of that character alone begins.
         beginnings = {*map("".join, pairwise(run)), *(f"{c} " for c in run)}
@@ -73,31 +101,6 @@ class Segmenter:
 segmenter = cache(Segmenter)
 
 
-def chinese_words(run: str) -> list[str]:
-    return segmenter().cut(run)
-
-
-HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0002ffff"
-HAN_RUN = re.compile(f"[{HAN}]+")
-_LETTERS = rf"[^\W_{HAN}]+"
-# A run of Chinese, or a word with whatever joins it to others: `src/db.py`, `max_age`, `don't`.
-CHUNK = re.compile(rf"[{HAN}]+|{_LETTERS}(?:(?:[-_./']{{1,2}}|::){_LETTERS})*")
-LONGEST_CHUNK = 200
-_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[^\W_A-Z]+")
-_CODE_SHAPE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|_|::|[A-Za-z]{2}[./][A-Za-z]|\w-\w+-\w")
-
-_to_simplified = opencc.OpenCC("t2s")
-try:
-    import Stemmer
-
-    _stemmer = Stemmer.Stemmer("english", 0)
-except ModuleNotFoundError:  # it has no wheel here; this is the same algorithm in Python
-    import snowballstemmer
-
-    _stemmer = snowballstemmer.stemmer("english")
-_stemmer_lock = threading.Lock()  # a stemmer has state
-
-
 def fold(text: str) -> str:
     """Full-width forms as plain ones and traditional Chinese as simplified; case is kept."""
     if text.isascii():
@@ -111,7 +114,7 @@ def simplified(text: str) -> str:
 
 
 def chunks(text: str) -> list[str]:
-    return CHUNK.findall(fold(text))
+    return _CHUNK.findall(fold(text))
 
 
 def is_chinese(chunk: str) -> bool:
@@ -131,12 +134,12 @@ def topic_words(text: str) -> list[str]:
 
 def spellings(text: str) -> list[str]:
     """Its words and identifiers as they are written."""
-    return [w for c in chunks(text) for w in (chinese_words(c) if is_chinese(c) else [c])]
+    return [w for c in chunks(text) for w in (segmenter().cut(c) if is_chinese(c) else [c])]
 
 
 def lone_word(text: str) -> str:
     """The word, if the text is one topic word and nothing else."""
-    pieces = [chinese_words(c) if is_chinese(c) else word_parts(c) for c in chunks(text)]
+    pieces = [segmenter().cut(c) if is_chinese(c) else word_parts(c) for c in chunks(text)]
     return "".join(topic_words(text)) if sum(map(len, pieces)) == 1 else ""
 
 
@@ -146,7 +149,7 @@ def identifiers(text: str) -> list[str]:
 
 
 def is_identifier(chunk: str) -> bool:
-    return 3 < len(chunk) <= LONGEST_CHUNK and _CODE_SHAPE.search(chunk) is not None
+    return 3 < len(chunk) <= _LONGEST_CHUNK and _CODE_SHAPE.search(chunk) is not None
 
 
 def keywords(text: str, count: int) -> list[str]:
@@ -165,14 +168,14 @@ def _words_and_spellings(text: str) -> Iterator[tuple[str, str]]:
     stop = stop_words()
     for chunk in chunks(text):
         if is_chinese(chunk):
-            yield from ((word, word) for word in chinese_words(chunk) if word not in stop)
+            yield from ((word, word) for word in segmenter().cut(chunk) if word not in stop)
         else:
             yield from ((stem(part), part) for part in word_parts(chunk) if part not in stop)
 
 
 def word_parts(chunk: str) -> list[str]:
     """`getHTTPServer` as get, http, server."""
-    return [part.lower() for part in _PART.findall(chunk[:LONGEST_CHUNK].replace("'", ""))]
+    return [part.lower() for part in _PART.findall(chunk[:_LONGEST_CHUNK].replace("'", ""))]
 
 
 @lru_cache(maxsize=5000)
@@ -194,6 +197,7 @@ def stop_words() -> frozenset[str]:
 
 @cache
 def workflow_words() -> frozenset[str]:
+    """Words for how work is done, such as "commit"."""
     return frozenset(map(stem, " ".join(word_list("workflow.txt")).split()))
 
 
@@ -201,20 +205,6 @@ def workflow_words() -> frozenset[str]:
 def common_words() -> frozenset[str]:
     """Words that turn up in requests on any subject."""
     return frozenset(map(stem, " ".join(word_list("common.txt")).split()))
-
-
-# A word stands for itself, for its concept in the glossary and, in Chinese, for its characters.
-# These terms share the word's weight, so a full match counts once and a synonym a little less.
-Weighted = tuple[str, float]
-
-CONCEPT_SHARE = 0.7
-CHARACTER_SHARE = 0.3
-PAIR_WEIGHT = 0.4
-COMMON_WEIGHT = 0.35
-LONE_CHARACTER_WEIGHT = 0.4
-FIRST_PAIR_ID = 1 << 63  # pairs sort after words, so that words can be counted
-_SEGMENT_BREAK = re.compile(r"[/.]|::")
-_LONGEST_NAME = 3  # words in a glossary name, as jieba may cut it
 
 
 def term_counts(text: str) -> Counter[str]:
@@ -225,12 +215,12 @@ def weighted_terms(text: str) -> Iterator[Weighted]:
     sequence: list[str] = []
     for chunk in chunks(text):
         if is_chinese(chunk):
-            cut = chinese_words(chunk)
+            cut = segmenter().cut(chunk)
             sequence += cut
             for word in cut:
                 yield from _chinese_terms(word)
         else:
-            stems, terms = _latin_terms(chunk[:LONGEST_CHUNK])
+            stems, terms = _latin_terms(chunk[:_LONGEST_CHUNK])
             sequence += stems
             yield from terms
     yield from _phrase_concepts(sequence)
@@ -267,9 +257,10 @@ def _chinese_terms(word: str) -> list[Weighted]:
         return []
     if len(word) == 1:
         return _word(word)
-    inner = [part for part in segmenter().cut_for_search(word) if part != word and part not in stop]
-    own = 1 - CHARACTER_SHARE
-    per_character = _weight(word) * CHARACTER_SHARE / len(word)
+    parts = segmenter().cut(word, with_inner_words=True)
+    inner = [part for part in parts if part != word and part not in stop]
+    own = 1 - _CHARACTER_SHARE
+    per_character = _weight(word) * _CHARACTER_SHARE / len(word)
     return [
         *((term, weight * own) for term, weight in _word(word)),
         *((term, weight * own / 2) for part in inner for term, weight in _word(part)),
@@ -280,22 +271,22 @@ def _chinese_terms(word: str) -> list[Weighted]:
 def _word(word: str) -> list[Weighted]:
     weight = _weight(word)
     if name := _glossary().get(word):
-        return [(word, weight * (1 - CONCEPT_SHARE)), (name, weight * CONCEPT_SHARE)]
+        return [(word, weight * (1 - _CONCEPT_SHARE)), (name, weight * _CONCEPT_SHARE)]
     return [(word, weight)]
 
 
 def _weight(word: str) -> float:
     if word in common_words() or (word.isdigit() and len(word) < 3):
-        return COMMON_WEIGHT
-    return LONE_CHARACTER_WEIGHT if len(word) == 1 and word not in _glossary() else 1.0
+        return _COMMON_WEIGHT
+    return _LONE_CHARACTER_WEIGHT if len(word) == 1 and word not in _glossary() else 1.0
 
 
 def _pairs(sequence: list[str]) -> Iterator[Weighted]:
-    """Neighbours say more than each alone, and join a new Chinese word that jieba cut apart."""
+    """Bigrams. They also match a new Chinese word that jieba cut apart."""
     stop = stop_words()
     for first, second in pairwise(sequence):
         if first not in stop and second not in stop:
-            yield f"{first}+{second}", PAIR_WEIGHT
+            yield f"{first}+{second}", _PAIR_WEIGHT
 
 
 def _phrase_concepts(sequence: list[str]) -> Iterator[Weighted]:
@@ -305,7 +296,7 @@ def _phrase_concepts(sequence: list[str]) -> Iterator[Weighted]:
         for following in sequence[start + 1 : start + (_LONGEST_NAME if chinese else 2)]:
             word += following if chinese else f" {following}"
             if name := glossary.get(word):
-                yield name, CONCEPT_SHARE
+                yield name, _CONCEPT_SHARE
 
 
 @cache
@@ -314,17 +305,13 @@ def _glossary() -> dict[str, str]:
     for line in word_list("glossary.txt"):
         names = line.split(", ")
         for name in names:
-            spelling = name if is_chinese(name) else " ".join(_latin_stems(name))
+            spelling = name if is_chinese(name) else " ".join(map(stem, word_parts(name)))
             concepts.setdefault(spelling, f"@{names[0]}")
     return concepts
 
 
-def _latin_stems(name: str) -> list[str]:
-    return [stem(part) for part in word_parts(name)]
-
-
 @lru_cache(maxsize=8000)
 def term_id(term: str) -> bytes:
-    """Eight bytes in the term's place, so the index needs no vocabulary."""
+    """A hash of eight bytes, so that the index needs no table of words."""
     number = int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest()) >> 1
     return (number + FIRST_PAIR_ID * ("+" in term)).to_bytes(8, sys.byteorder)

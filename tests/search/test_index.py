@@ -77,6 +77,13 @@ def test_many_new_cards_are_read_by_children_as_they_would_be_here(repo):
         assert replace(by_children[name], signature=entry.signature) == entry
 
 
+def test_a_card_without_a_date_follows_its_files_time(repo, memory):
+    path = repo.write_card("a.md", "We use kafka.")
+    assert not memory.card("a").date.startswith("2020")
+    os.utime(path, (1_590_000_000, 1_590_000_000))
+    assert memory.card("a").date.startswith("2020")
+
+
 def test_rows_of_deleted_cards_do_not_pile_up(repo):
     index = Index([Store("project", repo.memory)])
     repo.write_card("kept.md", "We use kafka.")

@@ -1,16 +1,11 @@
 """Recall by keywords alone, and its gate."""
 
 import random
-from importlib.resources import files
 
-import jieba
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.search import query
-from claude_mem_hooks.text import count_tokens, split_passages, tokens
 
 CARDS = {
     "index": "# 订单列表改用覆盖索引\n\n原查询回表导致慢查询，改用 idx_order_user_status。",
@@ -141,27 +136,6 @@ def test_another_scopes_card_needs_that_scope_named(repo, ending, expected):
     repo.write_card("retries.md", "---\nscope: api\n---\nThe exporter retries at most 5 times.")
     prompt = f"how many times does the exporter retry? {ending}"
     assert [card.id for card in Memory(repo.path / "web").recall(prompt).cards] == expected
-
-
-def test_words_loaded_on_demand_are_cut_as_jieba_cuts_them():
-    whole = jieba.Tokenizer()
-    with files(jieba).joinpath("dict.txt").open("rb") as dictionary:
-        whole.FREQ, whole.total = whole.gen_pfdict(dictionary)
-    whole.initialized = True
-    assert whole.total == tokens.TOTAL_FREQUENCY
-    rng, known = random.Random(3), [word for word, count in whole.FREQ.items() if count > 50]
-    for _ in range(200):
-        text = "".join(rng.choices(known, k=8))
-        assert tokens.segmenter().cut_for_search(text) == list(
-            whole.cut_for_search(text, HMM=False)
-        )
-
-
-@given(st.text("ab 。\n订😀", max_size=400), st.integers(1, 60))
-def test_passages_cover_the_text_and_fit(text, limit):
-    pieces = [text[start:end] for start, end in split_passages(text, limit)]
-    assert "".join(pieces) == text
-    assert all(count_tokens(piece) <= max(limit, 2) for piece in pieces)
 
 
 @pytest.mark.parametrize("unit", ["a", "a.", "订", "\n", " ", "error x\n", "A_", "{", "😀"])

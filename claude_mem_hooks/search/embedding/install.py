@@ -77,12 +77,7 @@ def _download(name: str, scratch: Path) -> Path:
         url = hf_hub_url(REPOSITORY, name, revision=REVISION)
         get_hf_file_metadata(url, token=False, timeout=PROBE_SECONDS)
         hf_hub_download(
-            REPOSITORY,
-            name,
-            revision=REVISION,
-            local_dir=scratch,
-            cache_dir=scratch,
-            token=False,
+            REPOSITORY, name, revision=REVISION, local_dir=scratch, cache_dir=scratch, token=False
         )
     except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise _download_error(" ".join(str(error).split()) or type(error).__name__) from error
@@ -204,9 +199,6 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-# A few of the model's channels are far larger than the rest, which int8 would then round away
-# (cosine 0.976 to the original). So every value is rotated before it is rounded, spreading those
-# channels over all, and the weights that read it undo the rotation (cosine 0.999).
 # From the model's config.json.
 LAYERS = 12
 HEADS = 12
@@ -221,7 +213,12 @@ UNSCALED = np.ones(DIMENSIONS, np.float32)
 
 
 class ModernBert:
-    """Takes the published weights, with matrices transposed so that they act as `value @ it`."""
+    """The model as an int8 graph. Its matrices come transposed, to be used as `value @ matrix`.
+
+    A few channels are far larger than the rest, which int8 would then round away (cosine 0.976
+    to the original). So each value is rotated before it is rounded, which spreads those channels
+    over all, and the weights that read it undo the rotation (cosine 0.999).
+    """
 
     def __init__(self, weights: Mapping[str, Floats]) -> None:
         self._weights = weights
