@@ -20,6 +20,9 @@ _BREAKS = [
 ]
 
 
+Span = tuple[int, int]
+
+
 def printable(text: str) -> str:
     """Without terminal escapes, and without characters that a reviewer of the card cannot see."""
     return _UNPRINTABLE.sub("", text)
@@ -66,7 +69,7 @@ def count_tokens(text: str) -> int:
     return math.ceil(wide + (len(text) - wide) / _CHARACTERS_PER_TOKEN)
 
 
-def split_passages(text: str, limit: int = PASSAGE_TOKENS) -> list[tuple[int, int]]:
+def split_passages(text: str, limit: int = PASSAGE_TOKENS) -> list[Span]:
     """Spans that cover the text, broken at headings or paragraphs where possible."""
     spans, start = [], 0
     while True:

@@ -73,7 +73,7 @@ _FILLERS = _stems(
 )
 # Two claims may differ in these and still begin alike. 使用 is 用, and 关闭 is 不开启.
 _FILLER_CHARACTERS = filter(tokens.is_chinese, "".join([*_FILLERS, *_NEGATIONS, "使用启开关闭"]))
-_BEFORE_AN_OPENING = frozenset([*_FILLERS, *_NEGATIONS, *_FILLER_CHARACTERS])
+_BEFORE_AN_OPENING = frozenset([*_FILLERS, *_NEGATIONS, *_FILLER_CHARACTERS]) - {"是"}
 _COPULAS = _stems("is are be equals = : 是 为 等于")
 # A number after one of these is a setting, of which a subject has only one.
 _SETTERS = _COPULAS | _stems(
@@ -264,7 +264,7 @@ def _main_clause(sentence: str) -> str:
 
 def _opening(sentence: str) -> str:
     """How its claim begins. Chinese is read by character, which spares cutting it into words."""
-    spellings = _spellings(_main_clause(sentence), by_character=True)
+    spellings = _spellings(_main_clause(sentence).replace("总是", ""), by_character=True)
     stems = (tokens.stem(word.lower()) for word in spellings)
     first = next((stem for stem in stems if stem not in _BEFORE_AN_OPENING), "")
     return "is" if first in _COPULAS else first[:2]
