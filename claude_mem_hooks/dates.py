@@ -69,5 +69,9 @@ def minute(iso_time: str) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(parse_date(iso_time)))
 
 
+def day_of(iso_time: str) -> str:
+    return day(parse_date(iso_time))
+
+
 def day(moment: float) -> str:
     return time.strftime("%Y-%m-%d", time.localtime(moment))

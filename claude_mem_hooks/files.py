@@ -28,6 +28,18 @@ def state_folder() -> Path:
     return Path(xdg_folder("XDG_STATE_HOME", ".local/state"))
 
 
+def storage_folders(storage_root: str) -> tuple[Path, Path]:
+    """The folders for personal cards and for the state database."""
+    if not storage_root:
+        return data_folder(), state_folder()
+    root = Path(storage_root).expanduser()
+    return root, root / "state"
+
+
+def error_log() -> Path:
+    return state_folder() / "errors.log"
+
+
 def cache_folder() -> Path:
     return Path(xdg_folder("XDG_CACHE_HOME", ".cache"))
 

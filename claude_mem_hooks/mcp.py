@@ -17,18 +17,14 @@ from pydantic import Field
 
 from claude_mem_hooks import dates, ipc, views
 from claude_mem_hooks.daemon import client
-from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.errors import EXPECTED, CmhError, cause_of
 from claude_mem_hooks.memory import Memory
-from claude_mem_hooks.project import find_checkout
-from claude_mem_hooks.search import render
-from claude_mem_hooks.search.retriever import IndexPool, KeywordsOnly
 from claude_mem_hooks.text import Span, printable, shorten, split_passages, tokens
-from claude_mem_hooks.workspace import Home
+from claude_mem_hooks.views import Block
 
 _ANSWER_TOKENS, _PART_TOKENS, _FRAME_TOKENS = 2800, 1500, 100
-_MOST_PASSAGES, _PASSAGE_TOKENS = 3, 160  # of the session logs
+_MAX_PASSAGES, _PASSAGE_TOKENS = 3, 160  # of the session logs
 _SPARE_ROWS = 20  # asked for in addition, as muted and pending cards are left out
-_NO_CARDS = "No cards."
 # Claude Code loads the tools on demand, so this is all that it knows of them at first.
 _INSTRUCTIONS = "Search here for decisions, rules and fixes from earlier sessions in this project."
 AgentType = Literal["decision", "constraint", "gotcha", "fact", "preference", "goal", "todo"]
@@ -49,13 +45,13 @@ class Tools:
         outdated: Annotated[bool, Field(description="Add superseded and archived cards")] = False,
     ) -> str:
         """Search this project's memory cards and the logs of past sessions. English or Chinese."""
-        with self._turn():
+        with self._one_at_a_time():
             found = _visible(self._search(query, limit + _SPARE_ROWS, outdated))[:limit]
-            said = self._memory().search_sessions(query, limit=min(limit, _MOST_PASSAGES))
+            said = self._memory().search_sessions(query, limit=min(limit, _MAX_PASSAGES))
         room = _ANSWER_TOKENS - _PASSAGE_TOKENS * len(said)
         share = room // max(len(found), 1) - _FRAME_TOKENS
         cards = [_card_block(card, _excerpt(card, query, share)) for card in found]
-        return _fenced([*cards, *map(_passage_block, said)])
+        return _framed([*cards, *map(_passage_block, said)])
 
     def show(
         self,
@@ -63,7 +59,7 @@ class Tools:
         part: Annotated[int, Field(ge=1, description="For long cards")] = 1,
     ) -> str:
         """Read one memory card, by id or path, and list related ones."""
-        with self._turn():
+        with self._one_at_a_time():
             shown = msgspec.convert(self._ask("show", id=id), views.Shown)
             parts = split_passages(shown.card.text, _PART_TOKENS)
             if part > len(parts):
@@ -72,12 +68,8 @@ class Tools:
         position = {"part": f"{part} of {len(parts)}"} if len(parts) > 1 else {}
         related = [f"{n.relation}: {n.id} ({shorten(n.title, 60)})" for n in shown.neighbours]
         notes = {"changes in the code": shown.remarks, "related cards": related}
-        return _fenced(
-            [
-                _card_block(shown.card, text, **position),
-                *(render.note_block(about, "\n".join(n)) for about, n in notes.items() if n),
-            ]
-        )
+        blocks = [Block("note", {"about": about}, "\n".join(n)) for about, n in notes.items() if n]
+        return _framed([_card_block(shown.card, text, **position), *blocks])
 
     def timeline(
         self,
@@ -85,12 +77,12 @@ class Tools:
         limit: Annotated[int, Field(ge=1, le=100)] = 30,
     ) -> str:
         """List what was learned when, newest first, changes of mind included."""
-        with self._turn():
+        with self._one_at_a_time():
             wanted = {"status": "all", "since": since and dates.iso(dates.parse_moment(since))}
             rows = self._ask("cards", filter=wanted, limit=limit + _SPARE_ROWS)
         cards = _visible(msgspec.convert(rows, list[views.CardInfo]))[:limit]
         lines = "\n".join(map(_timeline_line, cards))
-        return _fenced([render.note_block("timeline", lines)] if cards else [])
+        return _framed([Block("note", {"about": "timeline"}, lines)] if cards else [])
 
     def remember(
         self,
@@ -101,9 +93,9 @@ class Tools:
         supersedes: Annotated[str, Field(description="Id of a card that it replaces")] = "",
     ) -> str:
         """Save one lasting fact, with its reason and exact values, for later sessions."""
-        with self._turn():
+        with self._one_at_a_time():
             memory = self._memory()
-            project = memory.workspace.checkout
+            project = memory.checkout
             cited = filter(None, map(project.relative, files)) if project else ()
             replaced = [supersedes] if supersedes else []
             done = memory.suggest(text, type=type, tags=tags, files=[*cited], supersedes=replaced)
@@ -111,17 +103,17 @@ class Tools:
 
     def forget(self, id: Annotated[str, Field(min_length=1, max_length=2000)]) -> str:
         """Delete a draft card when the user asks to. Shared cards are the user's to delete."""
-        with self._turn():
+        with self._one_at_a_time():
             return _plain(f"Forgot {self._memory().drop(id).cards[0]}.")
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        """One tool at a time: connecting to the daemon changes the process's working folder."""
+    def _one_at_a_time(self) -> Iterator[None]:
+        """Connecting to the daemon changes the working folder of the whole process."""
         with self._lock:
             try:
                 yield
-            except (CmhError, OSError) as error:
-                raise ToolError(_plain(str(error))) from None
+            except EXPECTED as error:
+                raise ToolError(_plain(cause_of(error))) from None
 
     def _ask(self, operation: str, **arguments: Any) -> Any:
         return client.call(operation, cwd=self._folder, seconds=120, **arguments)
@@ -133,29 +125,26 @@ class Tools:
         return msgspec.convert(rows, list[views.CardInfo])
 
     def _memory(self) -> Memory:
-        return Memory.hosted(IndexPool(Home(), KeywordsOnly()), find_checkout(self._folder))
+        return Memory.around(self._folder, embedder="none")
 
 
 def _visible(cards: list[views.CardInfo]) -> list[views.CardInfo]:
     return [card for card in cards if not card.muted and card.status != "pending"]
 
 
-def _day(card: views.CardInfo) -> str:
-    return dates.day(dates.parse_date(card.date))
+def _is_outdated(card: views.CardInfo) -> bool:
+    return card.status not in ("active", "fading")
 
 
-def _state(card: views.CardInfo) -> str:
-    return "" if card.status in ("active", "fading") else card.status
+def _card_block(card: views.CardInfo, text: str, **more: str) -> Block:
+    attributes = {"id": card.id, "type": card.type, "date": dates.day_of(card.date)}
+    status = {"status": card.status} if _is_outdated(card) else {}
+    return Block("card", attributes | status | more, text)
 
 
-def _card_block(card: views.CardInfo, text: str, **more: str) -> views.Block:
-    attributes = {"id": card.id, "type": card.type, "date": _day(card), "status": _state(card)}
-    return views.Block("card", {k: v for k, v in attributes.items() if v} | more, text)
-
-
-def _passage_block(passage: views.Passage) -> views.Block:
+def _passage_block(passage: views.Passage) -> Block:
     about = {"about": "session log", "speaker": passage.speaker, "date": passage.date[:10]}
-    return views.Block("note", about, passage.text)
+    return Block("note", about, passage.text)
 
 
 def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
@@ -175,12 +164,12 @@ def _excerpt(card: views.CardInfo, query: str, size: int) -> str:
 
 
 def _timeline_line(card: views.CardInfo) -> str:
-    state = f" [{_state(card)}]" if _state(card) else ""
-    return f"{_day(card)} {card.type}{state} {card.id}: {shorten(card.title, 80)}"
+    status = f" [{card.status}]" if _is_outdated(card) else ""
+    return f"{dates.day_of(card.date)} {card.type}{status} {card.id}: {shorten(card.title, 80)}"
 
 
-def _fenced(blocks: Sequence[views.Block]) -> str:
-    return render.frame(blocks, _ANSWER_TOKENS) or _NO_CARDS
+def _framed(blocks: Sequence[Block]) -> str:
+    return Memory.frame(blocks, _ANSWER_TOKENS) or "No cards."
 
 
 def _plain(message: str) -> str:
@@ -191,12 +180,12 @@ def _plain(message: str) -> str:
 def _outcome(done: views.Remembered) -> str:
     name = done.card.id
     if done.card.status == "pending":
-        outcome = f"Saved as pending. It holds once the user runs `cmh approve {name}`."
+        outcome = f"Saved as pending. It is recalled once the user runs `cmh approve {name}`."
     elif done.known:
         outcome = f"Already known: {name}."
     else:
         outcome = f"Remembered: {name}." + "".join(f" It supersedes {o}." for o in done.supersedes)
-        outcome += "".join(f" A similar card stays: {other.id}." for other in done.similar)
+        outcome += "".join(f" A similar card exists: {other.id}." for other in done.similar)
     return f"{outcome} A secret in it was redacted." if done.redacted else outcome
 
 

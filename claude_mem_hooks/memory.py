@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from claude_mem_hooks import views
+from claude_mem_hooks import files, views
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, CardType, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.records import Batch, Shelf
+from claude_mem_hooks.config import Settings
 from claude_mem_hooks.curation import (
     Browser,
     editing,
@@ -19,7 +20,7 @@ from claude_mem_hooks.curation import (
     tokens_by_day,
     why,
 )
-from claude_mem_hooks.db import claude_mem, projects
+from claude_mem_hooks.db import claude_mem, jobs, projects, sessions
 from claude_mem_hooks.db.usage import (
     HIDDEN_PROMPT,
     NONE_INJECTED,
@@ -28,15 +29,17 @@ from claude_mem_hooks.db.usage import (
     injected_by,
     record_injected,
 )
+from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.search import brief, render, select, staleness
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.search.retriever import (
-    IndexPool,
-    Retriever,
-)
+from claude_mem_hooks.search.retriever import BackgroundEmbedder, IndexPool, KeywordsOnly, Retriever
 from claude_mem_hooks.workspace import Home, Workspace
+
+if TYPE_CHECKING:
+    from claude_mem_hooks.curation.evaluation import TradeOff
+    from claude_mem_hooks.distill.commands import History, Redo
 
 _INDEX_KEPT_SECONDS = 600
 
@@ -61,16 +64,24 @@ class Memory:
             found = find_checkout(".") if user is None else None
         else:
             found = find_checkout(Path(project)) or Checkout(Path(project).resolve())
-        self._host = IndexPool(Home(user))
-        self.workspace = Workspace(self._host.home, found)
+        self._pool = IndexPool(Home(user))
+        self.workspace = Workspace(self._pool.home, found)
         self._folder = self.workspace.relative(os.path.abspath(project or "."))
 
     @classmethod
-    def hosted(cls, host: IndexPool, found: Checkout | None) -> "Memory":
+    def hosted(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
         """For a server, which keeps its indexes between requests."""
         memory = cls.__new__(cls)
-        memory._host, memory.workspace = host, Workspace(host.home, found)
+        memory._pool, memory.workspace = pool, Workspace(pool.home, found)
         return memory
+
+    @classmethod
+    def around(
+        cls, folder: Path | str | None, *, embedder: Literal["background", "none"] = "none"
+    ) -> "Memory":
+        """The project that holds a folder. Without one, the personal cards alone."""
+        pool = IndexPool(Home(), KeywordsOnly() if embedder == "none" else BackgroundEmbedder())
+        return cls.hosted(pool, find_checkout(folder) if folder else None)
 
     def remember(
         self,
@@ -341,7 +352,15 @@ class Memory:
 
         return importing.run(self.workspace, batch, personal=personal, dry_run=dry_run, track=track)
 
-    def checkout(self) -> Checkout:
+    @property
+    def checkout(self) -> Checkout | None:
+        return self.workspace.checkout
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    def require_checkout(self) -> Checkout:
         return self.workspace.require_checkout()
 
     def store_folders(self) -> dict[Path, Shelf]:
@@ -358,8 +377,8 @@ class Memory:
 
     def at(self, root: str) -> "Memory":
         """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
-        self._host.release_unused(_INDEX_KEPT_SECONDS)
-        return self.hosted(self._host, find_checkout(root) if root else None)
+        self._pool.release_unused(_INDEX_KEPT_SECONDS)
+        return self.hosted(self._pool, find_checkout(root) if root else None)
 
     def overview(self) -> views.Overview:
         with self.browser() as browser:
@@ -421,16 +440,135 @@ class Memory:
         with self._editor():
             editing.revert(self.workspace, undo)
 
+    def has_card(self, name: str) -> bool:
+        """Whether one card or several answer to this id, path or ending."""
+        with self.browser() as browser:
+            return bool(browser.matching(name))
+
+    def problems(self) -> list[tuple[Path, str]]:
+        """What is wrong in the card files."""
+        found = self.index().problems()
+        return [(store.root / name, f"line {p.line}: {p.text}") for store, name, p in found]
+
+    def evaluate(self, labels: Path) -> "list[TradeOff]":
+        from claude_mem_hooks.curation import evaluation
+
+        labelled = evaluation.read_labels(labels)
+        with self.retriever() as retriever:
+            return evaluation.trade_off(retriever, labelled)
+
+    frame = staticmethod(render.frame)
+
+    # Setting up.
+
+    @property
+    def is_on(self) -> bool:
+        """Whether this user's sessions in the project are logged."""
+        return bool(self.workspace.project.capture)
+
+    def create_folder(self) -> Path:
+        editing.create_memory_folder(root := self.require_checkout().root)
+        return root / files.MEMORY_FOLDER
+
+    def turn_on(self) -> Path:
+        """Create `.memory/`, which it returns, and log this user's sessions from now on."""
+        folder = self.create_folder()
+        consent.turn_on(self.workspace)
+        return folder
+
+    def turn_off(self) -> None:
+        consent.turn_off(self.workspace)
+
+    def projects(self) -> list[projects.Project]:
+        return projects.every(self.workspace.db)
+
+    def note_uninstalled(self, project_id: str) -> None:
+        """The project has lost its hooks, so what is said there from now on is never logged."""
+        consent.switch_off(self.workspace.db, project_id, "uninstalled")
+
+    def original_settings(self, path: Path) -> Any:
+        """What `install` saved about one of Claude Code's settings files."""
+        return self.workspace.db.get("settings_before_install", ascii(path))
+
+    def save_original_settings(self, path: Path, original: bytes) -> None:
+        self.workspace.db.put("settings_before_install", original, ascii(path))
+
+    def flush(self) -> None:
+        """Bring the state database into one file, so that it can be copied."""
+        self.workspace.db.flush()
+
+    @staticmethod
+    def fetch_model(tell: Callable[[str], None]) -> None:
+        """Unless it is there. A failure is only told, since recall also works by keywords."""
+        from claude_mem_hooks import health
+
+        health.fetch_model(tell)
+
+    def health(self, installed: float | None, *, call_model: bool) -> dict[str, views.Diagnosis]:
+        from claude_mem_hooks import health
+
+        return health.checks(self.workspace, self.index, installed, call_model=call_model)
+
+    def scratch_card(self) -> contextlib.AbstractContextManager[str]:
+        from claude_mem_hooks import health
+
+        return health.scratch_card(self.workspace)
+
+    # Distilling on the user's command. distill/commands.py describes each.
+
+    def distil(self, transcripts: Sequence[Path], *, force: bool) -> Iterator[tuple[str, str]]:
+        from claude_mem_hooks.distill import commands
+
+        return commands.distil_files(self.workspace, transcripts, force=force)
+
+    def past_sessions(self, *, force: bool) -> "History":
+        from claude_mem_hooks.distill import commands
+
+        return commands.past_sessions(self.workspace, force=force)
+
+    def plan_redo(self, *, force: bool) -> "Redo":
+        from claude_mem_hooks.distill import commands
+
+        return commands.Redo(self.workspace, force=force)
+
+    def retry_jobs(self, *, force: bool, this_key: bool) -> None:
+        from claude_mem_hooks.distill import commands
+
+        commands.retry(self.workspace, force=force, this_key=this_key)
+
+    def queue_running(self, session: str) -> None:
+        from claude_mem_hooks.distill import commands
+
+        commands.queue_running(self.workspace, session)
+
+    def set_paused(self, paused: bool) -> None:
+        from claude_mem_hooks.distill import commands
+
+        commands.set_paused(self.workspace, paused)
+
+    def daily_token_limit(self) -> int:
+        from claude_mem_hooks.distill import llm
+
+        return llm.daily_limit(self.workspace)
+
+    def unfinished_jobs(self) -> list[jobs.Job]:
+        return jobs.of_project(self.workspace.db, self.workspace.project.id)
+
+    def unread_sessions(self, queued_before: float) -> int:
+        return len(sessions.overdue(self.workspace.db, self.workspace.project.id, queued_before))
+
+    # For the daemon, and for the methods above. No interface calls these.
+
     def index(self) -> Index:
-        return self._host.index_for(self.workspace)
+        return self._pool.index_for(self.workspace)
 
     def embed(self, patience: float) -> tuple[int, int]:
         """Work on the vectors for up to so many seconds. Returns how many lack, and of how many."""
-        return self._host.embed(self.workspace, patience)
+        return self._pool.embed(self.workspace, patience)
 
     def embed_soon(self, prompt: select.Prompt) -> None:
         if self.workspace.settings.semantic:
-            prompt.embed = self._host.embedder.embed_soon(prompt.query)
+            prompt.embed = self._pool.embedder.embed_soon(prompt.query)
 
     def survey(self) -> None:
         """Check what the cards cite against the code."""
@@ -451,7 +589,7 @@ class Memory:
     def retriever(
         self, cwd: str = "", *, by_meaning: bool = True
     ) -> contextlib.AbstractContextManager[Retriever]:
-        return self._host.retriever(self.workspace, cwd, by_meaning)
+        return self._pool.retriever(self.workspace, cwd, by_meaning)
 
     def present(
         self,

@@ -1,5 +1,6 @@
 """What `Memory` returns. These are also the rows of `--json`."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -188,6 +189,16 @@ class ImportReport(msgspec.Struct):
     known: int  # how many were here already
     skipped: list[Skipped]
     remarks: list[str]
+
+
+Level = Literal["ok", "note", "problem"]
+Diagnosis = Iterator[tuple[Level, str]]  # what one check of `cmh doctor` finds
+
+
+class Check(msgspec.Struct):
+    subject: str
+    level: Level
+    text: str
 
 
 class Effect(msgspec.Struct):

@@ -22,20 +22,12 @@ class Home:
         if user is not None and not (isinstance(user, str) and user.strip()):
             raise CmhError("`user` must be a string that is not empty")
         self.storage_root = config.load().settings.storage_root
-        data, state = storage_folders(self.storage_root)
+        data, state = files.storage_folders(self.storage_root)
         own = Path("users", files.digest(user)) if user is not None else Path()
         self.is_app_user = user is not None
         self.cards = data / own / "cards"
         self.state = files.private_folder(files.private_folder(state) / own)
         self.db = Database(self.state / "state.db")
-
-
-def storage_folders(storage_root: str) -> tuple[Path, Path]:
-    """The folders for personal cards and for state."""
-    if not storage_root:
-        return files.data_folder(), files.state_folder()
-    root = Path(storage_root).expanduser()
-    return root, root / "state"
 
 
 class Workspace:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from claude_mem_hooks.cli import app
+from claude_mem_hooks.cli import create_app
 
 PAGE = Path(__file__).with_name("commands.md")
 HEADER = """\
@@ -42,7 +42,7 @@ def cell(text):
 
 
 def page():
-    return "\n".join([HEADER, *sections(typer.main.get_command(app), "cmh")])
+    return "\n".join([HEADER, *sections(typer.main.get_command(create_app()), "cmh")])
 
 
 if __name__ == "__main__":

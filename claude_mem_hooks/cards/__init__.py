@@ -12,6 +12,7 @@ CardType = Literal[
 ]
 TYPES: tuple[CardType, ...] = get_args(CardType)
 LABELS = ("tags", "cues", "files", "entities", "when")
+MAX_CARD_BYTES = 1 << 20
 SHORT_LIVED_TTL = 30  # of summaries, and of todos that the user did not write
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,300})[^\[\]\n]{0,300}\]\]")
 

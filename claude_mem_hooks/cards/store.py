@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from claude_mem_hooks import files, system
-from claude_mem_hooks.cards import Card
+from claude_mem_hooks.cards import MAX_CARD_BYTES, Card
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import MEMORY_FOLDER
@@ -22,7 +22,6 @@ from claude_mem_hooks.ipc import NAME
 from claude_mem_hooks.project import Checkout, git_paths
 from claude_mem_hooks.text import legible
 
-MAX_CARD_BYTES = 1 << 20
 MAX_CARDS, MAX_STORE_BYTES = 200_000, 200 << 20
 DRAFTS = "drafts"
 # `main` is the main checkout's `.memory/` as a worktree sees it, and `private` holds the drafts.

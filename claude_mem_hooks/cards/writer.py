@@ -13,9 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import files
-from claude_mem_hooks.cards import LABELS, Card, front_matter
+from claude_mem_hooks.cards import LABELS, MAX_CARD_BYTES, Card, front_matter
 from claude_mem_hooks.cards.catalog import PENDING_BELOW, Catalog, StoredCard
-from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, StoreKind, file_name
+from claude_mem_hooks.cards.store import Store, StoreKind, file_name
 from claude_mem_hooks.db.purge import Tombstones
 from claude_mem_hooks.db.usage import UsageTable
 from claude_mem_hooks.errors import CmhError

@@ -1,42 +1,77 @@
-"""Printing for people and for programs, and asking."""
+"""What all commands share: declaring options, printing, and asking."""
 
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
+from claude_mem_hooks.daemon import client
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from claude_mem_hooks.config import Loaded
     from claude_mem_hooks.memory import Memory
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-MOST_LISTED = 20
-_NARROWEST_TITLE = 24
+_MIN_TITLE_CELLS = 24
 
 
-def open_memory() -> "Memory":
+def flag(names: str, help: str) -> Any:
+    return typer.Option(False, *names.split(), help=help)
+
+
+def option(usage: str, help: str, default: object = "", **limits: Any) -> Any:
+    """`usage` is the option's names, then a word for its value: `--limit -n N`."""
+    *names, value = usage.split()
+    return typer.Option(default, *names, metavar=value, help=help, **limits)
+
+
+def repeated(usage: str, help: str) -> Any:
+    return option(usage, f"{help}; may be repeated.", [])
+
+
+def argument(name: str, help: str | None = None, default: object = ...) -> Any:
+    """Without a default it is required."""
+    return typer.Argument(default, metavar=name, help=help)
+
+
+def _complete_id(incomplete: str) -> list[str]:
+    try:
+        cards = client.call("cards", seconds=5, filter={"status": "all"}, limit=None)
+    except CmhError:  # it would be printed into the line that is being typed
+        return []
+    return [card["id"] for card in cards if card["id"].startswith(incomplete)]
+
+
+_ID_HELP = "A card's id or path, or the end of its id."
+ID = typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)
+IDS = typer.Argument([], metavar="ID", help=_ID_HELP, autocompletion=_complete_id)
+JSON = flag("--json", "Print JSON.")
+YES = flag("--yes -y", "Do not ask.")
+
+
+def open_memory(project: str | os.PathLike[str] | None = None) -> "Memory":
     from claude_mem_hooks.memory import Memory
 
-    return Memory()
+    return Memory(project)
 
 
-def settings_here() -> "Loaded":
-    """Without opening the state, which a wrong `storage_root` would prevent."""
-    from claude_mem_hooks import config
+def chosen_bucket(given: str) -> str:
+    """Outside a project, the name of the tmux session is the default bucket."""
     from claude_mem_hooks.project import find_checkout
 
-    checkout = find_checkout(".")
-    return config.load(checkout.config_file() if checkout else None)
+    if given or "TMUX" not in os.environ or not shutil.which("tmux") or find_checkout("."):
+        return given
+    asked = subprocess.run(["tmux", "-u", "display-message", "-p", "#S"], capture_output=True)
+    name = re.sub(r"[^\w-]+", "-", asked.stdout.decode(errors="ignore")).strip("-")[:60]
+    return "" if name.isdigit() else name
 
 
 def say(text: str) -> None:
@@ -64,30 +99,12 @@ def print_table(rows: Iterable[Sequence[object]], *, ends_in_title: bool = False
 
     cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)][:-1]
-    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), _NARROWEST_TITLE)
+    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), _MIN_TITLE_CELLS)
     may_cut = ends_in_title and sys.stdout.isatty()
     for *leading, last in cells:
         if may_cut and cell_len(last) > room:
             last = set_cell_size(last, room - 1) + "…"
         print("  ".join([*map(set_cell_size, leading, widths), last]).rstrip())
-
-
-def confirm(question: str, *, yes: bool) -> bool:
-    if yes:
-        return True
-    sys.stdout.flush()  # what the question is about comes first, in a pipe too
-    try:
-        return typer.confirm(question, err=True)
-    except typer.Abort:
-        if sys.stdin.isatty():
-            raise
-        warn("")
-        raise CmhError("nothing was done; add --yes to confirm") from None
-
-
-def confirm_or_abort(question: str, *, yes: bool) -> None:
-    if not confirm(question, yes=yes):
-        raise typer.Abort
 
 
 def progress() -> "Progress":
@@ -98,36 +115,17 @@ def progress() -> "Progress":
     return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
 
 
-def chosen_bucket(option: str) -> str:
-    """Outside a project, a named tmux session stands for the option."""
-    if option or "TMUX" not in os.environ or not shutil.which("tmux"):
-        return option
-    import re
-    import subprocess
-
-    from claude_mem_hooks.project import find_checkout
-
-    if find_checkout("."):
-        return ""
-    asked = subprocess.run(
-        ["tmux", "-u", "display-message", "-p", "#S"], capture_output=True, check=False
-    )
-    name = re.sub(r"[^\w-]+", "-", asked.stdout.decode(errors="ignore")).strip("-")[:60]
-    return "" if name.isdigit() else name
-
-
-def complete_id(incomplete: str) -> list[str]:
-    from claude_mem_hooks.daemon import client
-
+def confirm(question: str, *, yes: bool) -> bool:
+    sys.stdout.flush()  # what the question is about comes first, in a pipe too
     try:
-        cards = client.call("cards", seconds=5, filter={"status": "all"}, limit=None)
-    except CmhError:  # it would be printed into the line that is being typed
-        return []
-    return [card["id"] for card in cards if card["id"].startswith(incomplete)]
+        return yes or typer.confirm(question, err=True)
+    except typer.Abort:
+        if sys.stdin.isatty():
+            raise
+        warn("")
+        raise CmhError("nothing was done; add --yes to confirm") from None
 
 
-_ID = typer.Argument(
-    metavar="ID", help="A card's id or path, or the end of its id.", autocompletion=complete_id
-)
-CardId = Annotated[str, _ID]
-CardIds = Annotated[list[str] | None, _ID]
+def confirm_or_abort(question: str, *, yes: bool) -> None:
+    if not confirm(question, yes=yes):
+        raise typer.Abort

@@ -40,7 +40,7 @@ def play() -> None:
         project = root / "shop"
         project.mkdir()
         _git(project, "init")
-        setup.install(Memory(project).workspace)
+        setup.install(Memory(project))
         _git(project, "add", ".")
         _git(project, "commit", "-m", "Turn memory on")
         try:
@@ -49,7 +49,7 @@ def play() -> None:
             _share(project)
         finally:
             client.stop()
-    typer.echo("\nThe temporary folder is gone. `cmh install` does this for a project of yours.")
+    print("\nThe temporary folder is gone. `cmh install` does this for a project of yours.")
 
 
 def _move_home(root: Path, models: Path) -> None:
@@ -68,7 +68,7 @@ def _first_session(project: Path) -> None:
     _hook("start", project, session)
     with transcript.open("w", encoding="utf-8") as lines:
         for role, text in _CONVERSATION:
-            typer.echo(f"   {'you' if role == 'user' else 'Claude':>6}: {text}")
+            print(f"   {'you' if role == 'user' else 'Claude':>6}: {text}")
             message = {"role": role, "content": [{"type": "text", "text": text}]}
             record = {"type": role, "uuid": str(uuid.uuid4()), "message": message}
             print(json.dumps(record), file=lines)
@@ -84,10 +84,10 @@ def _first_session(project: Path) -> None:
 
 
 def _second_session(project: Path) -> None:
-    typer.secho("\n3. In later sessions, Claude is given it when it matters:", bold=True)
+    typer.secho("\n3. In later sessions, Claude gets the card when it matters:", bold=True)
     for prompt in _LATER_PROMPTS:
         output = json.loads(_hook("prompt", project, str(uuid.uuid4()), prompt=prompt) or "{}")
-        typer.echo(f"\n   > {prompt}")
+        print(f"\n   > {prompt}")
         _print_indented(output.get("hookSpecificOutput", {}).get("additionalContext", "(no card)"))
 
 
@@ -121,4 +121,4 @@ def _hook(event: str, project: Path, session: str, **fields: str) -> bytes:
 
 
 def _print_indented(text: str) -> None:
-    typer.echo("\n".join(f"   {line}" for line in text.splitlines()))
+    print("\n".join(f"   {line}" for line in text.splitlines()))

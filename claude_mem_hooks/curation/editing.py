@@ -13,9 +13,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from claude_mem_hooks import files, views
-from claude_mem_hooks.cards import LABELS, TYPES, Card, front_matter, writer
+from claude_mem_hooks.cards import LABELS, MAX_CARD_BYTES, TYPES, Card, front_matter, writer
 from claude_mem_hooks.cards.catalog import PENDING_BELOW, Catalog, StoredCard, speaks_for_user
-from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, StoreKind
+from claude_mem_hooks.cards.store import Store, StoreKind
 from claude_mem_hooks.cards.writer import Author, Plan, Removal, Write, Writer
 from claude_mem_hooks.config import Settings
 from claude_mem_hooks.curation import Browser, check_choice

@@ -20,9 +20,9 @@ import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files, views
-from claude_mem_hooks.cards import Card, front_matter
+from claude_mem_hooks.cards import MAX_CARD_BYTES, Card, front_matter
 from claude_mem_hooks.cards.records import Batch, Record
-from claude_mem_hooks.cards.store import MAX_CARD_BYTES, Store, file_name, limit_passed
+from claude_mem_hooks.cards.store import Store, file_name, limit_passed
 from claude_mem_hooks.cards.writer import Author, Plan, Write
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX

@@ -6,7 +6,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Hashable
-from pathlib import Path
 
 from claude_mem_hooks import config, dates, files
 from claude_mem_hooks.db import Property, cache, projects, usage
@@ -18,10 +17,6 @@ from claude_mem_hooks.search.embedding import is_installed, is_intact, model_fol
 from claude_mem_hooks.workspace import Workspace
 
 _MOST_BYTES = 200_000
-
-
-def error_log() -> Path:
-    return files.state_folder() / "errors.log"
 
 
 def log_error(error: BaseException) -> str:
@@ -37,11 +32,11 @@ def log_error(error: BaseException) -> str:
             cause = redact(str(error), config.load().settings.redact_patterns)
     entry = f"{dates.iso(time.time())} {cause}\n{''.join(traceback.format_tb(error.__traceback__))}"
     with contextlib.suppress(OSError):
-        path = files.private_folder(error_log().parent) / error_log().name
+        path = files.private_folder(files.error_log().parent) / files.error_log().name
         is_full = path.exists() and path.stat().st_size > _MOST_BYTES
         with path.open("w" if is_full else "a", encoding="utf-8", errors="replace") as log:
             log.write(entry)
-    return f"{cause} (see {error_log()})"
+    return f"{cause} (see {files.error_log()})"
 
 
 class Tasks:

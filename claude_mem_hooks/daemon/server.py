@@ -17,7 +17,7 @@ import msgspec
 from claude_mem_hooks import config, files, ipc, system, views
 from claude_mem_hooks.daemon.background import Tasks, log_error
 from claude_mem_hooks.daemon.handlers import HANDLERS, Send, Service, handle
-from claude_mem_hooks.db import cache, projects
+from claude_mem_hooks.db import cache
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of
 from claude_mem_hooks.memory import Memory
@@ -63,8 +63,6 @@ def _run_command(
         case "reset":
             service.pool.release_unused(0)
             cache.clear()
-        case "projects":
-            return [p.root for p in projects.every(memory.workspace.db) if os.path.isdir(p.root)]
         case "search":
             memory.embed(_SECONDS_FOR_VECTORS)
             return memory.search(**arguments)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from claude_mem_hooks import dates, ipc
+from claude_mem_hooks import dates, files, ipc
 from claude_mem_hooks.db import Database, projects, sessions
 from claude_mem_hooks.db.log import EVERY_PROJECT, Log
 from claude_mem_hooks.project import Checkout, find_checkout, worktrees_of
@@ -30,6 +30,23 @@ def main_workspace(home: Home, project_id: str) -> Workspace | None:
         checkout = next((c for c in worktrees_of(Path(project.identity)) if c.is_bare), checkout)
     workspace = Workspace(home, checkout)
     return workspace if workspace.project.id == project_id else None
+
+
+def turn_on(workspace: Workspace) -> None:
+    """Log this user's sessions in the project from now on."""
+    folder = workspace.require_checkout().main / files.MEMORY_FOLDER
+    if not os.path.lexists(folder):  # background jobs write to the main checkout
+        folder.mkdir()
+    workspace.register()
+    workspace.stores["private"].prepare()
+    projects.set_capture(workspace.db, workspace.project.id, True)
+
+
+def turn_off(workspace: Workspace) -> None:
+    if projects.is_forgotten(workspace.project, workspace.require_checkout()):
+        workspace.register()  # which ends the notice about the lost state
+    projects.set_capture(workspace.db, workspace.project.id, False)
+    switch_off(workspace.db, workspace.project.id, "off")
 
 
 def logging_blocker(workspace: Workspace) -> str:

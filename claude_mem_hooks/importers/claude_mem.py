@@ -28,7 +28,7 @@ def read(
     path = path / _FILE if path.is_dir() else path
     if not _is_sqlite(path):
         return None
-    names = () if all_projects else projects or [memory.checkout().main.name]
+    names = () if all_projects else projects or [memory.require_checkout().main.name]
     observations, summaries = _rows(memory, path, names)
     batch, seen = Batch("claude-mem's database"), set()
     if sensitive := list(filter(_is_sensitive, observations)):

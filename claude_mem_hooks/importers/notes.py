@@ -66,7 +66,9 @@ def read_claude_folder(memory: Memory, path: Path) -> Batch | None:
     elif path == own_folders[0] and (moved := _auto_memory_directory(memory)):
         folder = moved
     elif projects.parent in own_folders or any(projects.glob("-*")):
-        folder = projects / re.sub(r"[^A-Za-z0-9]", "-", str(memory.checkout().main)) / "memory"
+        folder = (
+            projects / re.sub(r"[^A-Za-z0-9]", "-", str(memory.require_checkout().main)) / "memory"
+        )
     else:
         return None
     if not folder.is_dir():
@@ -76,7 +78,7 @@ def read_claude_folder(memory: Memory, path: Path) -> Batch | None:
 
 def _auto_memory_directory(memory: Memory) -> Path | None:
     """Claude Code's setting `autoMemoryDirectory`, from the file that has precedence."""
-    project = memory.checkout()
+    project = memory.require_checkout()
     own = project.main / ".claude/settings.local.json", project.root / ".claude/settings.json"
     for path in *own, claude_folder() / "settings.json":
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):

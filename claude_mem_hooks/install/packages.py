@@ -23,7 +23,7 @@ _PROGRESS_SECONDS = 10
 
 
 def requirements(pyproject: Path) -> dict[str, list[str]]:
-    """By part, and without their markers: those only guess what trying will tell."""
+    """By part, without markers: those only predict what has wheels, and here each part is tried."""
     project = tomllib.loads(pyproject.read_text(encoding="utf-8"))
     parts = project["tool"]["claude-mem-hooks"]["parts"]
     part_of = {name: part for part, names in parts.items() for name in names}
@@ -71,7 +71,7 @@ def _is_semantic_off() -> bool:
 def _show_progress() -> None:
     for seconds in itertools.count(_PROGRESS_SECONDS, _PROGRESS_SECONDS):
         time.sleep(_PROGRESS_SECONDS)
-        os.write(1, f"  still at it ({seconds} s)\n".encode())
+        os.write(1, f"  still installing ({seconds} s)\n".encode())
 
 
 def main(options: list[str]) -> int:

@@ -12,9 +12,10 @@ import sys
 import msgspec
 
 from claude_mem_hooks import config, files
-from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.install import setup
+from claude_mem_hooks.errors import EXPECTED, CmhError, cause_of
 
+# `cmh` for the plugin, which cannot count on PATH.
+CMH_SCRIPT = "import sys\nsys.argv[0] = 'cmh'\nfrom claude_mem_hooks.cli import main\nmain()\n"
 _REMEMBER_OPTIONS = re.compile(r"(?:--(?:personal|pinned)\s+)*")
 _USAGE = {
     "remember": "[--personal] [--pinned] TEXT",
@@ -30,11 +31,10 @@ class Invocation(msgspec.Struct):
 
 def answer(payload: bytes) -> dict[str, object]:
     try:
-        invocation = msgspec.json.decode(payload, type=Invocation)
-        name = invocation.command_name.removeprefix("mem-hooks:")
-        output = _run(name, invocation.command_args.strip())
-    except (CmhError, OSError, ValueError, msgspec.DecodeError) as error:
-        output = str(error)
+        typed = msgspec.json.decode(payload, type=Invocation)
+        output = _run(typed.command_name.removeprefix("mem-hooks:"), typed.command_args.strip())
+    except (*EXPECTED, ValueError, msgspec.DecodeError) as error:
+        output = cause_of(error)
     return {"continue": False, "stopReason": f"answered without the model.\n{output.strip()}"}
 
 
@@ -59,15 +59,14 @@ def _run(name: str, text: str) -> str:
 
 
 def _forget(words: list[str]) -> str:
+    """Words that do not all name cards are a description."""
     from claude_mem_hooks.memory import Memory
 
     names = [word for word in words if word not in ("--yes", "-y")]
-    options = ["--yes"] * (len(names) < len(words))
     memory = Memory(os.environ.get("CLAUDE_PROJECT_DIR"))
-    with memory.browser() as browser:
-        are_ids = all(browser.matching(name) for name in names)
-    if are_ids or names[0].startswith("--"):
-        return _cmh("forget", *names, *options)
+    if all(map(memory.has_card, names)) or names[0].startswith("--"):
+        return _cmh("forget", *words)
+    options = ["--yes"] if names != words else []
     return _cmh("forget", f"--about={' '.join(names)}", *options)
 
 
@@ -82,13 +81,12 @@ def _set_up(distiller: str) -> str:
 def _cmh(*arguments: str, stdin: str = "") -> str:
     """What the command prints. With no terminal to ask in, it deletes only when given --yes."""
     done = subprocess.run(
-        [sys.executable, "-EP", "-X", "utf8", "-c", setup.COMMAND, *arguments],
+        [sys.executable, "-EP", "-X", "utf8", "-c", CMH_SCRIPT, *arguments],
         cwd=os.environ.get("CLAUDE_PROJECT_DIR"),
         input=stdin,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        check=False,
     )
-    complaint = done.stderr.rpartition("[y/N]:")[2].strip() if done.returncode else ""
-    return f"{done.stdout.strip()}\n{complaint}"
+    error = done.stderr.strip().rpartition("\n")[2] if done.returncode else ""
+    return f"{done.stdout.strip()}\n{error}"

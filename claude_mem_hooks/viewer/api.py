@@ -1,10 +1,10 @@
-"""What the page may ask for and do."""
+"""What the page may ask for and do. Each operation takes a `Memory` and a `Question`."""
 
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -16,9 +16,14 @@ from claude_mem_hooks.text import count_tokens, legible
 from claude_mem_hooks.text.tokens import fold
 from claude_mem_hooks.viewer import render
 
+PAGE, _PROMPTS_PAGE = 50, 25
+_KEPT_PROMPTS = 1000
+_EMBEDDING_SECONDS = 2
+Answer = dict[str, object]
+
 
 class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    project: str = ""  # a place's key; empty for where the command was typed
+    project: str = ""  # a key from `projects`; empty for where the command was typed
     filter: views.Filter = views.Filter()
     offset: Annotated[int, msgspec.Meta(ge=0)] = 0
     text: str = ""  # a search, a prompt or a card's file
@@ -30,62 +35,177 @@ class Question(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     personal: bool = False
 
 
-class Place(msgspec.Struct):
-    key: str
-    name: str  # empty for personal cards alone
+class Api:
+    def __init__(self, here: Memory) -> None:
+        self._here = here
+        self._undos: dict[str, Callable[[], None]] = {}
+        self.operations: dict[str, Callable[[Memory, Question], object]] = {
+            "projects": self._projects,
+            "overview": lambda memory, asked: memory.overview(),
+            "cards": _cards,
+            "waiting": lambda memory, asked: _abridged(memory.page(None, "", asked.offset, PAGE)),
+            "weeks": lambda memory, asked: memory.weeks(asked.filter),
+            "graph": _graph,
+            "card": _card,
+            "change": self._change,
+            "undo": self._undo,
+            "brief": _brief,
+            "preview": _preview,
+            "prompts": _prompts,
+            "spending": lambda memory, _: {"stats": memory.stats(), "days": memory.spending(30)},
+        }
+
+    def answer(self, operation: str, body: bytes) -> object:
+        try:
+            asked = msgspec.json.decode(body, type=Question)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise CmhError(str(error)) from None
+        # The page names a project by a key, so it can reach no other folder.
+        for root in self._here.roots():
+            if asked.project in ("", files.digest(root)):
+                return self.operations[operation](self._here.at(root), asked)
+        raise CmhError("that project is not one of yours, or its folder is gone")
+
+    def _projects(self, memory: Memory, asked: Question) -> list[Answer]:
+        """The first is where the command was typed. An empty name stands for no project."""
+        roots = self._here.roots()
+        names = list(map(os.path.basename, roots))
+        return [
+            {"key": files.digest(root), "name": legible(name if names.count(name) == 1 else root)}
+            for root, name in zip(roots, names, strict=True)
+        ]
+
+    def _change(self, memory: Memory, asked: Question) -> Answer:
+        """The answer has either `undo`, or `confirm` with what the user should read first."""
+        if asked.action != "create" and memory.details(asked.id).file.version != asked.version:
+            raise CmhError(f"{asked.id} has changed on disk meanwhile, so nothing was written")
+        if asked.action == "forget" and not asked.confirmed:
+            going = memory.forget(asked.id, dry_run=True)
+            titles = memory.titles([*going.cards, *going.edited, *going.revived])
+            return {"confirm": {"going": going, "titles": list(titles.items())}}
+        try:
+            with memory.undoable(ask_first=not asked.confirmed) as undo:
+                result = _act(memory, asked)
+        except SideEffectsError as error:
+            return {"confirm": {"effects": error.effects}}
+        self._undos[key := secrets.token_hex(8)] = partial(memory.revert, undo)
+        return {"undo": key, "result": result}
+
+    def _undo(self, memory: Memory, asked: Question) -> None:
+        if asked.id not in self._undos:
+            raise CmhError("that can no longer be undone")
+        self._undos[asked.id]()
+        del self._undos[asked.id]
 
 
-def listed(here: Memory) -> list[Place]:
-    """The first is where the command was typed."""
-    roots = here.roots()
-    names = list(map(os.path.basename, roots))
-    return [
-        Place(files.digest(root), legible(name if names.count(name) == 1 else root))
-        for root, name in zip(roots, names, strict=True)
-    ]
+def _act(memory: Memory, asked: Question) -> object:
+    id, action = asked.id, asked.action
+    match action:
+        case "create":
+            card_type: Any = asked.type  # Memory checks it
+            return memory.remember(asked.text, type=card_type, personal=asked.personal)
+        case "save":
+            memory.rewrite(id, views.CardFile(asked.text, asked.version))
+            return {"redacted": memory.read(id).text.splitlines() != asked.text.splitlines()}
+        case "share":
+            memory.share(_as_draft(memory, id).id)
+        case "keep":
+            if _as_draft(memory, id).shelf == "private":  # a personal card is private as it is
+                memory.keep_private(id)
+        case "drop":
+            return memory.drop(id)
+        case "forget":
+            return memory.forget(id)
+        case "pin":
+            memory.update(id, {"pinned": True})
+            brief = memory.brief()
+            return {"left_out": all(card.id != id for card in brief.cards + brief.named)}
+        case "unpin":
+            memory.update(id, {"pinned": False})
+        case "archive" | "restore":
+            memory.update(id, {"status": "archived" if action == "archive" else "active"})
+        case "mute" | "unmute":
+            memory.mute(id, muted=action == "mute")
+        case _:
+            raise CmhError(f"unknown action `{action}`")
+    return None
 
 
-def opened(here: Memory, key: str) -> Memory:
-    for root in here.roots():
-        if key in ("", files.digest(root)):
-            return here.at(root)
-    raise CmhError("that project is not one of yours, or its folder is gone")
+def _as_draft(memory: Memory, id: str) -> views.CardInfo:
+    card = memory.card(id)
+    return memory.approve(id, as_draft=True) if card.status == "pending" else card
 
 
-_PATIENCE_SECONDS, _DAYS = 2, 30
-_KEPT_PROMPTS, _PROMPTS_PAGE = 1000, 25
+def _wait_for_vectors(memory: Memory, asked: Question) -> tuple[int, int] | None:
+    """Wait a little before a search. If some are still missing: how many are done, of how many."""
+    missing, total = memory.embed(_EMBEDDING_SECONDS) if asked.text.strip() else (0, 0)
+    return (total - missing, total) if missing else None
 
 
-def embedding(memory: Memory) -> tuple[int, int] | None:
-    """Wait a little for the vectors. If some still lack: how many are done, and of how many."""
-    lacking, passages = memory.embed(_PATIENCE_SECONDS)
-    return (passages - lacking, passages) if lacking else None
+def _cards(memory: Memory, asked: Question) -> Answer:
+    progress = _wait_for_vectors(memory, asked)
+    page = memory.page(asked.filter, asked.text, asked.offset, PAGE)
+    return {**_abridged(page), "embedding": progress}
 
 
-def preview(memory: Memory, asked: Question) -> dict[str, object]:
-    progress = embedding(memory)
-    recollection = memory.preview(asked.text)
+def _abridged(page: views.Page) -> Answer:
+    for row in page.rows:
+        body = row.card.text.removeprefix(f"# {row.card.title}")
+        row.card = replace(row.card, text=render.opening(body))
+    return {**asdict(page), "page": PAGE}
+
+
+def _graph(memory: Memory, asked: Question) -> Answer:
+    progress = _wait_for_vectors(memory, asked)
+    graph = memory.graph(asked.filter, asked.text, asked.id)
+    points = render.arrange(len(graph.nodes), [edge[:2] for edge in graph.edges])
+    return {**asdict(graph), "points": points, "embedding": progress}
+
+
+def _card(memory: Memory, asked: Question) -> Answer:
+    details = memory.details(asked.id)
+    replaces = details.replaces if details.is_waiting else []
+    passages = memory.source(asked.id) if details.is_waiting else []
+    # A card has the time of the turn that it came from, so that turn is always shown.
+    passages.sort(key=lambda passage: passage.date[:19] != details.card.date[:19])
     return {
-        "text": recollection.text,
-        "tokens": count_tokens(recollection.text),
-        "verdicts": recollection.verdicts,
-        "titles": list(_titles(memory, recollection.verdicts).items()),
+        **asdict(details),
+        "body": render.tree(details.body, details.links),
+        "replaces": [(old, render.tree(old.text, {})) for old in replaces],
+        "passages": sorted(passages[:2], key=lambda passage: passage.date),
+    }
+
+
+def _brief(memory: Memory, asked: Question) -> Answer:
+    found = memory.brief()
+    cards = found.cards + found.named
+    return {"text": found.text, "tokens": count_tokens(found.text), "cards": cards}
+
+
+def _preview(memory: Memory, asked: Question) -> Answer:
+    progress = _wait_for_vectors(memory, asked)
+    found = memory.preview(asked.text)
+    return {
+        "text": found.text,
+        "tokens": count_tokens(found.text),
+        "verdicts": found.verdicts,
+        "titles": list(memory.titles(verdict.card for verdict in found.verdicts).items()),
         "embedding": progress,
     }
 
 
-def brief(memory: Memory, asked: Question) -> dict[str, object]:
-    given = memory.brief()
-    cards = [*given.cards, *given.named]
-    return {"text": given.text, "tokens": count_tokens(given.text), "cards": cards}
-
-
-def prompts(memory: Memory, asked: Question) -> dict[str, object]:
+def _prompts(memory: Memory, asked: Question) -> Answer:
     """Those with all the words, in their own text or in the title of a card they were given."""
     words = fold(asked.text).casefold().split()
-    every = memory.why(count=_KEPT_PROMPTS).prompts
-    titles = _titles(memory, (verdict for each in every for verdict in each.verdicts))
-    found = [each for each in every if not words or _has_all(words, each, titles)]
+    prompts = memory.why(count=_KEPT_PROMPTS).prompts
+    titles = memory.titles(verdict.card for each in prompts for verdict in each.verdicts)
+
+    def has_all_words(each: views.Explanation) -> bool:
+        injected = (titles.get(verdict.card, "") for verdict in each.verdicts if verdict.tier)
+        text = fold("\n".join([each.prompt, *injected])).casefold()
+        return all(word in text for word in words)
+
+    found = list(filter(has_all_words, prompts)) if words else prompts
     offset = min(asked.offset, max(len(found) - 1, 0))
     return {
         "rows": found[offset : offset + _PROMPTS_PAGE],
@@ -94,146 +214,3 @@ def prompts(memory: Memory, asked: Question) -> dict[str, object]:
         "page": _PROMPTS_PAGE,
         "titles": list(titles.items()),
     }
-
-
-def _has_all(words: list[str], explained: views.Explanation, titles: dict[str, str]) -> bool:
-    given = (titles.get(verdict.card, "") for verdict in explained.verdicts if verdict.tier)
-    text = fold("\n".join([explained.prompt, *given])).casefold()
-    return all(word in text for word in words)
-
-
-def _titles(memory: Memory, verdicts: Iterable[views.Verdict]) -> dict[str, str]:
-    return memory.titles(verdict.card for verdict in verdicts)
-
-
-def spent(memory: Memory, asked: Question) -> dict[str, object]:
-    return {"stats": memory.stats(), "days": memory.spending(_DAYS)}
-
-
-PAGE = 50
-
-
-def card_list(memory: Memory, asked: Question) -> dict[str, object]:
-    progress = embedding(memory) if asked.text.strip() else None
-    page = memory.page(asked.filter, asked.text, asked.offset, PAGE)
-    return {**_shortened(page), "embedding": progress}
-
-
-def waiting(memory: Memory, asked: Question) -> dict[str, object]:
-    return _shortened(memory.page(None, "", asked.offset, PAGE))
-
-
-def _shortened(page: views.Page) -> dict[str, object]:
-    """With just the opening of each card's text."""
-    for row in page.rows:
-        body = row.card.text.removeprefix(f"# {row.card.title}")
-        row.card = replace(row.card, text=render.opening(body))
-    return {**asdict(page), "page": PAGE}
-
-
-def graph(memory: Memory, asked: Question) -> dict[str, object]:
-    progress = embedding(memory) if asked.text.strip() else None
-    found = memory.graph(asked.filter, asked.text, asked.id)
-    points = render.arrange(len(found.nodes), [edge[:2] for edge in found.edges])
-    return {**asdict(found), "points": points, "embedding": progress}
-
-
-def card_details(memory: Memory, asked: Question) -> dict[str, object]:
-    details = memory.details(asked.id)
-    replaces = details.replaces if details.is_waiting else []
-    return {
-        **asdict(details),
-        "body": render.tree(details.body, details.links),
-        "replaces": [(old, render.tree(old.text, {})) for old in replaces],
-        "passages": _passages(memory, details.card) if details.is_waiting else [],
-    }
-
-
-def _passages(memory: Memory, card: views.CardInfo) -> list[views.Passage]:
-    """In the order of the session. A card bears the time of the turn that it came from."""
-    best = sorted(memory.source(card.id), key=lambda each: each.date[:19] != card.date[:19])
-    return sorted(best[:2], key=lambda each: each.date)
-
-
-Answer = dict[str, object]
-
-
-class _UnconfirmedError(Exception):
-    def __init__(self, **consequences: object) -> None:
-        self.consequences = consequences
-
-
-class Actions:
-    def __init__(self) -> None:
-        self._undoing: dict[str, Callable[[], None]] = {}
-
-    def take(self, memory: Memory, asked: Question) -> Answer:
-        """The answer has either `undo`, or `confirm` with what the user should read first."""
-        if asked.action not in _ACTIONS:
-            raise CmhError(f"unknown action `{asked.action}`")
-        if asked.action != "create" and memory.details(asked.id).file.version != asked.version:
-            raise CmhError(f"{asked.id} has changed on disk meanwhile, so nothing was written")
-        try:
-            with memory.undoable(ask_first=not asked.confirmed) as change:
-                result = _ACTIONS[asked.action](memory, asked)
-        except SideEffectsError as error:
-            return {"confirm": {"effects": error.effects}}
-        except _UnconfirmedError as error:
-            return {"confirm": error.consequences}
-        self._undoing[key := secrets.token_hex(8)] = partial(memory.revert, change)
-        return {"undo": key, "result": result}
-
-    def undo(self, memory: Memory, asked: Question) -> None:
-        if asked.id not in self._undoing:
-            raise CmhError("that can no longer be undone")
-        self._undoing[asked.id]()
-        del self._undoing[asked.id]
-
-
-def _create(memory: Memory, asked: Question) -> views.Remembered:
-    return memory.remember(asked.text, type=cast(Any, asked.type), personal=asked.personal)
-
-
-def _save(memory: Memory, asked: Question) -> Answer:
-    memory.rewrite(asked.id, views.CardFile(asked.text, asked.version))
-    return {"redacted": memory.read(asked.id).text.splitlines() != asked.text.splitlines()}
-
-
-def _pin(memory: Memory, asked: Question) -> Answer:
-    memory.update(asked.id, {"pinned": True})
-    brief = memory.brief()
-    return {"left_out": asked.id not in (card.id for card in [*brief.cards, *brief.named])}
-
-
-def _as_draft(memory: Memory, id: str) -> views.CardInfo:
-    card = memory.card(id)
-    return memory.approve(id, as_draft=True) if card.status == "pending" else card
-
-
-def _keep(memory: Memory, asked: Question) -> None:
-    if _as_draft(memory, asked.id).shelf == "private":  # a personal card is private as it is
-        memory.keep_private(asked.id)
-
-
-def _forget(memory: Memory, asked: Question) -> views.Forgotten:
-    def ask_first(going: views.Forgotten) -> bool:
-        titles = memory.titles([*going.cards, *going.edited, *going.revived])
-        raise _UnconfirmedError(going=going, titles=list(titles.items()))
-
-    return memory.forget(asked.id, confirm=None if asked.confirmed else ask_first)
-
-
-_ACTIONS: dict[str, Callable[[Memory, Question], object]] = {
-    "create": _create,
-    "save": _save,
-    "share": lambda memory, asked: memory.share(_as_draft(memory, asked.id).id),
-    "keep": _keep,
-    "drop": lambda memory, asked: memory.drop(asked.id),
-    "forget": _forget,
-    "pin": _pin,
-    "unpin": lambda memory, asked: memory.update(asked.id, {"pinned": False}),
-    "archive": lambda memory, asked: memory.update(asked.id, {"status": "archived"}),
-    "restore": lambda memory, asked: memory.update(asked.id, {"status": "active"}),
-    "mute": lambda memory, asked: memory.mute(asked.id),
-    "unmute": lambda memory, asked: memory.mute(asked.id, muted=False),
-}

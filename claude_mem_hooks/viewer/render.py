@@ -1,4 +1,7 @@
-"""Markdown as a tree of elements, and the layout of the graph."""
+"""Markdown as a tree of elements, and the layout of the graph.
+
+The page builds the tree node by node, and parses no HTML.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +14,9 @@ from markdown_it.tree import SyntaxTreeNode
 from claude_mem_hooks.text import printable, shorten
 
 Node = str | tuple[str, dict[str, str], "list[Node]"]  # text, or tag, attributes and children
-_MOST_FORMATTED, _OPENING = 50_000, 200  # characters
-_DEEPEST = 30  # far deeper, the parser drops text
+_MAX_FORMATTED, _OPENING = 50_000, 200  # characters
+_MAX_DEPTH = 30  # the parser drops text that is nested much deeper
+# In plain text, a space follows every element but these.
 _AFTER = dict.fromkeys(("a", "code", "em", "s", "span", "strong"), "") | {"h2": ": "}
 _WEB_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BRACKETED = re.compile(r"(\[\[[^\[\]]*\]\])")
@@ -23,7 +27,7 @@ _MARKDOWN = MarkdownIt("js-default").disable("reference")
 def tree(markdown: str, targets: Mapping[str, str]) -> list[Node]:
     """`targets` gives the card that each `[[link]]` means."""
     markdown = printable(markdown)
-    if len(markdown) > _MOST_FORMATTED or _depth(tokens := _MARKDOWN.parse(markdown)) > _DEEPEST:
+    if len(markdown) > _MAX_FORMATTED or _depth(tokens := _MARKDOWN.parse(markdown)) > _MAX_DEPTH:
         return [("pre", {}, [markdown])]
     return list(_nodes(SyntaxTreeNode(tokens).children, targets))
 
@@ -33,18 +37,15 @@ def _depth(tokens: list[Token]) -> int:
 
 
 def opening(markdown: str) -> str:
-    """The first words, without their marks."""
-    return shorten(_words(tree(markdown[: 2 * _OPENING], {})), _OPENING)
+    """The first words, as plain text."""
+    return shorten("".join(map(_plain_text, tree(markdown[: 2 * _OPENING], {}))), _OPENING)
 
 
-def _words(nodes: list[Node]) -> str:
-    def of(node: Node) -> str:
-        if isinstance(node, str):
-            return node
-        tag, _, children = node
-        return _words(children) + _AFTER.get(tag, " ")
-
-    return "".join(map(of, nodes))
+def _plain_text(node: Node) -> str:
+    if isinstance(node, str):
+        return node
+    tag, _, children = node
+    return "".join(map(_plain_text, children)) + _AFTER.get(tag, " ")
 
 
 def _nodes(parsed: Iterable[SyntaxTreeNode], targets: Mapping[str, str]) -> Iterator[Node]:
@@ -91,7 +92,10 @@ _GOLDEN_ANGLE = 2.39996
 
 
 def arrange(count: int, edges: list[tuple[int, int]]) -> list[list[float]]:
-    """An x and a y from -1 to 1 for each node. The same graph always looks the same."""
+    """An x and a y from -1 to 1 for each node. The same graph always looks the same.
+
+    Nodes repel each other, edges pull them together, and gravity keeps them near the centre.
+    """
     if not count:
         return []
     joined = np.zeros((count, count))
