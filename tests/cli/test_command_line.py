@@ -38,7 +38,7 @@ def test_a_pipe_that_has_closed_is_no_news(repo, sandbox, command):
         ("cmh eval labels.jsonl", "labels.jsonl: No such file or directory"),
         ("mkdir x; cd x; rmdir ../x; cmh stats", "the current folder no longer exists"),
         ("cmh remember --scope ../other Lint.", "the scope ../other lies outside the project"),
-        ("cmh search --sessions --all-projects x", "--sessions goes with neither"),
+        ("cmh search --sessions --all-projects x", "--sessions cannot be used with"),
     ],
 )
 def test_a_mistake_gets_its_cause_and_changes_nothing(repo, line, cause):

@@ -57,7 +57,7 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
 
 def test_a_daemon_that_cannot_load_is_told(project, sandbox):
     body = "sys.executable = '/bin/true'\nfrom claude_mem_hooks import hook\nhook.main('start')"
-    files.launcher().write_bytes(setup.launcher_script("-IS", body))
+    files.launcher().write_bytes(setup.script("-IS", body))
     assert "cmh doctor" in attempt(sandbox, files.launcher(), stdin="{}").stdout
 
 

@@ -12,7 +12,7 @@ from rig.sandbox import Project, Session
 
 from claude_mem_hooks import CmhError, Memory
 from claude_mem_hooks.install import client_settings, setup
-from claude_mem_hooks.workspace import Home, Workspace
+from claude_mem_hooks.install.client_settings import SettingsFile
 from install.kit import FACT, attempt, client_in, times_injected
 
 EVENTS = list(client_settings.our_hooks())
@@ -62,20 +62,20 @@ def user_file(sandbox):
 @example(" \n", "bom")
 @example('{"hooks": {"Stop": []}, "hooks": { }}', "utf-8")
 def test_uninstall_gives_any_file_back_byte_for_byte(user_file, text, form):
-    workspace = Workspace(Home(), None)
+    memory = Memory.around(None)
     user_file.write_bytes(original := SAVED_AS[form](text))
-    before = json.loads(client_settings.read(user_file))
+    before = SettingsFile(user_file).values
 
-    setup.install(workspace)
-    once, after = user_file.read_bytes(), json.loads(client_settings.read(user_file))
+    setup.install(memory)
+    once, after = user_file.read_bytes(), SettingsFile(user_file).values
     expected = dict(before.get("hooks", {}))
     for event, ours in client_settings.our_hooks().items():
         expected[event] = expected.get(event, []) + ours
     assert after == before | {"hooks": expected}
 
-    setup.install(workspace)
+    setup.install(memory)
     assert user_file.read_bytes() == once
-    setup.uninstall(workspace)
+    setup.uninstall(memory)
     assert user_file.read_bytes() == original
 
 
@@ -94,7 +94,7 @@ def test_files_that_we_made_go_but_later_additions_stay(project):
 def test_an_older_hook_is_replaced_and_its_neighbour_kept(user_file):
     old = {"type": "command", "command": "~/.local/share/claude-mem-hooks/bin/hook stop"}
     user_file.write_text(json.dumps({"hooks": {"Setup": [{"hooks": [old, *THEIRS["hooks"]]}]}}))
-    setup.install(Workspace(Home(), None))
+    setup.install(Memory.around(None))
     expected = {"Setup": [THEIRS], **client_settings.our_hooks()}
     assert json.loads(user_file.read_text())["hooks"] == expected
 
@@ -120,7 +120,7 @@ def test_a_broken_file_is_named_and_nothing_is_written(repo, content, cause):
     local.write_bytes(content)
     for change in setup.install, setup.uninstall:
         with pytest.raises(CmhError, match=f"settings.local.json: .*{cause}"):
-            change(Memory(repo.path).workspace)
+            change(Memory(repo.path))
     assert list(local.parent.iterdir()) == [local]
     assert local.read_bytes() == content
 
@@ -135,7 +135,7 @@ def test_the_users_link_and_mode_are_kept_but_a_repos_link_is_not_followed(repo,
     assert "leads out of the project" in repo.refusal("install")
     assert dotfile.read_text() == "{}"
     repo.cmh("install", "--user")
-    assert client_settings.is_complete(dotfile.read_text())
+    assert SettingsFile(dotfile).is_complete()
     assert dotfile.stat().st_mode & 0o777 == 0o600
 
 
@@ -173,7 +173,7 @@ def test_any_home_works(repo, sandbox, name):
 def test_the_client_reads_what_we_wrote(repo, sandbox, claude, api, user_file, form):
     text = json.dumps({"hooks": {"Stop": [THEIRS]}}, indent=2, ensure_ascii=False)
     user_file.write_bytes(SAVED_AS[form](text))
-    setup.install(Workspace(Home(), None))
+    setup.install(Memory.around(None))
     repo.write_card("deploy.md", FACT)
     repo.cmh("index")
     assert times_injected(client_in(repo.path, claude, sandbox, api), api) == 1

@@ -40,7 +40,7 @@ def test_enter_turns_the_model_on(repo, typed, chosen):
         (["--distiller", "gpt"], "api, auto, claude-cli, local"),
         (["--project", "missing"], "missing is not a folder"),
         (["--project", ".", "--user"], "not both"),
-        (["--project", ".", "--no-hooks"], "neither --project nor --user"),
+        (["--project", ".", "--no-hooks"], "cannot be used with --project"),
     ],
 )
 def test_a_bad_option_installs_nothing(repo, options, cause):
