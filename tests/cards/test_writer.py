@@ -56,7 +56,7 @@ def test_the_user_is_shown_a_similar_card(repo):
     repo.cmh("remember", "Retry only when status >= 500")
     answer = repo.cmh("remember", "Retry only when status < 500")
     assert answer.startswith("Remembered")
-    assert "A similar card stays" in answer
+    assert "A similar card exists" in answer
     assert "status >= 500" in answer
     assert repo.cmh("review", "--check") == "0 findings.\n"
 

@@ -413,7 +413,7 @@ def test_a_socks_proxy_that_fails_costs_no_card_and_no_install(sandbox, repo, ap
 def test_doctor_makes_one_call_when_asked(sandbox, project, api):
     assert "none is turned on" in project.cmh("doctor", "--model", check=False)
     sandbox.configure(distiller="auto")
-    assert "`local` stands in here: no usable account: `claude` is not" in project.cmh("doctor")
+    assert "used here instead: no usable account: `claude` is not" in project.cmh("doctor")
     sandbox.env |= at(api, KEY | URL)
     api.load([text('{"ok": true}'), error(401, "authentication_error", "no")])
     assert "your key at 127.0.0.1 pays" in project.cmh("doctor")
