@@ -62,7 +62,7 @@ def time_reading() -> None:
 
 def count_input(folder: Path) -> None:
     from claude_mem_hooks.config import Settings
-    from claude_mem_hooks.distill.ingest import skip_reason
+    from claude_mem_hooks.distill.progress import skip_reason
     from claude_mem_hooks.distill.prompt import input_tokens
     from claude_mem_hooks.transcripts.turns import read_transcript
 

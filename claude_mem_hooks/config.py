@@ -56,6 +56,10 @@ class Settings(msgspec.Struct, frozen=True):
     log_retention_days: Annotated[int, Meta(ge=0)] = 30
     storage_root: str = ""
 
+    @property
+    def uses_model(self) -> bool:
+        return self.distiller not in (None, "local")
+
     def token_limit(self, *, on_a_plan: bool) -> int:
         default = 200_000 if on_a_plan else 1_000_000
         return default if self.daily_token_limit is None else self.daily_token_limit

@@ -14,7 +14,7 @@ from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import accounts, consent, ingest, llm, prompt
+from claude_mem_hooks.distill import accounts, consent, ingest, llm, progress, prompt
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout, find_checkout, run_git
@@ -161,7 +161,7 @@ def past_sessions(workspace: Workspace, *, force: bool = False) -> History:
 def _turns_to_distil(workspace: Workspace, transcript: Transcript, *, force: bool) -> list[Turn]:
     db, project, session = workspace.db, workspace.project.id, transcript.session_id
     turns = _turns_without_job(workspace, transcript)
-    if not force and ingest.skip_reason(turns):
+    if not force and progress.skip_reason(turns):
         turns = []
     for job in jobs.of_session(db, project, session):  # of a run that was stopped
         turns += [each.turn for each in Log(db, project).of_job(job.id) if each.session == session]
@@ -199,7 +199,7 @@ def _worktree_of(checkout: Checkout, transcript: Transcript) -> Checkout | None:
 
 def _cost(workspace: Workspace, tokens_by_session: list[int]) -> str:
     """It names who pays, which is this shell's account whichever one the sessions ran on."""
-    if workspace.settings.distiller in (None, "local"):
+    if not workspace.settings.uses_model:
         return "no model call, so no cost"
     try:
         route = llm.route(workspace)
@@ -240,7 +240,7 @@ class Redo:
         logged = [s for s in cards if turns and s.card.created >= log_start]
         self._replaced[session] = logged
         self.without_log += (s for s in cards if s not in logged and s.card.status == "active")
-        if turns and (force or not ingest.skip_reason([x.turn for x in turns])):
+        if turns and (force or not progress.skip_reason([x.turn for x in turns])):
             self._turns[session] = turns
 
     def run(self) -> None:

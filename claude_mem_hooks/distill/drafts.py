@@ -1,6 +1,5 @@
 """A conversation's notes as cards, and the plan that writes them."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,14 +15,12 @@ from claude_mem_hooks.cards.store import file_name
 from claude_mem_hooks.curation.editing import is_replaceable, new_writer
 from claude_mem_hooks.db import projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.distill import Fact, Notes, Summary, ingest, local
+from claude_mem_hooks.distill import Fact, Notes, Summary, progress
 from claude_mem_hooks.distill.grounding import Instructions
-from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.project import branch_tip
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.text import plural, shorten, tokens
 from claude_mem_hooks.text.similarity import statement
-from claude_mem_hooks.transcripts import Turn, essential
 from claude_mem_hooks.workspace import Workspace
 
 _MANIFESTS = (
@@ -93,7 +90,7 @@ class Drafter:
     def plan(self, notes: Notes, turns: Sequence[Logged]) -> JobPlan:
         prompts = " ".join(logged.turn.text for logged in turns if logged.turn.kind == "user")
         asked = set(tokens.topic_words(prompts))
-        changed = ingest.changed_files([logged.turn for logged in turns])
+        changed = progress.changed_files([logged.turn for logged in turns])
         instructions = Instructions(self._root, changed)
         for fact in sorted(notes.facts, key=lambda fact: fact.turn):
             if fact.relation == "new" and instructions.cover(fact.text):
@@ -112,9 +109,8 @@ class Drafter:
 
     def _add(self, fact: Fact, logged: Logged, asked: set[str]) -> None:
         named = self._referred_to(fact)
-        personal = fact.type == "preference" or bool(
-            named and named.store.is_personal and fact.told
-        )
+        is_about_personal_card = bool(named and named.store.is_personal)
+        personal = fact.type == "preference" or (is_about_personal_card and fact.told)
         if named and named.store.is_personal != personal:
             named = None  # neither a repo's rule nor one user's taste overrules the other
         card = self._card(fact, logged, asked, personal=personal)
@@ -156,11 +152,11 @@ class Drafter:
             told=fact.told,
         )
         card = card if fact.is_proven else replace(card, confidence=_UNPROVEN_CONFIDENCE)
+        if personal:
+            return card
         names = tuple(tokens.identifiers(body)[:_MOST_LINES])
-        placed = replace(
-            self._with_place(card, logged), files=self._lines(fact.files), entities=names
-        )
-        return card if personal else placed
+        card = replace(card, files=self._lines(fact.files), entities=names)
+        return self._with_place(card, logged)
 
     def _with_place(self, card: Card, logged: Logged) -> Card:
         branch = logged.turn.branch
@@ -180,7 +176,7 @@ class Drafter:
     def _summary_card(self, summary: Summary, turns: list[Logged]) -> Card:
         session = turns[-1].session
         forgotten = self._writer.tombstones.since(dates.time_of(turns[0].turn.at))
-        changed = ingest.changed_files([logged.turn for logged in turns])[:_MOST_FILES]
+        changed = progress.changed_files([logged.turn for logged in turns])[:_MOST_FILES]
         parts = {
             "goal": [summary.goal],
             "outcome": [summary.outcome],
@@ -230,74 +226,3 @@ def _scope(root: Path, folder: str) -> str:
     path = PurePosixPath(folder)
     packages = (str(p) for p in [path, *path.parents] if p.name)
     return next((p for p in packages if any((root / p / m).exists() for m in _MANIFESTS)), "")
-
-
-# A session's summary without a model
-
-_WIDEST_GOAL, _WIDEST_OUTCOME = 250, 380
-_FEWEST_WORDS = 2
-_SHORTEST_REPORT = 1000  # characters of an answer that is work in itself
-_COMMIT_SUBJECT = re.compile(r"""\bgit commit [^\n]*?-\w*m ?["'](?:\$\(cat <<\S+\s+)?([^\n"]+)""")
-_DECISIONS = re.compile(
-    r"(?:key |design |[關关][鍵键]|[設设][計计])*(?:decisions?\b|[決决][策定])", re.I
-)
-_NEXT_STEPS = re.compile(
-    r"next steps?|remaining|still to do|follow.?ups?|下一步|[后後][续續]|待[办辦]", re.I
-)
-
-
-def local_summary(turns: Sequence[Turn]) -> Summary | None:
-    """From the plan, the answers and the todo list, never a prompt. None without real work."""
-    said = essential(turns)
-    if not any(map(_is_work, said)):
-        return None
-    plan = prose.blocks_of(_last(said, "plan"))
-    answers = _closing_answers(said)
-    outcome = [
-        prose.joined(prose.opening(prose.statements_in(a), _WIDEST_OUTCOME // len(answers)))
-        for a in answers
-    ]
-    goal = prose.opening(prose.statements_in(prose.section(plan, local.CONTEXT)), _WIDEST_GOAL)
-    left = prose.section(answers[-1], _NEXT_STEPS) if answers else []
-    title = prose.plan_title(plan) or _title(said, outcome)
-    if not title:
-        return None
-    return Summary(
-        turn=len(turns) - 1,
-        title=title,
-        goal=prose.joined(goal),
-        outcome=prose.joined(filter(None, outcome)),
-        decisions=list(prose.statements_in(prose.section(plan, _DECISIONS))),
-        next_steps=_last(said, "todos").splitlines() or list(prose.statements_in(left)),
-    )
-
-
-def _is_work(turn: Turn) -> bool:
-    if turn.kind == "command":
-        return ingest.changes_the_repo(turn)
-    if turn.kind == "assistant":
-        return len(turn.text) >= _SHORTEST_REPORT
-    return turn.kind != "user"
-
-
-def _last(turns: Sequence[Turn], kind: str) -> str:
-    return next((turn.text for turn in reversed(turns) if turn.kind == kind), "")
-
-
-def _closing_answers(turns: Sequence[Turn]) -> list[list[prose.Block]]:
-    """The last answer often says only "Pushed", so the one on the last edits comes before it."""
-    edit = max((n for n, turn in enumerate(turns) if turn.kind == "edit"), default=len(turns))
-    prompt = next((n for n in range(edit, len(turns)) if turns[n].kind == "user"), len(turns))
-    texts = [_last(turns[edit:prompt], "assistant"), _last(turns, "assistant")]
-    return [prose.blocks_of(text) for text in dict.fromkeys(texts) if text]
-
-
-def _title(turns: Sequence[Turn], outcome: list[str]) -> str:
-    commands = (turn.text for turn in turns if turn.kind == "command" and not turn.failed)
-    if subjects := [found[1] for found in map(_COMMIT_SUBJECT.search, commands) if found]:
-        return prose.title_of(subjects[-1].rstrip("'"))
-    telling = (text for text in outcome if len(tokens.topic_words(text)) >= _FEWEST_WORDS)
-    names = dict.fromkeys(PurePosixPath(turn.text).name for turn in turns if turn.kind == "edit")
-    changed = names and f"Changed {', '.join(list(names)[:3])}"
-    ran = next((turn.text for turn in reversed(turns) if ingest.changes_the_repo(turn)), "")
-    return prose.title_of(next(telling, changed or ran or _last(turns, "todos")))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,18 +15,16 @@ from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.purge import Tombstones
 from claude_mem_hooks.db.sessions import Session
-from claude_mem_hooks.distill import consent, local
-from claude_mem_hooks.distill.local import statements
+from claude_mem_hooks.distill import consent, progress
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review.forget import Forgetting
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text import shorten, tokens
+from claude_mem_hooks.text import tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, privacy
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
-from claude_mem_hooks.transcripts.wishes import names_a_concept
 from claude_mem_hooks.workspace import Workspace
 
 JOB_CHARACTERS = 60_000
@@ -42,16 +39,24 @@ READ_CHARACTERS = {
     "edit": 300,
 }
 _LOGGED_CHARACTERS = 20_000
-_SHARES_A_CALL_BELOW, _MOST_SESSIONS_IN_A_CALL = 6000, 4
+_SHORT_SESSION, _MOST_SESSIONS_IN_A_CALL = 6000, 4
 _MANY_RECORDS = 20  # with this many and no turn, the format has probably changed
+_OPENING_TURNS, _RECENT_TURNS, _LONGEST_TURN = 10, 400, 8000
 _PATH_START = r"(?<![\w./~*)\]}-])(?:file://)?(?!//)"
 
 
 def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool = False) -> None:
     """Log the new turns that may be stored. The others are passed over for good."""
     db, log = workspace.db, Log(workspace.db, session.project)
-    if not (transcript := _read(workspace, session)):
-        return
+    try:
+        if not (path := locate(session.transcript)):  # a session without a prompt has none
+            return
+        transcript = read_transcript(path)
+    except OSError as error:
+        raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
+    if not transcript.turns and transcript.records >= _MANY_RECORDS:
+        text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
+        projects.post_notice(db, session.project, "transcript", text)
     own = consent.own_places(transcript, workspace.require_checkout(), session.root)
     places = [*transcript.places, ""] if from_anywhere else own
     wanted = {turn.id for turn in consent.loggable_turns(workspace, transcript, places)}
@@ -118,18 +123,13 @@ def _taken_back(workspace: Workspace, session: str, cleaned: list[Turn]) -> list
     ]
 
 
-def _read(workspace: Workspace, session: Session) -> Transcript | None:
-    """None for a session without a prompt, which has no transcript."""
-    try:
-        if not (path := locate(session.transcript)):
-            return None
-        transcript = read_transcript(path)
-    except OSError as error:
-        raise CmhError(f"cannot read {session.transcript}: {error.strerror}") from None
-    if not transcript.turns and transcript.records >= _MANY_RECORDS:
-        text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
-        projects.post_notice(workspace.db, session.project, "transcript", text)
-    return transcript
+def working_memory(workspace: Workspace, path: Path) -> str:
+    """A session's start waits for this, so it reads only the opening and the recent turns."""
+    transcript = read_transcript(path)
+    kept = [turn for turn in transcript.turns if not turn.rewound]
+    recent = [t for t in kept[_OPENING_TURNS:][-_RECENT_TURNS:] if len(t.text) < _LONGEST_TURN]
+    excerpt = replace(transcript, turns=kept[:_OPENING_TURNS] + recent)
+    return progress.working_memory(_clean(workspace, excerpt, workspace.require_checkout().root))
 
 
 def _clean(
@@ -192,24 +192,20 @@ def both_ends(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]}\n…\n{text[-length // 2 :]}"
 
 
-# Queueing jobs
-
-
 def make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:
     """Queue what is worth distilling. Short sessions share a job, to save model calls."""
     if not read:
         return
     db, project = workspace.db, workspace.project.id
-    has_model = workspace.settings.distiller not in (None, "local")
     short: list[list[Logged]] = []
     with workspace.lock():  # two accounts' workers must not both take one turn
         for session in read:
             if not (turns := Log(db, project).undistilled(session.id)):
                 continue
-            if not force and (reason := skip_reason([logged.turn for logged in turns])):
+            if not force and (reason := progress.skip_reason([logged.turn for logged in turns])):
                 # The turns keep no job, so they are judged again if the session goes on.
                 sessions.set_outcome(db, project, session.id, "no_card", f"no card: {reason}")
-            elif has_model and sum(map(_read_size, turns)) < _SHARES_A_CALL_BELOW:
+            elif workspace.settings.uses_model and sum(map(_read_size, turns)) < _SHORT_SESSION:
                 short.append(turns)
             else:
                 for chunk in chunks(turns):
@@ -242,86 +238,3 @@ def chunks(turns: list[Logged]) -> Iterator[list[Logged]]:
         chunk.append(logged)
         size += _read_size(logged)
     yield chunk
-
-
-# Triage: a cheap test of whether a session is worth distilling. In doubt, it is.
-
-_CHANGES_THE_REPO = re.compile(
-    r"\bgit (?:mv|rm|commit|merge|rebase|cherry-pick|revert|apply|tag)\b"
-)
-_MANY_FILES, _MANY_ACTIONS, _MUCH_TEXT = 2, 6, 3000
-_ABOUT_THE_PROJECT = re.compile(r"(?i)\b(?:our|we|why|still)\b|我[们們]|咱|[为為]什[么麼]")
-
-
-def skip_reason(turns: Sequence[Turn]) -> str:
-    """A reason to show the user, or "" when the session is worth distilling."""
-    said = [s for turn in turns if turn.kind == "user" for s in statements.sentences_of(turn.text)]
-    if _is_substantial(turns) or any(map(_tells_something, said)) or local.extract(turns):
-        return ""
-    if any(turn.kind in ("edit", "command") for turn in turns) or any(s.is_order for s in said):
-        return "a trivial request"
-    return "a one-off question" if any(s.is_question for s in said) else "small talk"
-
-
-def _is_substantial(turns: Sequence[Turn]) -> bool:
-    return (
-        any(turn.kind in ("plan", "subagent", "todos") or turn.correction for turn in turns)
-        or any(turn.failed or changes_the_repo(turn) for turn in turns)
-        or len(changed_files(turns)) >= _MANY_FILES
-        or sum(turn.kind in ("edit", "command") for turn in turns) >= _MANY_ACTIONS
-        or sum(len(turn.text) for turn in turns) >= _MUCH_TEXT
-    )
-
-
-def changed_files(turns: Sequence[Turn]) -> list[str]:
-    """Most recent first."""
-    return list(dict.fromkeys(turn.text for turn in reversed(turns) if turn.kind == "edit"))
-
-
-def changes_the_repo(turn: Turn) -> bool:
-    return turn.kind == "command" and not turn.failed and bool(_CHANGES_THE_REPO.search(turn.text))
-
-
-def _tells_something(sentence: statements.Sentence) -> bool:
-    words = len(tokens.topic_words(sentence.plain))
-    if sentence.is_question:
-        return words > 0 and bool(_ABOUT_THE_PROJECT.search(sentence.plain))
-    is_technical = names_a_concept(sentence.text) or re.search(r"\d|[a-z][_./][a-z]", sentence.text)
-    return bool(is_technical) and words > (3 if sentence.is_order else 1)
-
-
-# Working memory: what a compaction is likely to lose
-
-# A session's start waits for this, so only so much of a long session is read.
-_OPENING_TURNS, _RECENT_TURNS, _LONGEST_TURN, _EXTRACTED_CHARACTERS = 10, 400, 8000, 60_000
-_MOST_FILES, _MOST_COMMANDS = 8, 4
-# Looking around teaches nothing about how this project is built or tested.
-_LOOKING = ("ls", "cat", "grep", "rg", "find", "head", "tail", "wc", "echo", "pwd", "git", "sed")
-
-
-def working_memory(workspace: Workspace, path: Path) -> str:
-    """A transcript's goal, facts, changed files and commands that work. No model is called."""
-    transcript = read_transcript(path)
-    kept = [turn for turn in transcript.turns if not turn.rewound]
-    recent = [t for t in kept[_OPENING_TURNS:][-_RECENT_TURNS:] if len(t.text) < _LONGEST_TURN]
-    excerpt = replace(transcript, turns=kept[:_OPENING_TURNS] + recent)
-    turns = _clean(workspace, excerpt, workspace.require_checkout().root)
-    return "\n".join(f"{label}: {text}" for label, text in _working_lines(turns) if text)
-
-
-def _working_lines(turns: Sequence[Turn]) -> Iterator[tuple[str, str]]:
-    prompts = (turn.text for turn in turns if turn.kind == "user")
-    asked = [text for text in prompts if len(tokens.topic_words(text[:300])) > 1]
-    if asked:
-        yield "Goal", shorten(asked[0], 200)
-    if len(asked) > 1:
-        yield "Latest request", shorten(asked[-1], 200)
-    yield "Changed", ", ".join(changed_files(turns)[:_MOST_FILES])
-    worked = {turn.text: not turn.failed for turn in turns if turn.kind == "command"}
-    commands = [c for c, ok in worked.items() if ok and c.partition(" ")[0] not in _LOOKING]
-    for command in commands[-_MOST_COMMANDS:]:
-        yield "Works", shorten(command, 150)
-    sizes = accumulate(len(turn.text) for turn in reversed(turns))
-    affordable = sum(size < _EXTRACTED_CHARACTERS for size in sizes)
-    for fact in local.extract(turns[len(turns) - affordable :]):
-        yield fact.type.capitalize(), shorten(fact.text, 400)

@@ -19,8 +19,8 @@ from claude_mem_hooks.distill.ingest import (
     JOB_CHARACTERS,
     READ_CHARACTERS,
     both_ends,
-    changed_files,
 )
+from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.rank import nearest_cards
 from claude_mem_hooks.text import count_tokens, shorten, split_sentences, tokens

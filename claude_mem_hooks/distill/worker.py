@@ -20,9 +20,19 @@ from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.jobs import Job
 from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.distill import Notes, accounts, consent, drafts, ingest, llm, local, prompt
+from claude_mem_hooks.distill import (
+    Notes,
+    accounts,
+    consent,
+    drafts,
+    ingest,
+    llm,
+    local,
+    progress,
+    prompt,
+)
+from claude_mem_hooks.distill.calls import Failure, ModelError
 from claude_mem_hooks.distill.grounding import Grounding
-from claude_mem_hooks.distill.llm import ModelError
 from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.index import Index
@@ -33,9 +43,9 @@ PATIENCE_SECONDS = 40.0  # then fallback cards are written; the answer is still 
 _BACK_OFF_SECONDS = (5, 30, 120, 600, 3600)
 _LIMIT_SECONDS, _LONGEST_WAIT_SECONDS = 3600, 86_400
 _FEWEST_TURNS_TO_SPLIT = 4
-_PAID_FOR: tuple[llm.Failure, ...] = ("reply", "timeout")  # so each counts as two tries
-_FINAL: tuple[llm.Failure, ...] = ("rejected", "no account", "too long", "cut off")
-_AFFECTS_ALL_JOBS: tuple[llm.Failure, ...] = ("outage", "timeout", "rejected", "no account")
+_PAID_FOR: tuple[Failure, ...] = ("reply", "timeout")  # so each counts as two tries
+_FINAL: tuple[Failure, ...] = ("rejected", "no account", "too long", "cut off")
+_AFFECTS_ALL_JOBS: tuple[Failure, ...] = ("outage", "timeout", "rejected", "no account")
 
 
 class Worker:
@@ -92,7 +102,7 @@ class Worker:
                 self._apply_plan(job.id, after_a_crash=True)
         elif not turns:
             jobs.remove(self._db, job.id)
-        elif self._workspace.settings.distiller in (None, "local"):
+        elif not self._workspace.settings.uses_model:
             self._write(job.id, turns, _local_notes(self._log, turns))
         elif not self._has_account:
             self._fall_back(job.id)
@@ -224,9 +234,7 @@ class Worker:
                 ingest.add_job(self._workspace, job.account, turns[middle:], job.fallback_cards)
                 jobs.remove(self._db, job_id)
 
-    def _back_off(
-        self, job: Job, error: str, kind: llm.Failure = "outage", wait: float = 0
-    ) -> None:
+    def _back_off(self, job: Job, error: str, kind: Failure = "outage", wait: float = 0) -> None:
         """Try the job later, or give it up. `wait` is what the server asked for."""
         attempts = job.attempts
         if kind != "limit":  # a limit lifts by itself, so it uses up no try
@@ -261,7 +269,7 @@ def _local_notes(log: Log, turns: Sequence[Logged]) -> Notes:
         own = [turns[n].turn for n in places]
         found = Grounding(own).checked(Notes(facts=local.extract(own)))
         notes.facts += [replace(fact, turn=places[fact.turn]) for fact in found.facts]
-        if summary := drafts.local_summary([logged.turn for logged in log.of_session(session)]):
+        if summary := progress.summary([logged.turn for logged in log.of_session(session)]):
             notes.summaries.append(replace(summary, turn=places[-1]))
     return notes
 

@@ -371,6 +371,18 @@ def test_a_job_that_0_2_0_queued_matches_its_key_and_never_a_plan(memory, variab
     assert (accounts.current_fingerprint(memory.workspace) == stored.hexdigest()) == bool(variables)
 
 
+@pytest.mark.parametrize(
+    ("distiller", "variables", "limit"),
+    [("auto", {}, 200_000), ("auto", KEY, 1_000_000), ("local", {}, 1_000_000)],
+)
+def test_the_daily_limit_is_that_of_the_shells_account(
+    sandbox, memory, distiller, variables, limit
+):
+    sandbox.configure(distiller=distiller)
+    os.environ.update(variables)
+    assert llm.daily_limit(memory.workspace) == limit
+
+
 EVERY_VARIABLE = KEY | TOKEN | URL | BEDROCK | VERTEX | FOUNDRY
 EVERY_VARIABLE |= dict.fromkeys(["AZURE_TENANT_ID", "GOOGLE_APPLICATION_CREDENTIALS"], "/x")
 EVERY_VARIABLE |= dict.fromkeys(["USER", "all_proxy", "CLAUDE_CODE_CLIENT_CERT", "EDITOR"], "/x")

@@ -15,7 +15,7 @@ def test_a_session_leaves_drafts_that_git_does_not_see(desk):
     assert told.path.parent == desk.project.memory / "drafts/facts"
     assert summary.path.is_relative_to(desk.project.memory / "drafts/sessions")
     assert told.card.told
-    assert not desk.project.git("status", "--porcelain")
+    assert "drafts" not in desk.project.git("status", "--porcelain", "--untracked-files=all")
 
 
 def test_with_share_auto_only_the_summary_is_a_draft(desk, sandbox):

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.distill.drafts import local_summary
-from claude_mem_hooks.distill.ingest import skip_reason
 from claude_mem_hooks.distill.local import extract
+from claude_mem_hooks.distill.progress import skip_reason
+from claude_mem_hooks.distill.progress import summary as local_summary
 from claude_mem_hooks.transcripts import Turn
 
 KINDS = {">": "user", "<": "assistant", "$": "command", "!": "command", "+": "edit"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from rig.stub_api import text
 
-from claude_mem_hooks.distill import Fact, Notes
+from claude_mem_hooks.distill import Fact, Notes, local
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
 from claude_mem_hooks.transcripts import Turn
@@ -60,6 +60,20 @@ def test_what_is_dropped(said, fields):
 @pytest.mark.parametrize("said", [ORDER, "secrets committed in plain text"])
 def test_only_the_users_own_words_make_a_constraint(said):
     assert [found.type for found in checked(said, type="constraint")] == ["fact"]
+
+
+def test_a_model_cannot_vouch_for_its_own_fact():
+    [found] = checked(f"{ORDER} on port 9999", quote=ORDER, told=True, is_proven=True)
+    assert (found.told, found.is_proven) == (False, False)
+
+
+@pytest.mark.parametrize(("opening", "types"), [("", []), ("Remember: ", ["constraint"])])
+def test_a_script_has_no_preferences(opening, types):
+    turns = [Turn("0", "user", f"{opening}I always prefer short answers", unattended=True)]
+    by_a_model = Fact(**fact("I always prefer short answers", type="preference"))
+    for facts in local.extract(turns), [by_a_model]:
+        assert [found.type for found in facts] == ["preference"]
+        assert [found.type for found in Grounding(turns).checked(Notes([], facts)).facts] == types
 
 
 def test_invented_values_make_a_fact_pending_and_invented_files_go():

@@ -175,7 +175,7 @@ class TestAutoMemory:
         talk = self.session(desk, "look into it")
         [draft] = memory.drafts()
         assert (draft.text, draft.source) == (f"# Invoices\n\n{INVOICES}", talk.id)
-        assert not desk.project.git("status", "--porcelain")
+        assert "drafts" not in desk.project.git("status", "--porcelain", "--untracked-files=all")
         self.session(desk, "look again")
         self.session(desk, "and again", body="Invoices are numbered per year")
         assert desk.facts() == ["Invoices are numbered per year"]

@@ -121,7 +121,7 @@ def test_a_token_limit_too_large_to_count_is_refused():
 
 def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
     from claude_mem_hooks.distill import accounts
-    from claude_mem_hooks.distill.llm import new_client
+    from claude_mem_hooks.distill.calls import new_client
 
     os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
     with new_client(accounts.current(memory.workspace)) as client:

@@ -11,7 +11,7 @@ from rig.stub_api import Reply
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import sessions as sessions_table
 from claude_mem_hooks.distill.accounts import Account
-from claude_mem_hooks.distill.llm import ModelError, Question, call_api
+from claude_mem_hooks.distill.calls import ModelError, Question, call_api
 
 FACT = "Remember: the staging database is on port 6543."
 
