@@ -6,25 +6,14 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
-from claude_mem_hooks.text import count_tokens, cut_to_tokens, tokens
+from claude_mem_hooks.text import count_tokens, cut_to_tokens, pastes, tokens
 from claude_mem_hooks.text.tokens import concept, exact_names, weighted_terms
 
 # The question is at either end of a long prompt. Errors are looked for in this many characters.
 _SCANNED = 60_000
-_EDGE_LINES = 6
 _QUESTION_TOKENS = 200
 _ERROR_LINES, _LINE_LENGTH, _SHORT_PASTE = 4, 240, 3000
 _ERROR_WEIGHT, _CONTEXT_WEIGHT = 0.7, 0.35
-_ERROR_WORDS = (
-    *("error", "exception", "fail", "fatal", "panic", "denied", "refused", "cannot", "unable"),
-    *("not found", "invalid", "timed out", "err!", "错误", "异常", "失败", "錯誤", "異常", "失敗"),
-)
-_PASTED_LINE = re.compile(
-    r"""\s{2} | \t | \s?[\[{}<>$+|=#*-]{1,3}[^\w\s] | [\[{}$] | ``` | \s*at\s\S+[.(] | File\s"
-    | .{0,12}\d\d:\d\d:\d\d | \s?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|FAIL|FAILED|PASS)\b
-    | [\w.$/@-]+(?:\[\w+\])?:(?:[\s\d]|$) | Traceback | Caused\sby | .*[{};]$""",
-    re.VERBOSE,
-)
 _STACK_FRAME = re.compile(r"^[ \t]+(?:at |File |from |# |❯ |/).*\n?", re.MULTILINE)
 _PLAIN_WORD = re.compile(r"[^\W\d]+(?:[./-][^\W\d]+)*")
 # These look like identifiers but are everyday words: GitHub, MySQL, macOS, Node.js, and/or.
@@ -98,7 +87,7 @@ def ends(text: str, length: int) -> str:
 
 
 def parse(prompt: str) -> Query:
-    return _compose(*_divide(ends(prompt, _SCANNED).strip().replace("\r\n", "\n")))
+    return _compose(*pastes.split_output(ends(prompt, _SCANNED).strip().replace("\r\n", "\n")))
 
 
 def _compose(asked: str, pasted: str) -> Query:
@@ -122,39 +111,15 @@ def _names(question: str, reported: str) -> set[str]:
     return {name for found in exact for name in exact_names(found)}
 
 
-def _divide(prompt: str) -> tuple[str, str]:
-    """The person's words at the start and the end, and whatever was pasted between them."""
-    lines = prompt.split("\n")
-    if len(lines) == 1:
-        return prompt, ""
-    head = _typed_lines(lines)
-    tail = _typed_lines(lines[head:][::-1])
-    end = len(lines) - tail
-    return "\n".join(filter(None, lines[:head] + lines[end:])), "\n".join(lines[head:end])
-
-
-def _typed_lines(lines: list[str]) -> int:
-    edge = lines[:_EDGE_LINES]
-    pasted = (n for n, line in enumerate(edge) if _PASTED_LINE.match(line[:_LINE_LENGTH]))
-    return next(pasted, len(edge))
-
-
 def _error_lines(pasted: str) -> list[str]:
-    """Distinct lines that report an error, the first and the last of them."""
-    raw = pasted.encode(errors="replace")
-    lower = raw.lower()
-    starts = set()
-    for word in map(str.encode, _ERROR_WORDS):
-        for place in lower.find(word), lower.rfind(word):
-            if place >= 0:
-                starts.add(lower.rfind(b"\n", 0, place) + 1)
-    distinct: dict[str, str] = {}
-    for start in sorted(starts):
-        line = raw[start : start + _LINE_LENGTH].partition(b"\n")[0].decode(errors="ignore").strip()
-        distinct.setdefault(_DIGITS.sub("", line), line)
-    lines = list(distinct.values())
-    half = _ERROR_LINES // 2
-    return lines if len(lines) <= _ERROR_LINES else lines[:half] + lines[-half:]
+    """A few that differ in more than their numbers, in the order in which they were printed."""
+    lines = pasted.split("\n")
+    distinct: dict[str, int] = {}
+    for index in pastes.error_lines(lines):
+        distinct.setdefault(_DIGITS.sub("", lines[index][:_LINE_LENGTH].strip()), index)
+        if len(distinct) == _ERROR_LINES:
+            break
+    return [lines[index][:_LINE_LENGTH].strip() for index in sorted(distinct.values())]
 
 
 def _both_ends(text: str) -> str:

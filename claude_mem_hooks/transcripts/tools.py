@@ -1,10 +1,10 @@
 """The turns that tool calls give: commands, edits, plans, todos, and answers to questions."""
 
 import re
-from collections.abc import Iterator
 from itertools import chain, islice
 
 from claude_mem_hooks.redaction import find_secrets, redact, redact_blocks
+from claude_mem_hooks.text import pastes
 from claude_mem_hooks.transcripts import Kind, Turn, own_words
 from claude_mem_hooks.transcripts.records import Block, Record, unpack
 
@@ -32,18 +32,12 @@ _INTERRUPTED = ("[Request interrupted by user", "<error>Command was aborted")
 
 MAX_ERROR_CHARS = 600
 _MAX_LINE_CHARS = 400
-_HEAD_LINES, _TAIL_LINES = 100, 200  # where tools put their errors and summaries
 _MAX_LINES = 12
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code -?\d+")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # The client cuts long output anywhere, so a line that touches the cut may hold half a secret.
 _CLIENT_CUT = re.compile(r"\.\.\. \[\d+ (?:characters|lines) truncated\] \.\.\.")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/]{60,}={0,2}")
-_TELLING = re.compile(
-    r"error\b|err!|exception\b|fail(?:ed|ure|s)?\b|fatal|panic|denied|refused|not found|no such"
-    r"|cannot|can't|could not|unable to|invalid|undefined|timed out|conflict\b"
-    r"|[错錯][误誤]|失[败敗]|[异異]常|[无無]法|找不到|拒[绝絕]"
-)
 _WORD_CHARACTERS = "".join(set(map(chr, range(33, 127))) - {'"'})
 
 
@@ -232,7 +226,8 @@ def _lines(output: str) -> list[str]:
 def _choose(lines: list[str]) -> dict[int, str]:
     chosen: dict[int, str] = {}
     room = MAX_ERROR_CHARS
-    for index in islice(_by_interest(lines), _MAX_LINES):
+    errors_then_last_lines = chain(pastes.error_lines(lines), reversed(range(len(lines))))
+    for index in islice(errors_then_last_lines, _MAX_LINES):
         if index in chosen or min(len(lines[index]), _MAX_LINE_CHARS) >= room:
             continue
         line = _shortened(lines[index])
@@ -240,20 +235,6 @@ def _choose(lines: list[str]) -> dict[int, str]:
             chosen[index] = line
             room -= len(line) + 1
     return chosen
-
-
-def _by_interest(lines: list[str]) -> Iterator[int]:
-    """The first error, often the cause; the errors from the end back; then the last lines."""
-    head = range(min(len(lines), _HEAD_LINES))
-    tail = range(max(len(head), len(lines) - _TAIL_LINES), len(lines))
-    telling = [index for index in chain(head, tail) if _is_telling(lines[index])]
-    return chain(telling[:1], reversed(telling), reversed(range(len(lines))))
-
-
-def _is_telling(line: str) -> bool:
-    return line.startswith("E  ") or (
-        _TELLING.search(line[:_MAX_LINE_CHARS].lower()) is not None and "PASSED" not in line
-    )
 
 
 def _is_safe_alone(lines: list[str], index: int) -> bool:
