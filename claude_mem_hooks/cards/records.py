@@ -1,25 +1,34 @@
-"""Card files on their way in or out, read from a folder of cards or made from a Markdown note."""
+"""Card files on their way in or out: read from a store or a Markdown note, and relinked."""
 
 import contextlib
 import os
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Literal
+from urllib.parse import unquote
 
 import msgspec
 
 from claude_mem_hooks import dates, files
 from claude_mem_hooks.cards import front_matter
 from claude_mem_hooks.cards.store import DRAFTS, Store
+from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout, find_checkout
 from claude_mem_hooks.text import legible
 from claude_mem_hooks.views import Skipped
 
 Shelf = Literal["project", "private", "pending", "personal", "personal-pending"]
+# The target of a `[[link]]`, or of a relative Markdown link.
+LINK_TARGET = re.compile(
+    r"(?<=\[\[)(?P<card>[^\[\]|#\n]{1,300})(?=[^\[\]\n]{0,300}\]\])"
+    r"|(?<=\]\()[^\s()\[\]:#]{1,600}\.(?:md|markdown)(?=[)# ])"
+)
 _AUTO_MEMORY, _INDEX = "auto-memory", "MEMORY.md"
 _HEAD_CHARACTERS = 2000
 _ABOUT_THE_USER = re.compile(r"""(?:^|[{,])[ \t"']*type["']?[ \t]*:[ \t"']*user\b""", re.I | re.M)
@@ -47,7 +56,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     encoding: str = "utf_8"
     modified: float = 0
     former_name: str = ""  # the path that links in the source use for it, if not `name`
-    # Identifies it in its source, so that importing it again after an edit replaces its card.
+    # Unique and stable, such as its file's path: a record that changed then replaces its old card.
     # Empty for a copy of a card, which is imported as it is and supersedes nothing new.
     origin: str = ""
 
@@ -178,3 +187,52 @@ def _sections(index: Record) -> list[Record]:
         for section in sections
         if re.search(r"^(?!#).*\w", section, re.M)
     ]
+
+
+class Links:
+    """Keeps `[[links]]` and relative Markdown links right when cards get new names.
+
+    `holder` is always the former id of the card that has the link.
+    """
+
+    def __init__(self, new_ids: dict[str, str]) -> None:
+        self._new_ids = new_ids
+        self._by_file_name = defaultdict(list)
+        for old, new in new_ids.items():
+            self._by_file_name[posixpath.basename(old)].append(new)
+
+    def new_id(self, old: str) -> str:
+        return self._new_ids.get(old, old)
+
+    def renamed(self, text: str, holder: str) -> str:
+        return LINK_TARGET.sub(lambda link: self._new_target(link, holder), text)
+
+    def are_same(self, text: str, holder: str, other: str) -> bool:
+        """Whether the other text has this one's links, from before or after the renaming."""
+        pairs = zip(LINK_TARGET.finditer(text), LINK_TARGET.finditer(other), strict=False)
+        return all(theirs[0] in (ours[0], self._new_target(ours, holder)) for ours, theirs in pairs)
+
+    def _new_target(self, link: re.Match[str], holder: str) -> str:
+        return self._new_name(link[0]) if link["card"] else self._new_path(link[0], holder)
+
+    def _new_name(self, target: str) -> str:
+        name = target.strip().removesuffix(".md")
+        found = [self._new_ids[name]] if name in self._new_ids else self._by_file_name[name]
+        if len(found) != 1 or name in (found[0], posixpath.basename(found[0])):
+            return target
+        return found[0]
+
+    def _new_path(self, target: str, holder: str) -> str:
+        prefix = PERSONAL_PREFIX * holder.startswith(PERSONAL_PREFIX)
+        stem = unquote(target).rpartition(".")[0]
+        old = posixpath.normpath(posixpath.join(_folder(holder), stem))
+        new, here = self._new_ids.get(prefix + old), self.new_id(holder)
+        if new is None or new.startswith(PERSONAL_PREFIX) != here.startswith(PERSONAL_PREFIX):
+            return target
+        path = posixpath.relpath(f"/{new.removeprefix(PERSONAL_PREFIX)}.md", f"/{_folder(here)}")
+        unchanged = path == posixpath.normpath(unquote(target)) or (new, here) == (old, holder)
+        return target if unchanged else path.replace(" ", "%20")
+
+
+def _folder(card_id: str) -> str:
+    return posixpath.dirname(card_id.removeprefix(PERSONAL_PREFIX))

@@ -24,7 +24,7 @@ class Label(msgspec.Struct):
 
 
 class TradeOff(msgspec.Struct):
-    """Percentages; None where the labels hold no such case."""
+    """Percentages at one threshold; None where the labels hold no such case."""
 
     threshold: float
     delivered: float | None
@@ -68,16 +68,16 @@ def trade_off(retriever: Retriever, labels: Sequence[Label]) -> list[TradeOff]:
 
 
 def _measure(threshold: float, chosen: list[Selection], wanted: list[set[str]]) -> TradeOff:
-    marks: dict[str, list[bool]] = {name: [] for name in TradeOff.__struct_fields__[1:]}
+    cases: dict[str, list[bool]] = {name: [] for name in TradeOff.__struct_fields__[1:]}
     for selection, relevant in zip(chosen, wanted, strict=True):
         full = {hit.stored.id for hit in selection.full}
         named = full | {hit.stored.id for hit in selection.named}
-        marks["precision"] += [card in relevant for card in full]
+        cases["precision"] += [card in relevant for card in full]
         if relevant:
-            marks["delivered"].append(bool(full & relevant))
-            marks["named"].append(bool(named & relevant))
+            cases["delivered"].append(bool(full & relevant))
+            cases["named"].append(bool(named & relevant))
         else:
-            marks["false_injection"].append(bool(full))
-            marks["false_naming"].append(bool(named))
-    shares = (round(100 * fmean(found), 1) if found else None for found in marks.values())
+            cases["false_injection"].append(bool(full))
+            cases["false_naming"].append(bool(named))
+    shares = (round(100 * fmean(found), 1) if found else None for found in cases.values())
     return TradeOff(threshold, *shares)

@@ -7,21 +7,19 @@ here already and names the others. These are then written, with their links rena
 import contextlib
 import functools
 import os
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
 
 from claude_mem_hooks import dates, files, views
 from claude_mem_hooks.cards import MAX_CARD_BYTES, Card, front_matter
-from claude_mem_hooks.cards.records import Batch, Record
+from claude_mem_hooks.cards.records import LINK_TARGET, Batch, Links, Record
 from claude_mem_hooks.cards.store import Store, file_name, limit_passed
 from claude_mem_hooks.cards.writer import Author, Plan, Write
 from claude_mem_hooks.curation import editing
@@ -34,11 +32,6 @@ from claude_mem_hooks.workspace import Workspace
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress through a step's items
 _LONGEST_STEM, _LONGEST_PART, _LONGEST_NAME = 240, 255, 800  # bytes
-# The target of a `[[link]]`, or of a relative Markdown link.
-_TARGET = re.compile(
-    r"(?<=\[\[)(?P<card>[^\[\]|#\n]{1,300})(?=[^\[\]\n]{0,300}\]\])"
-    r"|(?<=\]\()[^\s()\[\]:#]{1,600}\.(?:md|markdown)(?=[)# ])"
-)
 
 
 @dataclass(eq=False)
@@ -66,22 +59,10 @@ class Candidate:
             return self.record.former_name.rpartition(".")[0]
         return PERSONAL_PREFIX * self.record.shelf.startswith("personal") + self.record.name[:-3]
 
-    @property
-    def history_key(self) -> str:
-        return files.digest(f"{self.store.is_personal} {self.record.origin}")
-
     @functools.cached_property
     def content_hashes(self) -> list[str]:
         """Also unredacted, since the card that it was exported from may still hold its secret."""
         return [_content_hash(card) for card in dict.fromkeys([self.card, self.original])]
-
-
-class _HistoryEntry(NamedTuple):
-    """What an earlier import made of a record. Only digests, so a forgotten card leaves no word."""
-
-    id: str
-    card: str  # `_exact_hash` of the card
-    text: str  # of the redacted record
 
 
 def export(workspace: Workspace, *, personal: bool) -> Batch:
@@ -124,8 +105,8 @@ def run(
         workspace.register()
     candidates = _candidates(workspace, batch, track, personal=personal)
     with contextlib.nullcontext() if dry_run else workspace.lock():
-        matcher, written = _Matcher(workspace, candidates), []
-        new = matcher.match()
+        history, matcher = _History(workspace), _Matcher(workspace, candidates)
+        new, written = matcher.match(history), []
         if matcher.cards or author != "user":
             new = _judged_by_writer(workspace, new, author)
         for candidate in track(new, "Writing") if track else new:
@@ -135,7 +116,7 @@ def run(
                     workspace.apply(Plan([write]))
                 written.append(candidate)
         if not dry_run:
-            matcher.save_history(written)
+            history.save(matcher.known(), written)
     # A record's name or a parser's message can hold a secret too.
     redact = workspace.redact
     return views.ImportReport(
@@ -149,11 +130,13 @@ def run(
 
 
 def _describe(candidate: Candidate) -> views.Imported:
-    is_renamed = candidate.name != candidate.wanted_name
-    is_revised = candidate.revises or candidate.replaces
-    outcome: Any = "revised" if is_revised else "renamed" if is_renamed else "new"
     redacted = candidate.text != candidate.record.text
-    return views.Imported(candidate.id, candidate.store.kind, outcome, redacted)
+    imported = views.Imported(candidate.id, candidate.store.kind, "new", redacted)
+    if candidate.revises or candidate.replaces:
+        imported.outcome = "revised"
+    elif candidate.name != candidate.wanted_name:
+        imported.outcome = "renamed"
+    return imported
 
 
 def _candidates(
@@ -175,21 +158,20 @@ def _candidates(
 def _candidate(
     workspace: Workspace, record: Record, store: Store, patterns: Sequence[str]
 ) -> Candidate:
-    name, stem = record.name, record.name.removesuffix(".md")
     _check_text(record.text, record.encoding)
-    if not (name.endswith("/") and record.origin):
-        _check_name(name)
-    original, problem = _parse(record.text)
+    name, stem = record.name, record.name.removesuffix(".md")
+    card, problem = _parse(record.text)
+    original = card
     text, clean_stem = redact_together([record.text, stem], patterns, deliberate=True)
-    card = original
     if text != record.text:
         text = editing.redacted(workspace, record.text)
         card = _parse(text)[0]
+    if clean_stem != stem:
+        stem = MARKER.sub("redacted", clean_stem).removesuffix(".md")
+        name = stem if stem.endswith("/") else f"{stem}.md"
     if name.endswith("/"):
         name = file_name(card, name[:-1], text)
-    elif clean_stem != stem:
-        name = MARKER.sub("redacted", clean_stem).removesuffix(".md") + ".md"
-        _check_name(name)
+    _check_name(name)
     return Candidate(record, original, card, text, problem, store, name)
 
 
@@ -231,12 +213,46 @@ def _check_folder(store: Store, folder: str) -> None:
 
 def _content_hash(card: Card) -> str:
     """Equal for cards that say the same, however they have been tagged, archived or relinked."""
-    return files.digest(f"{card.scope}\0{fingerprint(_TARGET.sub('', card.text))}")
+    return files.digest(f"{card.scope}\0{fingerprint(LINK_TARGET.sub('', card.text))}")
 
 
 def _exact_hash(card: Card) -> str:
     """Changes with any edit of the text. The import history stores it."""
-    return files.digest(f"{card.scope}\0{_TARGET.sub('', card.text)}")
+    return files.digest(f"{card.scope}\0{LINK_TARGET.sub('', card.text)}")
+
+
+class _Entry(NamedTuple):
+    id: str
+    card: str
+    text: str  # of the redacted record
+
+
+class _History:
+    """What earlier imports made of each record, as digests: a forgotten card leaves no word."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._file = workspace.home.state / "projects" / workspace.project.id / "imports.json"
+        try:
+            self._entries = msgspec.json.decode(self._file.read_bytes(), type=dict[str, _Entry])
+        except (FileNotFoundError, msgspec.DecodeError):
+            self._entries = {}
+
+    def of(self, candidate: Candidate) -> _Entry | None:
+        return self._entries.get(self._key(candidate))
+
+    def save(self, known: list[Candidate], written: list[Candidate]) -> None:
+        reused = {files.digest(candidate.id) for candidate in written}
+        entries = {key: entry for key, entry in self._entries.items() if entry.id not in reused}
+        entries |= {
+            self._key(c): _Entry(files.digest(c.id), _exact_hash(c.card), files.digest(c.text))
+            for c in known + written
+            if c.record.origin
+        }
+        if entries != self._entries:
+            files.write_atomically(self._file, msgspec.json.encode(entries))
+
+    def _key(self, candidate: Candidate) -> str:
+        return files.digest(f"{candidate.store.is_personal} {candidate.record.origin}")
 
 
 class _Matcher:
@@ -259,11 +275,7 @@ class _Matcher:
                         self.cards[card_id] = _parse(files.decode(store.read(name)))[0]
         self._unmatched = {card_id: _content_hash(card) for card_id, card in self.cards.items()}
         self._superseded = {old for card in self.cards.values() for old in card.supersedes}
-        self._history_file = workspace.home.state / f"projects/{workspace.project.id}/imports.json"
-        self._history: dict[str, _HistoryEntry] = {}
-        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-            data = self._history_file.read_bytes()
-            self._history = msgspec.json.decode(data, type=dict[str, _HistoryEntry])
+        self.links = Links({})
 
     def known(self) -> list[Candidate]:
         return [candidate for candidate in self._candidates if candidate.known_as]
@@ -271,9 +283,9 @@ class _Matcher:
     def _new(self) -> list[Candidate]:
         return [candidate for candidate in self._candidates if not candidate.known_as]
 
-    def match(self) -> list[Candidate]:
+    def match(self, history: _History) -> list[Candidate]:
         """Returns the candidates that are not here yet."""
-        self._match_by_history()
+        self._match_by_history(history)
         unsure = self._new()
         if self._unmatched:
             self._match_by_name()
@@ -287,10 +299,10 @@ class _Matcher:
         self._check_room()
         return self._new()
 
-    def _match_by_history(self) -> None:
+    def _match_by_history(self, history: _History) -> None:
         ids = {files.digest(card_id): card_id for card_id in self._ids}
         for candidate in self._candidates:
-            entry = self._history.get(candidate.history_key)
+            entry = history.of(candidate)
             if not entry or not (card_id := ids.get(entry.id)):
                 continue
             if entry.text == files.digest(candidate.text):
@@ -337,7 +349,7 @@ class _Matcher:
                 name, salt = other, f"{len(taken)}{name}"
             taken.add(store.id_of(name))
             candidate.name = name
-        self.links = _Links({c.former_id: c.id for c in reversed(self._candidates)})
+        self.links = Links({c.former_id: c.id for c in reversed(self._candidates)})
 
     def _has_same_links(self, candidate: Candidate) -> bool:
         here = self.cards[candidate.known_as].text
@@ -348,9 +360,8 @@ class _Matcher:
         """No command can read a store that is past its limits, not even `forget`."""
         for store, signatures in self._files.items():
             sizes = [size for _, size, _, _ in signatures.values() if size <= MAX_CARD_BYTES]
-            sizes += [
-                len(c.text.encode(c.record.encoding)) for c in self._new() if c.store == store
-            ]
+            added = (c for c in self._new() if c.store == store)
+            sizes += [len(c.text.encode(c.record.encoding)) for c in added]
             if limit := limit_passed(len(sizes), sum(sizes)):
                 raise CmhError(f"{store.root} would hold more than {limit}; nothing was imported")
 
@@ -359,19 +370,6 @@ class _Matcher:
         """Renamed cards whose successor is here already, and so cannot name them."""
         named = (old for candidate in self.known() for old in candidate.card.supersedes)
         return set(map(self.links.new_id, named)) - self._superseded
-
-    def save_history(self, written: list[Candidate]) -> None:
-        reused = {files.digest(candidate.id) for candidate in written}
-        history = {key: entry for key, entry in self._history.items() if entry.id not in reused}
-        for candidate in *self.known(), *written:
-            if candidate.record.origin:
-                history[candidate.history_key] = _HistoryEntry(
-                    files.digest(candidate.id),
-                    _exact_hash(candidate.card),
-                    files.digest(candidate.text),
-                )
-        if history != self._history:
-            files.write_atomically(self._history_file, msgspec.json.encode(history))
 
 
 def _version(card: Card) -> float:
@@ -437,52 +435,3 @@ def _file_of(
     _check_text(text, encoding)
     kind, name = candidate.store.kind, candidate.name
     return Write(kind, name, text, encoding, modified=record.modified, generated=False)
-
-
-class _Links:
-    """Keeps `[[links]]` and relative Markdown links right when cards get new names.
-
-    `holder` is always the former id of the card that has the link.
-    """
-
-    def __init__(self, new_ids: dict[str, str]) -> None:
-        self._new_ids = new_ids
-        self._by_file_name = defaultdict(list)
-        for old, new in new_ids.items():
-            self._by_file_name[posixpath.basename(old)].append(new)
-
-    def new_id(self, old: str) -> str:
-        return self._new_ids.get(old, old)
-
-    def renamed(self, text: str, holder: str) -> str:
-        return _TARGET.sub(lambda link: self._new_target(link, holder), text)
-
-    def are_same(self, text: str, holder: str, other: str) -> bool:
-        """Whether the other text has this one's links, from before or after the renaming."""
-        pairs = zip(_TARGET.finditer(text), _TARGET.finditer(other), strict=False)
-        return all(theirs[0] in (ours[0], self._new_target(ours, holder)) for ours, theirs in pairs)
-
-    def _new_target(self, link: re.Match[str], holder: str) -> str:
-        return self._new_name(link[0]) if link["card"] else self._new_path(link[0], holder)
-
-    def _new_name(self, target: str) -> str:
-        name = target.strip().removesuffix(".md")
-        found = [self._new_ids[name]] if name in self._new_ids else self._by_file_name[name]
-        if len(found) != 1 or name in (found[0], posixpath.basename(found[0])):
-            return target
-        return found[0]
-
-    def _new_path(self, target: str, holder: str) -> str:
-        prefix = PERSONAL_PREFIX * holder.startswith(PERSONAL_PREFIX)
-        stem = unquote(target).rpartition(".")[0]
-        old = posixpath.normpath(posixpath.join(_folder(holder), stem))
-        new, here = self._new_ids.get(prefix + old), self.new_id(holder)
-        if new is None or new.startswith(PERSONAL_PREFIX) != here.startswith(PERSONAL_PREFIX):
-            return target
-        path = posixpath.relpath(f"/{new.removeprefix(PERSONAL_PREFIX)}.md", f"/{_folder(here)}")
-        unchanged = path == posixpath.normpath(unquote(target)) or (new, here) == (old, holder)
-        return target if unchanged else path.replace(" ", "%20")
-
-
-def _folder(card_id: str) -> str:
-    return posixpath.dirname(card_id.removeprefix(PERSONAL_PREFIX))

@@ -19,7 +19,7 @@ from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.tokens import concept
 from claude_mem_hooks.transcripts import Turn
 
-# To match, a text must have this share of the shorter text's words, and this of the tombstone's.
+# The words in common that make a match: as shares of the shorter text's, and of the tombstone's.
 Shares = tuple[float, float]
 _FOR_A_CARD, _FOR_A_SENTENCE = (0.6, 0.5), (0.7, 0.6)
 _SHARE_IN_ITS_SESSION = 0.6

@@ -82,6 +82,8 @@ def parse_json(file: BinaryIO, source: str) -> Batch:
         label = f"card {number} ({name})" if isinstance(name, str) else f"card {number}"
         with batch.skipping(label):
             entry = msgspec.convert(row, _Entry)
+            if entry.name.endswith("/"):
+                raise CmhError("its name is not that of a card")
             fields: dict[str, Any] = asdict(entry) | {"modified": _seconds(entry.modified)}
             batch.records.append(Record(label=label, **fields))
     return batch

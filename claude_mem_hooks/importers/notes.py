@@ -66,9 +66,8 @@ def read_claude_folder(memory: Memory, path: Path) -> Batch | None:
     elif path == own_folders[0] and (moved := _auto_memory_directory(memory)):
         folder = moved
     elif projects.parent in own_folders or any(projects.glob("-*")):
-        folder = (
-            projects / re.sub(r"[^A-Za-z0-9]", "-", str(memory.require_checkout().main)) / "memory"
-        )
+        name = re.sub(r"[^A-Za-z0-9]", "-", str(memory.require_checkout().main))
+        folder = projects / name / "memory"
     else:
         return None
     if not folder.is_dir():

@@ -8,7 +8,8 @@ import sqlite3
 
 import pytest
 
-from claude_mem_hooks import Memory
+from claude_mem_hooks import Memory, importers
+from claude_mem_hooks.cards.records import Batch, Record
 from claude_mem_hooks.errors import CmhError
 from importers.kit import (
     KEY,
@@ -300,3 +301,18 @@ def test_old_foreign_and_damaged_databases(sandbox, repo):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(CmhError, match="cannot be read"):
         take(repo, path)
+
+
+def test_a_new_format_is_one_function_and_one_row(sandbox, repo, monkeypatch):
+    def read_lines(memory, path):
+        if path.suffix != ".txt":
+            return None
+        rows = (line.split("|") for line in path.read_text().splitlines())
+        records = [Record(label=text, name=f"{folder}/", text=text) for folder, text in rows]
+        return Batch("a list", records)
+
+    monkeypatch.setattr(importers, "FORMATS", [read_lines, *importers.FORMATS])
+    source = write(sandbox.root, {"a.txt": f"ops|Port 80.\n{KEY}|Limit 30.\n..|Out."}) / "a.txt"
+    done = take_twice(repo, source)
+    assert [card.id[:-7] for card in done.imported] == ["ops/port-80", "redacted/limit-30"]
+    assert [each.record for each in done.skipped] == ["Out."]
