@@ -23,8 +23,8 @@ import score_sessions
 from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.daemon.background import Tasks
 from claude_mem_hooks.daemon.handlers import HANDLERS, Service, handle
+from claude_mem_hooks.daemon.work import Tasks
 from claude_mem_hooks.search import rank, select
 from claude_mem_hooks.search.embedding import Model
 from claude_mem_hooks.search.embedding.install import install_model

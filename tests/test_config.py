@@ -9,7 +9,7 @@ from install.kit import ANSWER, FACT, QUESTION, ROOT, told
 from rig.sandbox import Project, Session
 
 from claude_mem_hooks import CmhError, config, files, yaml_text
-from claude_mem_hooks.daemon.background import expire_logs
+from claude_mem_hooks.daemon.work import expire_logs
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])

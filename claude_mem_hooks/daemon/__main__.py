@@ -6,14 +6,14 @@ import socket
 import sys
 import threading
 
+from claude_mem_hooks.daemon import log_error
+
 
 def main(lock: int, listener: int) -> None:
     os.ftruncate(lock, 0)
     os.write(lock, str(os.getpid()).encode())  # first of all, so that `daemon stop` finds it
     sys.setswitchinterval(0.001)  # a prompt must not wait long behind background threads
     gc.disable()
-    from claude_mem_hooks.daemon.background import log_error
-
     threading.excepthook = lambda failure: log_error(failure.exc_value or Exception())
     try:
         from claude_mem_hooks.daemon.server import Server

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks.daemon import background, notices
+from claude_mem_hooks.daemon import log_error, notices, work
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.db import projects, sessions, usage
 from claude_mem_hooks.distill import consent
@@ -84,7 +84,7 @@ class Payload(msgspec.Struct):
 class Service:
     """What the daemon keeps from one request to the next."""
 
-    def __init__(self, pool: IndexPool, tasks: background.Tasks) -> None:
+    def __init__(self, pool: IndexPool, tasks: work.Tasks) -> None:
         self.pool, self.tasks, self.supervisor = pool, tasks, Supervisor(pool.home)
         self.session = lru_cache(_REMEMBERED_SESSIONS)(lambda session_id: LiveSession())
         self.last_scans: dict[Checkout | None, float] = {}
@@ -160,7 +160,7 @@ def handle(service: Service, name: str, env: dict[str, str], body: bytes, send: 
     try:
         handler(Hook(service, event, payload, env, send))
     except Exception as error:  # noqa: BLE001
-        text = f"a hook failed: {background.log_error(error)}"
+        text = f"a hook failed: {log_error(error)}"
         if not (handler is on_start and send(_output(event, "", f"Memory: {text}"))):
             projects.post_notice(service.pool.home.db, projects.EVERYWHERE, "hook", text)
 
@@ -208,7 +208,7 @@ def on_start(hook: Hook) -> None:
         news = notices.collect(hook.workspace, retriever.index.catalog)
     if hook.inject(found, news.line):
         notices.mark_shown(hook.workspace, news)
-    hook.service.tasks.start(hook.workspace.checkout, lambda: background.after_start(hook.memory))
+    hook.service.tasks.start(hook.workspace.checkout, lambda: work.after_start(hook.memory))
     hook.service.supervisor.forget_crashes()
     hook.service.supervisor.tick()
 
@@ -369,14 +369,14 @@ def on_failure(hook: Hook) -> None:
         _answer_tool(hook, Action(command, output=output, failed=True))
 
 
-def _answer_tool(hook: Hook, work: Action | Prompt) -> None:
+def _answer_tool(hook: Hook, step: Action | Prompt) -> None:
     """A plan is searched like a prompt."""
     with hook.session.tool_lock:
-        with hook.retriever(by_meaning=isinstance(work, Prompt)) as retriever:
-            if isinstance(work, Prompt):
-                chosen = select.for_prompt(retriever, work, hook.focus, hook.injected())
+        with hook.retriever(by_meaning=isinstance(step, Prompt)) as retriever:
+            if isinstance(step, Prompt):
+                chosen = select.for_prompt(retriever, step, hook.focus, hook.injected())
             else:
-                chosen = select.for_action(retriever, work, hook.focus, hook.injected())
+                chosen = select.for_action(retriever, step, hook.focus, hook.injected())
             found = hook.present(retriever, chosen)
         if not hook.inject(found, _announcement(hook, found)):
             return

@@ -15,8 +15,9 @@ from typing import Any
 import msgspec
 
 from claude_mem_hooks import config, files, ipc, system, views
-from claude_mem_hooks.daemon.background import Tasks, log_error
+from claude_mem_hooks.daemon import log_error
 from claude_mem_hooks.daemon.handlers import HANDLERS, Send, Service, handle
+from claude_mem_hooks.daemon.work import Tasks
 from claude_mem_hooks.db import cache
 from claude_mem_hooks.distill import accounts
 from claude_mem_hooks.errors import EXPECTED, cause_of

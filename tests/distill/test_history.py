@@ -7,7 +7,7 @@ import threading
 
 from rig.sandbox import wait_until
 
-from claude_mem_hooks.daemon.background import expire_logs
+from claude_mem_hooks.daemon.work import expire_logs
 from claude_mem_hooks.dates import DAY
 from distill.kit import EXPORT, INVOICES, PORT, Talk, by_model, echo
 

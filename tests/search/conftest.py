@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from claude_mem_hooks.daemon.background import Tasks
 from claude_mem_hooks.daemon.handlers import Service, handle
+from claude_mem_hooks.daemon.work import Tasks
 from claude_mem_hooks.search.retriever import IndexPool, KeywordsOnly
 from claude_mem_hooks.workspace import Home
 
