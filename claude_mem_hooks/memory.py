@@ -68,20 +68,97 @@ class Memory:
         self.workspace = Workspace(self._pool.home, found)
         self._folder = self.workspace.relative(os.path.abspath(project or "."))
 
-    @classmethod
-    def hosted(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
-        """For a server, which keeps its indexes between requests."""
-        memory = cls.__new__(cls)
-        memory._pool, memory.workspace = pool, Workspace(pool.home, found)
-        return memory
+    # Recalling and reading. docs/python.md describes this part and the next.
 
-    @classmethod
-    def around(
-        cls, folder: Path | str | None, *, embedder: Literal["background", "none"] = "none"
-    ) -> "Memory":
-        """The project that holds a folder. Without one, the personal cards alone."""
-        pool = IndexPool(Home(), KeywordsOnly() if embedder == "none" else BackgroundEmbedder())
-        return cls.hosted(pool, find_checkout(folder) if folder else None)
+    def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
+        """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
+        given = injected(self.workspace.db, session) if session else NONE_INJECTED
+        recollection = self.preview(prompt, folder=self._folder, given=given)
+        self.record_injected(recollection, session)
+        return recollection
+
+    def preview(
+        self, prompt: str, *, folder: str = "", given: Injected = NONE_INJECTED
+    ) -> views.Recollection:
+        """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
+        with self.retriever(folder) as retriever:
+            chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), given)
+            recollection = self.present(retriever, chosen)
+            recollection.verdicts = render.verdicts(chosen, recollection)
+            render.add_shared_words(retriever.index, prompt, recollection.verdicts)
+        return recollection
+
+    def brief(self) -> views.Recollection:
+        """What a new session would be given at its start, without counting it as used."""
+        with self.retriever(self._folder, by_meaning=False) as retriever:
+            return self.present(retriever, select.Selection(brief.for_session(retriever)))
+
+    def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
+        """Cards by relevance, with no threshold. `all` adds those that are not recalled."""
+        with self.retriever() as retriever:
+            browser = Browser(self.workspace, retriever.index.catalog)
+            hits = retriever.search(text, limit, everything=all)
+            return [browser.describe(hit.stored, hit) for hit in hits]
+
+    def search_sessions(self, text: str, *, limit: int = 10) -> list[views.Passage]:
+        """The best passages of this project's session logs."""
+        return search_logs(self.workspace, text, limit)
+
+    def cards(
+        self, filter: views.Filter | None = None, *, limit: int | None = None, offset: int = 0
+    ) -> list[views.CardInfo]:
+        """Cards by their fields, newest first."""
+        with self.browser() as browser:
+            return browser.describe_all(browser.select(filter or views.Filter())[offset:][:limit])
+
+    def card(self, id: str) -> views.CardInfo:
+        """A card by its id, its path, or an ending of its id that no other has."""
+        with self.browser() as browser:
+            return browser.describe(browser.find(id))
+
+    def show(self, id: str) -> views.Shown:
+        """A card with its related cards, and with what has changed in the code that it cites."""
+        with self.browser() as browser:
+            stored = browser.find(id)
+            remarks = staleness.Staleness(self.workspace).remarks(stored)
+            return views.Shown(browser.describe(stored), browser.neighbours(stored), remarks)
+
+    def read(self, id: str) -> views.CardFile:
+        """A card's file as it is on disk, front matter included."""
+        with self.browser() as browser:
+            stored = browser.find(id)
+            return views.CardFile(writer.text_of(stored), stored.digest)
+
+    def source(self, id: str) -> list[views.Passage]:
+        """The passages of its session's log that a card came from."""
+        card = self.card(id)
+        return search_logs(self.workspace, card.text, 3, card.source) if card.source else []
+
+    def profile(self) -> list[views.CardInfo]:
+        """The user's lasting preferences."""
+        with self.browser() as browser:
+            found = browser.select(views.Filter(type="preference"))
+            return browser.describe_all(filter(brief.is_profile, found))
+
+    def drafts(self) -> list[views.CardInfo]:
+        """The drafts to share, oldest first: no summaries, and none kept private."""
+        with self.browser() as browser:
+            return browser.describe_all(browser.drafts())
+
+    def stats(self) -> views.Stats:
+        """Counts of cards, sessions, jobs and model tokens."""
+        with self.browser() as browser:
+            return browser.stats()
+
+    def why(self, *, count: int = 5) -> views.Why:
+        """What the last prompts were given, and what came of the last sessions."""
+        found = why(self.workspace, count)
+        with (index := self.index()).lock:
+            for each in (each for each in found.prompts if each.prompt != HIDDEN_PROMPT):
+                render.add_shared_words(index, each.prompt, each.verdicts)
+        return found
+
+    # Changing cards.
 
     def remember(
         self,
@@ -129,7 +206,7 @@ class Memory:
         files: Sequence[str] = (),
         supersedes: Sequence[str] = (),
     ) -> views.Remembered:
-        """Write a draft on an agent's word. What only the user may decide is left pending."""
+        """Write a draft for an agent. What only the user may decide is left pending."""
         if self.workspace.project.paused:
             raise CmhError("memory is paused in this project, so nothing was written")
         fields = Card(
@@ -143,28 +220,44 @@ class Memory:
         with self._editor() as editor:
             return editor.remember(text, fields, "agent", personal=type == "preference")
 
-    def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
-        """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
-        given = injected(self.workspace.db, session) if session else NONE_INJECTED
-        recollection = self.preview(prompt, folder=self._folder, given=given)
-        self.record_injected(recollection, session)
-        return recollection
+    def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
+        """Change fields of a card's front matter. Every other line stays as it is."""
+        with self._editor() as editor:
+            return editor.update(id, fields)
 
-    def preview(
-        self, prompt: str, *, folder: str = "", given: Injected = NONE_INJECTED
-    ) -> views.Recollection:
-        """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
-        with self.retriever(folder) as retriever:
-            chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), given)
-            recollection = self.present(retriever, chosen)
-            recollection.verdicts = render.verdicts(chosen, recollection)
-            render.add_shared_words(retriever.index, prompt, recollection.verdicts)
-        return recollection
+    def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
+        """Edit a card's file, unless it has changed since `read` gave it.
 
-    def brief(self) -> views.Recollection:
-        """What a new session would be given at its start, without counting it as used."""
-        with self.retriever(self._folder, by_meaning=False) as retriever:
-            return self.present(retriever, select.Selection(brief.for_session(retriever)))
+        New secrets are redacted. Other lines, and the line ends, stay as they are.
+        """
+        with self._editor() as editor:
+            return editor.rewrite(id, file)
+
+    def approve(self, id: str, *, as_draft: bool = False) -> views.CardInfo:
+        """Accept a pending card: `as_draft`, or else where the `share` setting says."""
+        with self._editor() as editor:
+            return editor.approve(id, as_draft=as_draft)
+
+    def share(self, *ids: str) -> None:
+        """Move drafts to where Git sees them."""
+        with self._editor() as editor:
+            editor.share(ids)
+
+    def keep_private(self, *ids: str) -> None:
+        """Leave drafts where they are, and do not offer them for sharing again."""
+        with self._editor() as editor:
+            editor.keep_private(ids)
+
+    def mute(self, id: str, *, muted: bool = True) -> views.CardInfo:
+        """Hide a card from this user, or stop hiding it."""
+        with self._editor() as editor:
+            return editor.mute(id, muted=muted)
+
+    def drop(self, *ids: str) -> views.Forgotten:
+        """Forget drafts or pending cards, and refuse any other card."""
+        with self._editor() as editor:
+            drafts = editor.draft_ids(ids)
+        return self.forget(*drafts)
 
     def forget(
         self,
@@ -176,7 +269,7 @@ class Memory:
         confirm: Callable[[views.Forgotten], bool] | None = None,
         dry_run: bool = False,
     ) -> views.Forgotten:
-        """Delete cards with their traces.
+        """Delete cards, and their text in the logs and summaries.
 
         These are the named ones, a session's, those `before` a date, those `about` a subject, or
         `all`. `confirm` sees what would go; if it returns False, nothing does. A `dry_run` only
@@ -193,16 +286,8 @@ class Memory:
                 return going
             if confirm and not confirm(going):
                 return views.Forgotten()
-        with self._editor() as editor:  # anew: a job may have written while the user thought
+        with self._editor() as editor:  # select again: a job may have written meanwhile
             return Forgetting(editor).select(ids, session, before, about).carry_out()
-
-    def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
-        """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""
-        from claude_mem_hooks.review.forget import Forgetting
-
-        with self._editor() as editor:
-            forgetting = Forgetting(editor, unattended=True).select_subject(subject)
-            return forgetting.selected() if dry_run else forgetting.carry_out()
 
     def review(
         self, *, apply: bool | Callable[[views.Finding], bool] = False, use_model: bool = True
@@ -220,154 +305,22 @@ class Memory:
         ask = partial(llm.ask, self.workspace) if has_model else None
         return review.run(self.workspace, self.index, agreed, ask)
 
-    def update(self, id: str, fields: Mapping[str, object]) -> views.CardInfo:
-        """Change fields of a card's front matter. Every other line stays as it is."""
-        with self._editor() as editor:
-            return editor.update(id, fields)
+    # The rest serves this package's own interfaces, and may change. First, other ways to open it.
 
-    def read(self, id: str) -> views.CardFile:
-        """A card's file as it is on disk, front matter included."""
-        with self.browser() as browser:
-            stored = browser.find(id)
-            return views.CardFile(writer.text_of(stored), stored.digest)
+    @classmethod
+    def hosted(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
+        """For a server, which keeps its indexes between requests."""
+        memory = cls.__new__(cls)
+        memory._pool, memory.workspace = pool, Workspace(pool.home, found)
+        return memory
 
-    def rewrite(self, id: str, file: views.CardFile) -> views.CardInfo:
-        """Edit a card's file, unless it has changed since `read` gave it.
-
-        New secrets are redacted. Other lines, and the line ends, stay as they are.
-        """
-        with self._editor() as editor:
-            return editor.rewrite(id, file)
-
-    def approve(self, id: str, *, as_draft: bool = False) -> views.CardInfo:
-        """Put a pending card into recall: `as_draft`, or else where the `share` setting says."""
-        with self._editor() as editor:
-            return editor.approve(id, as_draft=as_draft)
-
-    def drafts(self) -> list[views.CardInfo]:
-        """Those that wait to be shared, oldest first: no summaries, and none kept private."""
-        with self.browser() as browser:
-            return [browser.describe(stored) for stored in browser.drafts()]
-
-    def share(self, *ids: str) -> None:
-        """Move drafts to where Git sees them."""
-        with self._editor() as editor:
-            editor.share(ids)
-
-    def keep_private(self, *ids: str) -> None:
-        """Leave drafts where they are, and do not offer them for sharing again."""
-        with self._editor() as editor:
-            editor.keep_private(ids)
-
-    def drop(self, *ids: str) -> views.Forgotten:
-        """Forget drafts or pending cards, and refuse any other card."""
-        with self._editor() as editor:
-            drafts = editor.draft_ids(ids)
-        return self.forget(*drafts)
-
-    def mute(self, id: str, *, muted: bool = True) -> views.CardInfo:
-        """Hide a card from this user, or stop hiding it."""
-        with self._editor() as editor:
-            return editor.mute(id, muted=muted)
-
-    def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
-        """Cards by relevance, with no threshold. `all` adds those that are out of recall."""
-        with self.retriever() as retriever:
-            browser = Browser(self.workspace, retriever.index.catalog)
-            hits = retriever.search(text, limit, everything=all)
-            return [browser.describe(hit.stored, hit) for hit in hits]
-
-    def search_sessions(self, text: str, *, limit: int = 10) -> list[views.Passage]:
-        """The best passages of this project's session logs."""
-        return search_logs(self.workspace, text, limit)
-
-    def cards(
-        self, filter: views.Filter | None = None, *, limit: int | None = None, offset: int = 0
-    ) -> list[views.CardInfo]:
-        """Cards by their fields, newest first."""
-        wanted = filter or views.Filter()
-        with self.browser() as browser:
-            return [browser.describe(stored) for stored in browser.select(wanted)[offset:][:limit]]
-
-    def card(self, id: str) -> views.CardInfo:
-        """A card by its id, its path, or an ending of its id that no other has."""
-        with self.browser() as browser:
-            return browser.describe(browser.find(id))
-
-    def show(self, id: str) -> views.Shown:
-        """A card with its neighbours, and with what has changed in the code that it cites."""
-        with self.browser() as browser:
-            stored = browser.find(id)
-            remarks = staleness.Staleness(self.workspace).remarks(stored)
-            return views.Shown(browser.describe(stored), browser.neighbours(stored), remarks)
-
-    def source(self, id: str) -> list[views.Passage]:
-        """The passages of its session's log that a card came from."""
-        card = self.card(id)
-        return search_logs(self.workspace, card.text, 3, card.source) if card.source else []
-
-    def profile(self) -> list[views.CardInfo]:
-        """The user's lasting preferences."""
-        with self.browser() as browser:
-            found = browser.select(views.Filter(type="preference"))
-            return [browser.describe(stored) for stored in found if brief.is_profile(stored)]
-
-    def private_cards(self) -> list[views.CardInfo]:
-        """All drafts, whatever their status."""
-        with self.browser() as browser:
-            found = browser.select(views.Filter(status="all"))
-            return [browser.describe(stored) for stored in found if stored.store.kind == "private"]
-
-    def stats(self) -> views.Stats:
-        """Counts of cards, sessions, jobs and model tokens."""
-        with self.browser() as browser:
-            return browser.stats()
-
-    def why(self, *, count: int = 5) -> views.Why:
-        """What the last prompts were given, and what came of the last sessions."""
-        found = why(self.workspace, count)
-        with (index := self.index()).lock:
-            for each in (each for each in found.prompts if each.prompt != HIDDEN_PROMPT):
-                render.add_shared_words(index, each.prompt, each.verdicts)
-        return found
-
-    # The rest serves this package's own interfaces, and may change.
-
-    def export_cards(self, *, personal: bool = False) -> Batch:
-        """The project's card files, as they are. `personal` adds the user's own."""
-        from claude_mem_hooks.curation import importing
-
-        return importing.export(self.workspace, personal=personal)
-
-    def import_cards(
-        self,
-        batch: Batch,
-        *,
-        personal: bool = False,
-        dry_run: bool = False,
-        track: Callable[[Sequence[Any], str], Iterable[Any]] | None = None,
-    ) -> views.ImportReport:
-        """Add the records that are not here yet. `track` wraps each step's items."""
-        from claude_mem_hooks.curation import importing
-
-        return importing.run(self.workspace, batch, personal=personal, dry_run=dry_run, track=track)
-
-    @property
-    def checkout(self) -> Checkout | None:
-        return self.workspace.checkout
-
-    @property
-    def settings(self) -> Settings:
-        return self.workspace.settings
-
-    def require_checkout(self) -> Checkout:
-        return self.workspace.require_checkout()
-
-    def store_folders(self) -> dict[Path, Shelf]:
-        stores = self.workspace.stores.items()
-        return {s.root.resolve(): "project" if kind == "main" else kind for kind, s in stores}
-
-    read_claude_mem = staticmethod(claude_mem.read_table)
+    @classmethod
+    def around(
+        cls, folder: Path | str | None, *, embedder: Literal["background", "none"] = "none"
+    ) -> "Memory":
+        """The project that holds a folder. Without one, the personal cards alone."""
+        pool = IndexPool(Home(), KeywordsOnly() if embedder == "none" else BackgroundEmbedder())
+        return cls.hosted(pool, find_checkout(folder) if folder else None)
 
     def roots(self) -> list[str]:
         """The folders of this user's projects, this one first; "" stands for no project."""
@@ -379,6 +332,19 @@ class Memory:
         """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
         self._pool.release_unused(_INDEX_KEPT_SECONDS)
         return self.hosted(self._pool, find_checkout(root) if root else None)
+
+    @property
+    def checkout(self) -> Checkout | None:
+        return self.workspace.checkout
+
+    def require_checkout(self) -> Checkout:
+        return self.workspace.require_checkout()
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    # For the viewer.
 
     def overview(self) -> views.Overview:
         with self.browser() as browser:
@@ -416,7 +382,7 @@ class Memory:
             return overview.details(browser, id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
-        """Of those that exist under exactly these ids."""
+        """The titles of the cards that have exactly these ids."""
         found = map(self.index().catalog.get, ids)
         return {stored.id: stored.card.headline for stored in found if stored}
 
@@ -440,6 +406,8 @@ class Memory:
         with self._editor():
             editing.revert(self.workspace, undo)
 
+    # For single commands, the importers and the MCP server.
+
     def has_card(self, name: str) -> bool:
         """Whether one card or several answer to this id, path or ending."""
         with self.browser() as browser:
@@ -457,9 +425,42 @@ class Memory:
         with self.retriever() as retriever:
             return evaluation.trade_off(retriever, labelled)
 
+    def embed(self, patience: float) -> tuple[int, int]:
+        """Work on the vectors for up to so many seconds. Returns how many are missing, of all."""
+        return self._pool.embed(self.workspace, patience)
+
+    def survey(self) -> None:
+        """Check what the cards cite against the code."""
+        staleness.scan(self.workspace, self.index())
+
+    def export_cards(self, *, personal: bool = False) -> Batch:
+        """The project's card files, as they are. `personal` adds the user's own."""
+        from claude_mem_hooks.curation import importing
+
+        return importing.export(self.workspace, personal=personal)
+
+    def import_cards(
+        self,
+        batch: Batch,
+        *,
+        personal: bool = False,
+        dry_run: bool = False,
+        track: Callable[[Sequence[Any], str], Iterable[Any]] | None = None,
+    ) -> views.ImportReport:
+        """Add the records that are not here yet. `track` wraps each step's items."""
+        from claude_mem_hooks.curation import importing
+
+        return importing.run(self.workspace, batch, personal=personal, dry_run=dry_run, track=track)
+
+    def store_folders(self) -> dict[Path, Shelf]:
+        stores = self.workspace.stores.items()
+        return {s.root.resolve(): "project" if kind == "main" else kind for kind, s in stores}
+
+    read_claude_mem = staticmethod(claude_mem.read_table)
+
     frame = staticmethod(render.frame)
 
-    # Setting up.
+    # For installing, and for `cmh doctor`.
 
     @property
     def is_on(self) -> bool:
@@ -499,7 +500,7 @@ class Memory:
 
     @staticmethod
     def fetch_model(tell: Callable[[str], None]) -> None:
-        """Unless it is there. A failure is only told, since recall also works by keywords."""
+        """Unless it is there. A failure goes to `tell`, since recall also works by keywords."""
         from claude_mem_hooks import health
 
         health.fetch_model(tell)
@@ -514,7 +515,7 @@ class Memory:
 
         return health.scratch_card(self.workspace)
 
-    # Distilling on the user's command. distill/commands.py describes each.
+    # For distilling on the user's command. distill/commands.py describes each.
 
     def distil(self, transcripts: Sequence[Path], *, force: bool) -> Iterator[tuple[str, str]]:
         from claude_mem_hooks.distill import commands
@@ -562,24 +563,6 @@ class Memory:
     def index(self) -> Index:
         return self._pool.index_for(self.workspace)
 
-    def embed(self, patience: float) -> tuple[int, int]:
-        """Work on the vectors for up to so many seconds. Returns how many lack, and of how many."""
-        return self._pool.embed(self.workspace, patience)
-
-    def embed_soon(self, prompt: select.Prompt) -> None:
-        if self.workspace.settings.semantic:
-            prompt.embed = self._pool.embedder.embed_soon(prompt.query)
-
-    def survey(self) -> None:
-        """Check what the cards cite against the code."""
-        staleness.scan(self.workspace, self.index())
-
-    @contextlib.contextmanager
-    def _editor(self) -> Iterator[editing.Editor]:
-        self.workspace.register()
-        with self.workspace.lock(), (index := self.index()).lock:
-            yield editing.Editor(self.workspace, index, self._undo)
-
     @contextlib.contextmanager
     def browser(self) -> Iterator[Browser]:
         index = self.index()
@@ -590,6 +573,16 @@ class Memory:
         self, cwd: str = "", *, by_meaning: bool = True
     ) -> contextlib.AbstractContextManager[Retriever]:
         return self._pool.retriever(self.workspace, cwd, by_meaning)
+
+    @contextlib.contextmanager
+    def _editor(self) -> Iterator[editing.Editor]:
+        self.workspace.register()
+        with self.workspace.lock(), (index := self.index()).lock:
+            yield editing.Editor(self.workspace, index, self._undo)
+
+    def embed_soon(self, prompt: select.Prompt) -> None:
+        if self.workspace.settings.semantic:
+            prompt.embed = self._pool.embedder.embed_soon(prompt.query)
 
     def present(
         self,
@@ -613,6 +606,14 @@ class Memory:
                 self.workspace.usage.recalled(card.id for card in recollection.cards)
                 if session:
                     record_injected(self.workspace.db, session, agent, given)
+
+    def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
+        """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""
+        from claude_mem_hooks.review.forget import Forgetting
+
+        with self._editor() as editor:
+            forgetting = Forgetting(editor, unattended=True).select_subject(subject)
+            return forgetting.selected() if dry_run else forgetting.carry_out()
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

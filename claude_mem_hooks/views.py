@@ -72,7 +72,7 @@ class Neighbour(msgspec.Struct):
 class Shown(msgspec.Struct):
     card: CardInfo
     neighbours: list[Neighbour]
-    remarks: list[str]  # how the code has changed since
+    remarks: list[str]  # how the code that it cites has changed
 
 
 class Passage(msgspec.Struct):
@@ -102,7 +102,7 @@ class Stats(msgspec.Struct, kw_only=True):
 
 
 class Explanation(msgspec.Struct):
-    """A recent prompt, and what became of each card that was considered for it."""
+    """A recent prompt, and the verdict on each card that was considered for it."""
 
     session: str
     at: str
@@ -123,7 +123,7 @@ class Why(msgspec.Struct):
 
 
 class Filter(msgspec.Struct, kw_only=True, frozen=True):
-    """Which cards to list. An empty field lets all through."""
+    """Which cards to list. An empty field matches every card."""
 
     tag: str = ""
     type: str = ""
@@ -266,7 +266,7 @@ class Node(msgspec.Struct):
 
 class Graph(msgspec.Struct):
     nodes: list[Node]
-    edges: list[tuple[int, int, str]]  # two places in `nodes`, and how the first bears on the other
+    edges: list[tuple[int, int, str]]  # two places in `nodes`, and their relation
     shown: int
     total: int
 

@@ -11,8 +11,7 @@ from importers.kit import KEY
 from mcp import Client, StdioServerParameters
 from rig.stub_api import StubApi, text, tool
 
-from claude_mem_hooks import Memory
-from claude_mem_hooks.views import Filter
+from claude_mem_hooks import Filter, Memory
 
 
 class Agent:
@@ -171,7 +170,7 @@ def test_the_project_is_that_of_the_variable_and_an_agent_writes_drafts(sandbox,
         agent.call("remember", text="Invoices are numbered per tenant.")
     assert "pipeline" in found
     assert "by hand" not in found
-    assert [card.text for card in Memory(repo.path).private_cards()] == [
+    assert [card.text for card in Memory(repo.path).cards(Filter(status="all", only="drafts"))] == [
         "Invoices are numbered per tenant."
     ]
 

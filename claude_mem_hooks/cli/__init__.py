@@ -52,9 +52,9 @@ class _Sections(TyperGroup):
 
 
 def _name_of(command: Callable[..., None]) -> str:
-    return (
-        str(command.info.name) if isinstance(command, typer.Typer) else command.__name__.strip("_")
-    )
+    if isinstance(command, typer.Typer):  # it has subcommands
+        return str(command.info.name)
+    return command.__name__.removesuffix("_")
 
 
 def _print_version(wanted: bool) -> None:

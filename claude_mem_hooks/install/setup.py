@@ -119,8 +119,8 @@ def sources_of_hooks(checkout: Checkout | None) -> list[str]:
 
 def lacking_hooks(checkout: Checkout | None) -> list[Path]:
     """The files for `cmh install` to complete, if hooks are missing anywhere in the project."""
-    users, *_ = found = settings_in_force(checkout)
-    if _has_marketplace_plugin(checkout) or users.is_complete():
+    found = settings_in_force(checkout)
+    if _has_marketplace_plugin(checkout) or found[0].is_complete():  # these serve every folder
         return []
     incomplete = [file for file in found if not file.is_complete()]
     outdated = [file.path for file in incomplete if file.has_our_hooks()]

@@ -107,7 +107,7 @@ def test_saying_what_a_draft_says_shares_it(memory):
     draft = memory.suggest("Invoices are numbered per tenant.").card
     done = memory.remember("Invoices are numbered per tenant.")
     assert (done.known, done.card.id, done.card.shelf) == (True, draft.id, "project")
-    assert memory.private_cards() == []
+    assert memory.cards(Filter(status="all", only="drafts")) == []
 
 
 @pytest.mark.parametrize(

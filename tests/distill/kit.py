@@ -8,7 +8,7 @@ import msgspec
 from rig.sandbox import Session
 from rig.stub_api import text
 
-from claude_mem_hooks import Memory
+from claude_mem_hooks import Filter, Memory
 from claude_mem_hooks.db import jobs, projects
 from claude_mem_hooks.distill import Notes, accounts, commands
 from claude_mem_hooks.distill.worker import Worker
@@ -94,7 +94,7 @@ class Desk:
     def commit(self):
         """Share every draft, and commit it."""
         memory = Memory(self.project.path)
-        memory.share(*(card.id for card in memory.private_cards()))
+        memory.share(*(card.id for card in memory.cards(Filter(status="all", only="drafts"))))
         self.project.git("add", "-A")
         self.project.git("commit", "--allow-empty", "-m", "Add cards")
 

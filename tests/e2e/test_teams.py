@@ -97,7 +97,9 @@ def test_share_moves_nothing_if_one_card_cannot_go(repo, memory):
     private = memory.suggest(RULE).card.id
     with pytest.raises(CmhError, match="not one of"):
         memory.share(private, "public")
-    assert ids(memory.private_cards()) == given(memory, PROMPT) == [private]
+    assert (
+        ids(memory.cards(Filter(status="all", only="drafts"))) == given(memory, PROMPT) == [private]
+    )
 
 
 def test_a_worktree_may_go_before_its_job_runs(project):
