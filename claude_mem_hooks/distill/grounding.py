@@ -13,14 +13,17 @@ from claude_mem_hooks import files
 from claude_mem_hooks.distill import Fact, Notes
 from claude_mem_hooks.distill.local import statements
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.text import count_tokens, pastes, split_sentences, tokens
+from claude_mem_hooks.text import pastes, split_sentences, tokens
 from claude_mem_hooks.text.similarity import Statement, compare, says_all_of
-from claude_mem_hooks.text.tokens import term_counts
 from claude_mem_hooks.transcripts import Turn
 
 _SHORTEST_QUOTE = 3
 _FEWEST_WORDS, _LEAST_SHARE = 3, 0.7  # of a loose quote, or of the fact's own text
 _NUMBER = re.compile(r"\d{3,}")
+_INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
+_IMPORT = re.compile(r"(?<!\S)@(\S+?\.(?:md|mdc|txt))(?![\w/])", re.IGNORECASE)
+_ITEM_BREAK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+#|]|\d+\.) )")
+_MOST_BYTES, _MOST_FILES, _LONGEST_ITEM = 200_000, 100, 600
 
 
 class Grounding:
@@ -132,44 +135,23 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", tokens.fold(text).lower())
 
 
-_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
-_IMPORT = re.compile(r"(?<!\S)@(\S+?\.(?:md|mdc|txt))(?![\w/])", re.IGNORECASE)
-_ITEM_BREAK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+#|]|\d+\.) )")
-_MOST_BYTES, _MOST_FILES, _LONGEST_ITEM = 200_000, 100, 600
-_SENT_TOKENS = 700
-
-
 class Instructions:
-    """Those of a project, with the ones in the folders of the files that a session changed."""
+    """What CLAUDE.md and its like say. Claude reads them anyway, so it needs no card.
+
+    They are the project's, and those in the folders of the files that a session changed.
+    """
 
     def __init__(self, root: Path, changed: Iterable[str] = ()) -> None:
         folders = dict.fromkeys([root, *(root / p for path in changed for p in Path(path).parents)])
-        found = [folder / name for folder in folders for name in _NAMES]
+        found = [folder / name for folder in folders for name in _INSTRUCTION_FILES]
         found += sorted(root.glob(".claude/rules/**/*.md"))
-        self._items = list(dict.fromkeys(_items_in(found, root)))
-
-    def related_to(self, conversation: str) -> list[str]:
-        """The items that share most with a conversation, in their own order."""
-        from rank_bm25 import BM25Plus
-
-        corpus = [list(term_counts(item)) for item in self._items]
-        if not any(corpus):
-            return []
-        said = term_counts(conversation).keys() & {term for terms in corpus for term in terms}
-        scores = BM25Plus(corpus, delta=0).get_scores(list(said))
-        chosen, room = [], _SENT_TOKENS
-        for place in (-scores).argsort():
-            room -= count_tokens(self._items[place])
-            if room < 0 or scores[place] <= 0:
-                break
-            chosen.append(place)
-        return [self._items[place] for place in sorted(chosen)]
+        self.items = list(dict.fromkeys(_items_in(found, root)))
 
     @cached_property
     def _statements(self) -> list[Statement]:
-        """The user's own file counts here, but is never sent."""
+        """With the user's own file, which is not among the `items` that a model may see."""
         own = files.claude_folder().resolve()
-        return list(map(Statement, [*self._items, *_items_in([own / "CLAUDE.md"], own)]))
+        return list(map(Statement, [*self.items, *_items_in([own / "CLAUDE.md"], own)]))
 
     def cover(self, text: str) -> bool:
         said = Statement(text)

@@ -29,6 +29,7 @@ from claude_mem_hooks.workspace import Workspace
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}
 _COMMANDS_AFTER_A_FAILURE = 2
+_RULE_TOKENS = 700
 _MOST_CARDS, _CARDS_PER_TURN, _MOST_EARLIER, _CARD_CHARACTERS = 6, 2, 20, 500
 _MOST_FILES, _LONGEST_CODE, _WORDS_OF_A_LANGUAGE = 10, 300, 8
 _CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
@@ -79,7 +80,7 @@ def build(workspace: Workspace, index: Index, turns: Sequence[Logged]) -> Reques
     settings, said = workspace.settings, [logged.turn for logged in turns]
     cards = _related_cards(index, turns)
     instructions = Instructions(workspace.require_checkout().root, changed_files(said))
-    rules = instructions.related_to("\n".join(turn.text for turn in said))
+    rules = _related_rules(instructions.items, "\n".join(turn.text for turn in said))
     return Request(
         system=_system(settings, is_bilingual=_is_bilingual(index, turns, settings)),
         question=_question(turns, cards, rules, workspace.redact),
@@ -125,6 +126,24 @@ def _related_cards(index: Index, turns: Sequence[Logged]) -> list[StoredCard]:
     by_rank = zip_longest(*(nearest_cards(index, text, _CARDS_PER_TURN) for text in said))
     near = dict.fromkeys(filter(None, chain.from_iterable(by_rank)))
     return list(dict.fromkeys([*summaries, *earlier, *islice(near, _MOST_CARDS)]))
+
+
+def _related_rules(rules: list[str], conversation: str) -> list[str]:
+    """Those that share most with a conversation, in their own order."""
+    from rank_bm25 import BM25Plus
+
+    corpus = [list(tokens.term_counts(rule)) for rule in rules]
+    if not any(corpus):
+        return []
+    said = tokens.term_counts(conversation).keys() & set(chain.from_iterable(corpus))
+    scores = BM25Plus(corpus, delta=0).get_scores(list(said))
+    chosen, room = [], _RULE_TOKENS
+    for place in (-scores).argsort():
+        room -= count_tokens(rules[place])
+        if room < 0 or scores[place] <= 0:
+            break
+        chosen.append(place)
+    return [rules[place] for place in sorted(chosen)]
 
 
 def _question(
@@ -191,16 +210,19 @@ def _worth_reading(turns: Sequence[Logged]) -> Iterator[tuple[int, Turn]]:
     """Without narration, edits, and the commands that have nothing to do with a failure."""
     for _, group in groupby(enumerate(turns), lambda item: item[1].session):
         own = {n: logged.turn for n, logged in group}
-        left_out, to_show, shown = passing(list(own.values())), 0, set[str]()
+        narration = passing(list(own.values()))
+        to_show = 0  # commands
+        explained: set[str] = set()
         for n, turn in own.items():
             if turn.kind == "command":
                 to_show = 1 + _COMMANDS_AFTER_A_FAILURE if turn.failed else to_show - 1
-            is_shown = to_show > 0 if turn.kind == "command" else turn.kind != "edit"
-            if turn.id in left_out:
-                turn = replace(turn, text=_explanation_in(turn))
-            if is_shown and turn.text and turn.text not in shown:
-                shown.update([turn.text] if turn.id in left_out else [])
-                yield n, turn
+            if turn.kind == "edit" or (turn.kind == "command" and to_show <= 0):
+                continue
+            text = _explanation_in(turn) if turn.id in narration else turn.text
+            if text and text not in explained:
+                yield n, replace(turn, text=text)
+            if turn.id in narration:
+                explained.add(text)
 
 
 def _explanation_in(turn: Turn) -> str:

@@ -139,6 +139,20 @@ def test_a_full_disk_under_the_repo_costs_no_second_call(desk, api, monkeypatch)
     assert (len(api.requests), desk.jobs, desk.notices) == (1, [], [])
 
 
+def test_forgetting_cancels_a_saved_plan_and_the_rest_is_distilled_again(desk, memory, monkeypatch):
+    def fsync(file):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as full:
+        full.setattr(os, "fsync", fsync)
+        desk.tell(PORT, INVOICES)
+    assert [job.state for job in desk.jobs] == ["writing"]
+    memory.retract("staging database port 6543")
+    assert [(job.state, job.plan) for job in desk.jobs] == [("queued", "")]
+    desk.work_later()
+    assert (desk.facts(), desk.jobs) == ([INVOICES], [])
+
+
 def test_a_full_disk_under_the_database_loses_no_turn(desk, api):
     api.load(lambda request: reply(fact(PORT)))
     talk = Talk(desk.project, *["filler " * 500] * 10, PORT)
