@@ -42,6 +42,7 @@ def distil_files(
     main = _main_workspace(workspace)
     account = accounts.current_fingerprint(main)
     worker = Worker(main, account, force=force)
+    consent.skip_turns_said_while_off(main.db)
     for start in range(0, len(paths), _SESSIONS_AT_ONCE):
         group = [_record(workspace, p, account) for p in paths[start : start + _SESSIONS_AT_ONCE]]
         worker.run([session for session, _ in group])
@@ -148,6 +149,7 @@ def past_sessions(workspace: Workspace, *, force: bool = False) -> History:
     """This project's transcripts that have turns worth distilling."""
     checkout = workspace.require_checkout()
     running = {session.id for session in sessions.still_open(workspace.db)}
+    consent.skip_turns_said_while_off(workspace.db)
     tokens: dict[Path, int] = {}
     for path in _transcripts(checkout):
         transcript = read_transcript(path)

@@ -72,9 +72,11 @@ def _writing_blocker(workspace: Workspace) -> str:
 
 
 def loggable_turns(workspace: Workspace, transcript: Transcript, places: list[str]) -> list[Turn]:
-    """The turns that are new to the project's log and may enter it. `places` are the project's."""
+    """The turns that are new to the project's log and may enter it. `places` are the project's.
+
+    Call `skip_turns_said_while_off` first.
+    """
     db, project = workspace.db, workspace.project.id
-    _skip_turns_said_while_off(db)
     if projects.is_paused(db, project):
         return []
     placed = zip(transcript.turns, transcript.positions, strict=True)
@@ -130,7 +132,7 @@ def _read_switches(path: Path) -> list[tuple[str, int, str]]:
     return [(e[0], int(e[1]), e[2]) for e in entries if len(e) == 3 and e[1].isdecimal()]
 
 
-def _skip_turns_said_while_off(db: Database) -> None:
+def skip_turns_said_while_off(db: Database) -> None:
     """By their ids and in every project, since a fork copies them to a transcript of its own."""
     for path in Path(ipc.switches_folder()).glob("*"):
         with contextlib.suppress(FileNotFoundError):  # another process has tidied it away

@@ -21,7 +21,7 @@ from claude_mem_hooks.project import Checkout
 from claude_mem_hooks.redaction import redact_together
 from claude_mem_hooks.review.forget import Forgetting
 from claude_mem_hooks.search.index import Index
-from claude_mem_hooks.text import tokens
+from claude_mem_hooks.text import both_ends, tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, privacy
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
@@ -57,6 +57,7 @@ def log_session(workspace: Workspace, session: Session, *, from_anywhere: bool =
     if not transcript.turns and transcript.records >= _MANY_RECORDS:
         text = f"no turns could be read from {path}; try upgrading claude-mem-hooks"
         projects.post_notice(db, session.project, "transcript", text)
+    consent.skip_turns_said_while_off(db)
     own = consent.own_places(transcript, workspace.require_checkout(), session.root)
     places = [*transcript.places, ""] if from_anywhere else own
     wanted = {turn.id for turn in consent.loggable_turns(workspace, transcript, places)}
@@ -186,10 +187,6 @@ def _redacted(turns: list[Turn], patterns: list[str]) -> list[Turn]:
         )
         for turn, text, error in zip(turns, redacted, redacted[len(turns) :], strict=False)
     ]
-
-
-def both_ends(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]}\n…\n{text[-length // 2 :]}"
 
 
 def make_jobs(workspace: Workspace, read: Sequence[Session], *, force: bool) -> None:

@@ -15,15 +15,11 @@ from claude_mem_hooks.config import Settings
 from claude_mem_hooks.db.log import Logged
 from claude_mem_hooks.distill.drafts import summary_of
 from claude_mem_hooks.distill.grounding import Instructions
-from claude_mem_hooks.distill.ingest import (
-    JOB_CHARACTERS,
-    READ_CHARACTERS,
-    both_ends,
-)
+from claude_mem_hooks.distill.ingest import JOB_CHARACTERS, READ_CHARACTERS
 from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.rank import nearest_cards
-from claude_mem_hooks.text import count_tokens, shorten, split_sentences, tokens
+from claude_mem_hooks.text import both_ends, count_tokens, shorten, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn, passing
 from claude_mem_hooks.workspace import Workspace
 
