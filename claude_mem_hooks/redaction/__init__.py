@@ -82,6 +82,8 @@ def check_pattern(pattern: str) -> None:
 
 
 class _Scanner:
+    """Runs the built-in rules and the user's patterns."""
+
     def __init__(self, patterns: Sequence[str], characters: int, deliberate: bool) -> None:
         self._custom = [_CustomPattern(pattern, characters) for pattern in patterns]
         self._spares_ips = deliberate
@@ -91,7 +93,8 @@ class _Scanner:
         yield from shapes.block_spans(masked)
         lowered = _lowered(masked)
         hints = set(filter(lowered.__contains__, _HINTS))
-        for rule in _RULES + shapes.NUMBER_RULES if _SEVEN_DIGITS.search(lowered) else _RULES:
+        number_rules = shapes.NUMBER_RULES if _SEVEN_DIGITS.search(lowered) else ()
+        for rule in _RULES + number_rules:
             is_spared = self._spares_ips and rule.kind == "ip"
             if (not rule.hints or rule.hints & hints) and not is_spared:
                 yield from rule.spans(masked, lowered)
@@ -194,19 +197,21 @@ class _CustomPattern:
 
     def matches(self, text: str) -> list[tuple[int, int]]:
         spans = []
-        deadline = time.thread_time() + self._seconds_left
+
+        def note(match: "regex.Match[str]") -> str:
+            spans.append(match.span())
+            return ""
+
+        started = time.thread_time()
         try:
-            # The time-out is for one match at a time. A negative one would mean none.
-            for match in self._compiled.finditer(text, timeout=max(self._seconds_left, 1e-6)):
-                if time.thread_time() > deadline:
-                    raise TimeoutError
-                spans.append(match.span())
+            # Only `sub` has one time-out for all matches together. A negative one means none.
+            self._compiled.sub(note, text, timeout=max(self._seconds_left, 1e-6))
         except (TimeoutError, MemoryError) as error:
             raise CmhError(
                 f"The redaction pattern '{self._compiled.pattern}' ran out of time or memory, so "
                 "the text was not used. Simplify it in redact_patterns."
             ) from error
-        self._seconds_left = deadline - time.thread_time()
+        self._seconds_left -= time.thread_time() - started
         return spans
 
 

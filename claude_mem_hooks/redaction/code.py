@@ -5,6 +5,8 @@ import re
 from claude_mem_hooks.redaction import values
 from claude_mem_hooks.redaction.values import BARE, MASK, QUOTED, VALUE, Candidate, Rule
 
+# Values that are assigned to a secret's name: in env files, JSON, YAML, XML, code and long flags
+
 PASSWORD = r"pass(?:word|wd|phrase|code|)|pwd|psw|pw"
 SECRET = (
     r"secret(?:[ _-]?key(?:[_-]?base)?)?|token|credentials?"
@@ -60,6 +62,7 @@ def _last_word(name: str) -> str:
     return match[0] if (match := _LAST_WORD.search(name)) else ""
 
 
+# What may follow the name (`_2`, `ForStaging`), and what links the name to its value.
 _STAGE = (
     r"(?:[_-]?\d{1,2}|[_.-]?(?:for[_.-]?)?"
     r"(?:prod|production|live|dev|test|staging|qa|uat|admin|root|old|new|value|b64|base64))?"
@@ -205,6 +208,8 @@ _ASSIGNMENTS = (
 )
 
 
+# Credentials where a protocol or a program expects them: in headers, URLs and command lines
+
 _HEADER_SIGN = r"""\\?["'\]]{0,2} ?[:=：,] ?\\?["']?"""
 _CREDENTIAL = r"(?P<bare>[\w.~+/=|:-]*[\w+/=])"
 _SAME_COMMAND = r"(?:[^\n|;]|(?<=\\)\n){0,240}?\s"
@@ -309,12 +314,8 @@ _CONNECTIONS = (
     ),
     _option(r"mysql[a-z]{0,8}|mariadb", r"-p(?!\d+:\d)| ?-p (?=['\"])", "mysql mariadb"),
     _option(r"sshpass(?= -p)", r"-p ?", "sshpass"),
-    _option(
-        r"(?:docker|podman|registry|az|oc|cf) login|mongo(?:sh|dump|restore|export|import)"
-        r"|mongo(?= -)",
-        r"-p ",
-        "login mongo",
-    ),
+    _option(r"(?:docker|podman|registry|az|oc|cf) login", r"-p ", "login"),
+    _option(r"mongo(?:sh|dump|restore|export|import)|mongo(?= -)", r"-p ", "mongo"),
     _option(r"redis-cli|valkey-cli", r"-a ", "-cli"),
     _option(r"sqlcmd|unzip|zip", r"-P ", "sqlcmd zip"),
     _option(r"keytool", r"-(?:store|key)pass ", "keytool"),

@@ -14,6 +14,8 @@ from claude_mem_hooks.redaction.values import (
     looks_random,
 )
 
+# Vendors' keys and tokens
+
 _VENDORS = Path(__file__).with_name("vendors.txt").read_text(encoding="utf-8").splitlines()
 _VENDOR_KEYS = "|".join(line.partition(": ")[2] for line in _VENDORS if line[0] != "#")
 # Ordinary names can begin like these, so the rest must look random. `sk-` is also used by DeepSeek,
@@ -41,17 +43,17 @@ def _is_generated(found: Candidate) -> bool:
     return looks_random(found.value) or (found.value.startswith("sk-") and has_digits)
 
 
-def _is_filled_in(found: Candidate) -> bool:
+def _is_no_dummy(found: Candidate) -> bool:
     return not found.value.lower().endswith("x" * 12)
 
 
 def _has_random_tail(found: Candidate) -> bool:
     longest = max(re.split(r"[-_+=]", found.value), key=len)
-    return _is_filled_in(found) and is_random_but_no_hash(longest)
+    return _is_no_dummy(found) and is_random_but_no_hash(longest)
 
 
 VENDOR_RULES = (
-    Rule("api-key", rf"{_KEY_START}(?:{_VENDOR_KEYS})", _is_filled_in, cased=True),
+    Rule("api-key", rf"{_KEY_START}(?:{_VENDOR_KEYS})", _is_no_dummy, cased=True),
     Rule("api-key", rf"{_KEY_START}(?:{_SHORT_PREFIXES})[\w-]{{20,}}", _is_generated, cased=True),
     Rule("api-key", _PREFIXED_KEY, _has_random_tail, cased=True),
     Rule(
@@ -61,11 +63,13 @@ VENDOR_RULES = (
         hints="eyj .ey",
         cased=True,
     ),
-    Rule("token", rf"(?:{_WEBHOOKS})([\w/@+-]{{16,}})", _is_filled_in, hints="hook"),
+    Rule("token", rf"(?:{_WEBHOOKS})([\w/@+-]{{16,}})", _is_no_dummy, hints="hook"),
 )
 
 
-_PRIVATE_TAG = re.compile(r"<(/?)private ?>", re.IGNORECASE | re.ASCII)
+# `<private>` passages and private keys
+
+_PRIVATE_TAG = re.compile(r"<(?P<closes>/?)private ?>", re.IGNORECASE | re.ASCII)
 _KEY_FENCE = re.compile(
     r"(?:-{3,5} ?)?(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?(?: ?-{3,5})?"
 )
@@ -101,9 +105,9 @@ def block_spans(text: str) -> Iterator[Span]:
 def _private_passages(text: str) -> Iterator[Span]:
     depth = start = 0
     for tag, following in pairwise([*_PRIVATE_TAG.finditer(text), None]):
-        if not tag or (_is_code(text, tag) and not (following and following[1])):
+        if not tag or (_is_code(text, tag) and not (following and following["closes"])):
             continue
-        if not tag[1]:
+        if not tag["closes"]:
             start = start if depth else tag.start()
             depth += 1
         elif depth:
@@ -118,7 +122,7 @@ def _is_code(text: str, tag: re.Match[str]) -> bool:
     """A type's argument, as in `List<Private>`, or the tag's own name in backticks."""
     before, after = text[tag.start() - 1 : tag.start()], text[tag.end() : tag.end() + 1]
     is_argument = tag[0] == "<Private>" and before.isascii() and (before.isalnum() or before == ":")
-    return is_argument or (before == after == "`" and not tag[1])
+    return is_argument or (before == after == "`" and not tag["closes"])
 
 
 def _fenced_keys(text: str) -> Iterator[Span]:
@@ -152,6 +156,8 @@ def _end_of_body(text: str, start: int) -> int:
     return body.end() if body else start
 
 
+# Phone, identity and card numbers, home addresses, and internal IP addresses
+
 # Not part of a longer number, a hash, a decimal or a UUID.
 _START = r"(?<![a-z0-9])(?<!\d[.-])"
 _END = r"(?![a-z0-9]|[.-]\d)"
@@ -160,6 +166,7 @@ _LABELLED = (
     r"""["']?(?: is| ?[是为為])? ?[:：=#]? ?["']?"""
 )
 
+# After these words, a long number is an order, a build or the like.
 _OTHER_NUMBER = re.compile(
     r"(?:[单單编編批][号號]|[订訂][单單]|流水|交易|[时時][间間]戳|金[额額]|提交"
     r"|order|\bord|invoice|tracking|trade|transaction|txn|commit|timestamp|build|\brun|\bjob"
@@ -179,9 +186,8 @@ _WELL_KNOWN = re.compile(
     r"10\.0\.[23]\.(?:2|3|15)|172\.17\.0\.1|10\.96\.0\.10?|169\.254\.(?:169\.25[34]|170\.2)"
     r"|100\.100\.100\.[12]00"
 )
-_INTERNAL_NETWORKS = (
-    "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 fc00::/7 fe80::/10"
-).split()
+_RANGES = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 fc00::/7 fe80::/10"
+_NETWORKS = {name: ipaddress.ip_network(name) for name in _RANGES.split()}
 _PROVINCE = r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])"
 _BIRTHDAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _CARD_ISSUER = re.compile(r"(?:4\d|5[1-5]|35|60|65)\d{14}|3[47]\d{13}|62\d{14,17}")
@@ -220,10 +226,8 @@ def _is_internal(found: Candidate) -> bool:
     if _VERSION.search(found.before) or _WELL_KNOWN.fullmatch(found.value):
         return False
     # The name of a whole private range, such as 10.0.0.0/8, gives nothing away.
-    return any(
-        address in ipaddress.ip_network(network) and not found.text.startswith(network, found.start)
-        for network in _INTERNAL_NETWORKS
-    )
+    ranges = (name for name, network in _NETWORKS.items() if address in network)
+    return any(not found.text.startswith(name, found.start) for name in ranges)
 
 
 # These need a run of digits, which most texts lack.
@@ -233,7 +237,7 @@ NUMBER_RULES = (
         rf"{_START}{_PROVINCE}\d{{4}} ?{_BIRTHDAY} ?\d{{3}}[\dx]{_END}",
         _is_not_another_number,
     ),
-    Rule("id-number", rf"{_START}(?<!-)\d{{3}}-\d\d-\d{{4}}{_END}", _is_not_another_number),
+    Rule("id-number", rf"{_START}(?<!-)\d{{3}}-\d\d-\d{{4}}{_END}", _is_not_another_number),  # SSN
     Rule(
         "id-number",
         r"(?:身[份分][证證]字?|[护護]照"

@@ -15,7 +15,7 @@ __all__ = ["Wish", "filter_turns", "is_wish", "wish_of"]
 _MARKER = "[redacted:private]"
 _WORK = frozenset({"command", "edit"})
 _PRIVATE_BLOCK = re.compile(r"(?<!\w)<private ?>(.*?)(?:</private ?>|\Z)", re.I | re.S | re.A)
-# The parts of `umbrella_export` and `UmbrellaExport` are words too. Markers are passed over.
+# The parts of `umbrella_export` and `UmbrellaExport` are words too. Markers match, to be skipped.
 _WORD = re.compile(
     rf"\[redacted:[a-z-]+\]|</?(?i:private) ?>|[A-Za-z]+n['’]t\b|[{tokens.HAN}]+|\d+(?:[.,]\d+)*"
     rf"|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{tokens.HAN}]+"
@@ -147,6 +147,7 @@ class _PrivateWords:
         self._words |= self._names
 
     def removed_from(self, turns: Iterable[Turn]) -> Iterator[Turn]:
+        """An edit whose path has a private word is dropped whole."""
         for turn in turns:
             if not self._words:
                 yield turn
@@ -173,12 +174,12 @@ def _words(text: str) -> Iterator[str]:
     for word in _WORD.findall(text):
         if tokens.is_chinese(word):
             yield from _chinese_words(tokens.simplified(word))
-        elif (
-            len(word) > 2
-            and word[0] not in "[<"
-            and re.sub("['’]", "", word.lower()) not in tokens.stop_words()
-        ):
+        elif len(word) > 2 and word[0] not in "[<" and not _is_stop_word(word):
             yield word
+
+
+def _is_stop_word(word: str) -> bool:
+    return re.sub("['’]", "", word.lower()) in tokens.stop_words()
 
 
 def _chinese_words(run: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from claude_mem_hooks.transcripts.records import Block, Record, unpack
 _PLAN_FILE = re.compile(r"[/\\]\.claude[^/\\]*[/\\]plans[/\\][^/\\]+\.md$")
 _TASK_CREATED = re.compile(r"Task #(\w+) created")
 _AGENT_TRAILER = re.compile(r"^(?:agentId: |<usage>)", re.MULTILINE)
+# What the client writes in place of a result.
 _REJECTION = re.compile(
     r"The user doesn't want to proceed with this tool use\. (?:The tool use was rejected"
     r"(?: \([^)]*\))?\. )?(?:To tell you how to proceed, the user said"
@@ -30,6 +31,7 @@ _NOT_RUN = re.compile(
 )
 _INTERRUPTED = ("[Request interrupted by user", "<error>Command was aborted")
 
+# The excerpt of a failed command's output.
 MAX_ERROR_CHARS = 600
 _MAX_LINE_CHARS = 400
 _MAX_LINES = 12

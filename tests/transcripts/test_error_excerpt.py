@@ -43,3 +43,8 @@ def test_one_long_line_is_cut_between_words():
 def test_error_lines_keep_to_their_limit(lines):
     output = "\n".join(word * count for word, count in lines)
     assert len(error_excerpt(output)) <= MAX_ERROR_CHARS
+
+
+def test_an_error_is_found_in_the_middle_of_a_long_output():
+    output = "\n".join([*NOISE * 10, "ld: cannot find -lssl", *NOISE * 10])
+    assert error_excerpt(output).startswith("ld: cannot find -lssl\n")
