@@ -38,7 +38,11 @@ def fire_all(session, raw=None, **fields):
 
 
 def serves(session):
-    return wait_until(lambda: RULE in ask(session, ASKED).context, 30)
+    """A hook starts the daemon where none runs. Once that answers, a prompt gets the card."""
+    ask(session, "hello")
+    assert session.project.sandbox.daemon_pid() is not None
+    session.project.cmh("daemon", "start")
+    return RULE in ask(session, ASKED).context
 
 
 def daemons(sandbox):
@@ -84,7 +88,8 @@ def test_a_gbk_locale_and_a_chinese_folder(sandbox):
         subprocess.run(build, capture_output=True, check=False)
     session.env |= {"LOCPATH": str(locales), "LC_ALL": "zh_CN.GBK", "PYTHONIOENCODING": "gbk"}
     session.start()
-    assert wait_until(lambda: ".memory/退款.md" in session.prompt(ASKED).context, 30)
+    project.cmh("daemon", "start")
+    assert ".memory/退款.md" in session.prompt(ASKED).context
     fire_all(session, prompt=ASKED)
 
 
@@ -140,6 +145,7 @@ def test_a_killed_daemon_is_replaced(sandbox, session):
     assert serves(session)
     killed = sandbox.daemon_pid()
     os.kill(killed, signal.SIGKILL)
+    assert wait_until(lambda: sandbox.daemon_pid() is None, 30)
     fire_all(session, prompt=ASKED)
     assert serves(session)
     assert sandbox.daemon_pid() != killed
@@ -175,11 +181,13 @@ def test_the_daemon_has_nothing_of_the_session_that_started_it(sandbox, session)
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
-def test_where_no_daemon_can_run_the_hook_does_the_work(sandbox, project, session):
+def test_where_no_daemon_can_run_the_hook_does_the_work(sandbox, project, own_copy, session):
+    change(own_copy / "hook.py", "= 0.9, 2.8", "= 60, 60")  # it loads all the code each time
     (sandbox.state / "run" / ipc.SOCKET).mkdir(parents=True)
-    assert serves(session)
+    assert RULE in ask(session, ASKED).context
     session.say("Remember: the zebra cluster must never be restarted on Fridays.")
-    assert wait_until(lambda: session.end() and "zebra" in "".join(project.cards().values()), 60)
+    session.end()
+    assert wait_until(lambda: "zebra" in "".join(project.cards().values()), 60)
     assert project.json("search", "zebra cluster")
     assert daemons(sandbox) == []
 
@@ -222,12 +230,14 @@ def test_the_daemon_replaces_itself_after_an_upgrade(own_copy, session):
     assert serves(session)
     change(own_copy / "search/render.py", "Background notes", "Upgraded notes")
     (own_copy / "ipc.py").touch()
-    assert wait_until(lambda: "Upgraded notes" in ask(session, ASKED).context, 30)
+    session.project.cmh("daemon", "start")  # returns with the new daemon's first answer
+    assert "Upgraded notes" in ask(session, ASKED).context
 
 
 def test_the_daemon_stays_for_a_live_session_and_then_leaves(sandbox, own_copy, session):
     change(own_copy / "daemon/server.py", "IDLE_SECONDS = 600", "IDLE_SECONDS = 0.2")
-    assert wait_until(lambda: session.start() and serves(session), 30)
+    session.start()
+    assert serves(session)
     assert not wait_until(lambda: not daemons(sandbox), 5)
     session.kill()
     assert wait_until(lambda: not daemons(sandbox), 30)

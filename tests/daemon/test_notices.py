@@ -42,7 +42,7 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
         payload = {"cwd": str(project.path), "prompt": QUESTION, "prompt_id": number}
         return attempt(sandbox, *argv, stdin=json.dumps(payload)).stdout
 
-    assert any(ANSWER in ask(old, -number) for number in range(1, 5))
+    assert ANSWER in ask(old, -1)
     with ThreadPoolExecutor(2) as pool:
         for number in range(5):
             assert sum(map(bool, pool.map(ask, [old, new], [number] * 2))) == 1

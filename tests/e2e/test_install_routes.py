@@ -23,7 +23,7 @@ from install.kit import (
     put_on_path,
     release,
 )
-from rig.sandbox import Session, wait_until
+from rig.sandbox import Session
 
 from claude_mem_hooks import files
 from claude_mem_hooks.install import packages
@@ -120,7 +120,7 @@ def test_install_sh_installs_and_then_upgrades_under_a_live_daemon(sandbox, clau
     assert project.cmh("--version") == "99.0.0\n"
     project.cmh("daemon", "start")
     assert "daemon/__main__.py" in loaded_by.read_text()
-    assert wait_until(lambda: ANSWER in given(client, api), 60)
+    assert ANSWER in given(client, api)
     assert not (sandbox.home / ".claude/settings.json").exists()
 
 

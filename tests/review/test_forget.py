@@ -1,6 +1,6 @@
 import pytest
 from curation.kit import card, commit, finish, given, ids, worktree
-from rig.sandbox import Session, ask, wait_until
+from rig.sandbox import Session, ask
 
 from claude_mem_hooks import CmhError, Filter, Memory
 
@@ -24,7 +24,7 @@ def test_all_leaves_no_trace_with_a_live_daemon_and_an_open_session(sandbox, pro
     Memory(worktree(project, "fix").path).remember("Zanzibar holidays stop the payroll run.")
     still_open = Session(project)
     still_open.start()
-    assert wait_until(lambda: "zanzibar" in ask(still_open, PROMPT).context, 60)
+    assert "zanzibar" in ask(still_open, PROMPT).context
     still_open.say("Remember: zanzibar invoices must never be archived.")
     assert "logged turns" in project.cmh("forget", "--all", "--yes")
     assert ask(still_open, PROMPT).context == ""

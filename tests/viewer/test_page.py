@@ -152,9 +152,7 @@ def test_the_recall_box_shows_what_the_hook_gives_without_counting_it(page, repo
 
     repo.cmh("install", "--project", repo.path, "--distiller", "local")
     repo.cmh("index")
-    given = []
-    assert wait_until(lambda: given.append(Session(repo).prompt(prompt).context) or given[-1], 60)
-    assert given[-1] == shown
+    assert Session(repo).prompt(prompt).context == shown
     assert wait_until(lambda: Memory(repo.path).why().prompts, 60)
     click(page, "Back to the list")
     expect(page.locator(".asked", has_text=prompt).first).to_contain_text(INDEX)
