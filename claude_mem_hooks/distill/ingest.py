@@ -25,6 +25,7 @@ from claude_mem_hooks.text import both_ends, tokens
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, privacy
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript
+from claude_mem_hooks.transcripts.wishes import wish_of
 from claude_mem_hooks.workspace import Workspace
 
 JOB_CHARACTERS = 60_000
@@ -86,7 +87,7 @@ def _honour_wishes(
 ) -> None:
     """A new message may take back what is logged already, and has become a card."""
     prompts = [turn for turn in said if turn.kind == "user" and turn.id in new and not turn.rewound]
-    wishes = [(turn, wish) for turn in prompts if (wish := privacy.wish_of(turn.text))]
+    wishes = [(turn, wish) for turn in prompts if (wish := wish_of(turn.text))]
     if not wishes:
         return
     index = Index(workspace.stores.values())

@@ -11,8 +11,7 @@ from pathlib import PurePosixPath
 from claude_mem_hooks.distill import Summary, local
 from claude_mem_hooks.distill.local import prose, statements
 from claude_mem_hooks.text import shorten, tokens
-from claude_mem_hooks.transcripts import Turn, essential
-from claude_mem_hooks.transcripts.wishes import names_a_concept
+from claude_mem_hooks.transcripts import Turn, final_turns
 
 _CHANGES_THE_REPO = re.compile(
     r"\bgit (?:mv|rm|commit|merge|rebase|cherry-pick|revert|apply|tag)\b"
@@ -68,13 +67,14 @@ def _tells_something(sentence: statements.Sentence) -> bool:
     words = len(tokens.topic_words(sentence.plain))
     if sentence.is_question:
         return words > 0 and bool(_ABOUT_THE_PROJECT.search(sentence.plain))
-    is_technical = names_a_concept(sentence.text) or re.search(r"\d|[a-z][_./][a-z]", sentence.text)
+    has_code = re.search(r"\d|[a-z][_./][a-z]", sentence.text)
+    is_technical = has_code or tokens.names_a_concept(sentence.text)
     return bool(is_technical) and words > (3 if sentence.is_order else 1)
 
 
 def summary(turns: Sequence[Turn]) -> Summary | None:
     """From the plan, the answers and the todo list, never a prompt. None without real work."""
-    said = essential(turns)
+    said = final_turns(turns)
     if not any(map(_is_work, said)):
         return None
     plan = prose.blocks_of(_last(said, "plan"))

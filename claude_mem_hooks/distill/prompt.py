@@ -20,7 +20,7 @@ from claude_mem_hooks.distill.progress import changed_files
 from claude_mem_hooks.search.index import Index
 from claude_mem_hooks.search.rank import nearest_cards
 from claude_mem_hooks.text import both_ends, count_tokens, shorten, split_sentences, tokens
-from claude_mem_hooks.transcripts import Turn, passing
+from claude_mem_hooks.transcripts import Turn, interim_ids
 from claude_mem_hooks.workspace import Workspace
 
 _LANGUAGES = {"auto": "the user's language", "en": "English", "zh": "Chinese"}
@@ -206,7 +206,7 @@ def _worth_reading(turns: Sequence[Logged]) -> Iterator[tuple[int, Turn]]:
     """Without narration, edits, and the commands that have nothing to do with a failure."""
     for _, group in groupby(enumerate(turns), lambda item: item[1].session):
         own = {n: logged.turn for n, logged in group}
-        narration = passing(list(own.values()))
+        narration = interim_ids(list(own.values()))
         to_show = 0  # commands
         explained: set[str] = set()
         for n, turn in own.items():

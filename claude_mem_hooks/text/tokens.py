@@ -211,6 +211,11 @@ def term_counts(text: str) -> Counter[str]:
     return Counter([term for term, _ in weighted_terms(text)])
 
 
+def names_a_concept(text: str) -> bool:
+    """Whether the text has a word of the glossary of software terms."""
+    return any(term.startswith("@") for term, _ in weighted_terms(text))
+
+
 def weighted_terms(text: str) -> Iterator[Weighted]:
     sequence: list[str] = []
     for chunk in chunks(text):

@@ -91,11 +91,11 @@ def _without_wrappers(text: str) -> str:
     return ("".join(kept) + text[position:]).strip()
 
 
-def passing(turns: Sequence[Turn]) -> set[str]:
+def interim_ids(turns: Sequence[Turn]) -> set[str]:
     """The ids of narration ("Now the tests."), and of plans and todo lists that were revised.
 
-    An answer is the last thing that the model said or did before the user spoke again. A longer
-    message in mid-turn counts as one too: a diagnosis often comes before its edits.
+    Narration is a short message after which the model went on. A long one is kept, since a
+    diagnosis often comes before its edits.
     """
     ids: set[str] = set()
     later: set[tuple[str, str]] = set()
@@ -113,8 +113,8 @@ def passing(turns: Sequence[Turn]) -> set[str]:
     return ids
 
 
-def essential(turns: Sequence[Turn]) -> list[Turn]:
-    """One session's turns without those that are `passing` or were rewound."""
+def final_turns(turns: Sequence[Turn]) -> list[Turn]:
+    """One session's turns without the interim and the rewound ones."""
     kept = [turn for turn in turns if not turn.rewound]
-    left_out = passing(kept)
+    left_out = interim_ids(kept)
     return [turn for turn in kept if turn.id not in left_out]

@@ -8,9 +8,7 @@ from msgspec.structs import replace
 
 from claude_mem_hooks.text import split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
-from claude_mem_hooks.transcripts.wishes import Wish, is_wish_word, names_a_concept, wish_of
-
-__all__ = ["Wish", "filter_turns", "is_wish", "wish_of"]
+from claude_mem_hooks.transcripts.wishes import Wish, is_wish_word, wish_of
 
 _MARKER = "[redacted:private]"
 _WORK = frozenset({"command", "edit"})
@@ -204,4 +202,4 @@ def _stems(text: str) -> set[str]:
 
 def _is_everyday(stem: str) -> bool:
     """Whether the word belongs to any talk about software."""
-    return stem in tokens.common_words() or names_a_concept(stem)
+    return stem in tokens.common_words() or tokens.names_a_concept(stem)

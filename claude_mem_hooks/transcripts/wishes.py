@@ -283,7 +283,7 @@ class _Message:
 
     def _is_technical(self, clause: _Clause) -> bool:
         subject = _plain(self._subject(clause))
-        return bool(rules.PROGRAM.search(subject)) or names_a_concept(subject)
+        return bool(rules.PROGRAM.search(subject)) or tokens.names_a_concept(subject)
 
     def _content_before(self, clause: _Clause) -> list[_Clause]:
         return [other for other in self._content if other.start < clause.start]
@@ -406,8 +406,3 @@ def _typo_key(word: str) -> str:
     """The same for "forget", "forgte", "forgett" and "forgetting"."""
     root = re.sub(r"(.)\1", r"\1", word.removesuffix("ing"))
     return root[:1] + "".join(sorted(root[1:]))
-
-
-def names_a_concept(text: str) -> bool:
-    """Whether the text has a word of the glossary of software terms."""
-    return any(term.startswith("@") for term, _ in tokens.weighted_terms(text))

@@ -1,6 +1,6 @@
 import pytest
 
-from claude_mem_hooks.transcripts import Turn, essential
+from claude_mem_hooks.transcripts import Turn, final_turns
 from claude_mem_hooks.transcripts.turns import read_transcript
 from transcripts.kit import SAID, assistant, call, queued, result, user
 
@@ -103,5 +103,5 @@ def test_narration_and_revised_plans_are_not_essential():
         ("assistant", "Pushing."),
         ("command", "git push"),
     ]
-    kept = essential([Turn(str(n), kind, text) for n, (kind, text) in enumerate(said)])
+    kept = final_turns([Turn(str(n), kind, text) for n, (kind, text) in enumerate(said)])
     assert [int(turn.id) for turn in kept] == [0, 3, 5, 6, 7, 8, 9, 11]

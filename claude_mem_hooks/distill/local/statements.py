@@ -9,7 +9,6 @@ from claude_mem_hooks.distill import Fact, FactType
 from claude_mem_hooks.distill.local import prose
 from claude_mem_hooks.text import pastes, split_sentences, tokens
 from claude_mem_hooks.transcripts import Turn
-from claude_mem_hooks.transcripts.wishes import names_a_concept
 
 _LONGEST_TYPED = 1500  # in a longer message, rules are part of a pasted brief
 _WIDEST_RULE, _WIDEST_REPLY, _WIDEST_OKAY = 350, 200, 50
@@ -220,7 +219,7 @@ def _accepted_statement(said: list[Sentence], answer: str, work: list[Turn], rep
         return text if is_argued else ""
     is_exact = is_argued and (_restates(reply, text) or re.search(r"\d|\w[A-Z_]", text))
     is_bare = len(said) == len(work) == 1 and prose.width(reply) <= _WIDEST_OKAY
-    return text if (is_exact or is_bare) and names_a_concept(text) else ""
+    return text if (is_exact or is_bare) and tokens.names_a_concept(text) else ""
 
 
 def _is_a_statement(sentence: Sentence) -> bool:
