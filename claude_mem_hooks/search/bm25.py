@@ -112,9 +112,12 @@ class KeywordMatch:
         parts = ((_K1 + 1) * weights).astype(np.float32)[terms] * counts / (counts + damping[rows])
         self.scores: Scores = np.bincount(rows, parts, len(among)) * among.astype(float)
 
-        is_name = np.array([term in query.names for term in query.weights], bool)[terms]
-        self._name_rows, self._name_rarity = rows[is_name], rarity[terms[is_name]]
+        is_name = np.array([term in query.names for term in query.weights], bool)
+        matches = np.flatnonzero(is_name[terms])
+        self._name_rows, self._name_rarity = rows[matches], rarity[terms[matches]]
 
     def identifier(self, row: int) -> float:
         """Up to 1: how rare the rarest of the query's names in this row is."""
+        if not self._name_rows.size:
+            return 0.0
         return min(float(self._name_rarity[self._name_rows == row].max(initial=0)), 1.0)

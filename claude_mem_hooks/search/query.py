@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
-from claude_mem_hooks.text import count_tokens, cut_to_tokens, pastes, tokens
+from claude_mem_hooks.text import both_ends, count_tokens, cut_to_tokens, pastes, tokens
 from claude_mem_hooks.text.tokens import concept, exact_names, weighted_terms
 
 # The question is at either end of a long prompt. Errors are looked for in this many characters.
@@ -74,7 +74,7 @@ def plain_words(text: str) -> list[str]:
 
 def parse_output(output: str) -> Query:
     """A query for what a failed command printed."""
-    return _compose("", ends(output, _SCANNED // 3))
+    return _compose("", both_ends(output, _SCANNED // 3))
 
 
 def parse_plain(text: str) -> Query:
@@ -82,20 +82,17 @@ def parse_plain(text: str) -> Query:
     return Query(dict(weighted_terms(text)), set(), text, [], "")
 
 
-def ends(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
-
-
 def parse(prompt: str) -> Query:
-    return _compose(*pastes.split_output(ends(prompt, _SCANNED).strip().replace("\r\n", "\n")))
+    text = both_ends(prompt, _SCANNED).strip().replace("\r\n", "\n")
+    return _compose(*pastes.split_output(text))
 
 
 def _compose(asked: str, pasted: str) -> Query:
     errors = _error_lines(pasted)
-    question, reported = _both_ends(asked), "\n".join(errors)
+    question, reported = _shortened(asked), "\n".join(errors)
     # In a short paste every line was chosen by the user; in a long log it is noise.
     chosen = len(pasted) <= _SHORT_PASTE or not (asked or errors)
-    context = _both_ends(_STACK_FRAME.sub("", pasted[:_SHORT_PASTE])) if chosen else ""
+    context = _shortened(_STACK_FRAME.sub("", pasted[:_SHORT_PASTE])) if chosen else ""
     weights: dict[str, float] = {}
     for text, share in (question, 1.0), (reported, _ERROR_WEIGHT), (context, _CONTEXT_WEIGHT):
         for term, weight in weighted_terms(text):
@@ -122,7 +119,8 @@ def _error_lines(pasted: str) -> list[str]:
     return [lines[index][:_LINE_LENGTH].strip() for index in sorted(distinct.values())]
 
 
-def _both_ends(text: str) -> str:
+def _shortened(text: str) -> str:
+    """The first and the last hundred tokens, cut at sentence ends."""
     if len(text) < 4 * _QUESTION_TOKENS and count_tokens(text) <= _QUESTION_TOKENS:
         return text
     half = _QUESTION_TOKENS // 2

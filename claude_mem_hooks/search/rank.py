@@ -157,7 +157,7 @@ class Ranking:
             field=self._mean,
             lead=(float(self._nearness[row]) - self._mean) / self._deviation,
             specific=self._specific,
-            identifier=self._keywords.identifier(row) if self.query.names else 0.0,
+            identifier=self._keywords.identifier(row),
             error_line=_quoted_share(self.query, stored, passages[0]),
         )
         return Hit(stored, tuple(passages), evidence, log_odds("full", evidence, self.by_meaning))

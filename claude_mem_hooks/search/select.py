@@ -10,10 +10,11 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.db.usage import NONE_INJECTED, Injected
 from claude_mem_hooks.search import brief
 from claude_mem_hooks.search.bm25 import KeywordMatch, Scores
-from claude_mem_hooks.search.query import Query, ends, parse, parse_output, parse_past, parse_plain
+from claude_mem_hooks.search.query import Query, parse, parse_output, parse_past, parse_plain
 from claude_mem_hooks.search.rank import ActionEvidence, Embed, Hit, Ranking, log_odds, score
 from claude_mem_hooks.search.retriever import Retriever
 from claude_mem_hooks.search.staleness import Staleness
+from claude_mem_hooks.text import both_ends
 from claude_mem_hooks.text.similarity import disagree, statement
 from claude_mem_hooks.text.tokens import concept, term_id
 
@@ -64,10 +65,10 @@ class Focus:
         return not self._last_turn.question
 
     def note_prompt(self, prompt: str) -> None:
-        self._prompt, self.is_answered = ends(prompt, _LAST_PROMPT), False
+        self._prompt, self.is_answered = both_ends(prompt, _LAST_PROMPT), False
 
     def note_answer(self, answer: str) -> None:
-        self._last_turn = parse_plain(f"{self._prompt}\n{ends(answer, _LAST_ANSWER)}".strip())
+        self._last_turn = parse_plain(f"{self._prompt}\n{both_ends(answer, _LAST_ANSWER)}".strip())
         self._scores, self.is_answered = None, True
 
     def score_last_turn(self, retriever: Retriever) -> Scores | None:
