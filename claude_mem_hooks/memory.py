@@ -277,17 +277,16 @@ class Memory:
         """
         from claude_mem_hooks.review.forget import Forgetting
 
-        if sum(map(bool, (ids, session, before, about, all))) != 1:
-            raise CmhError("name cards, or give one of --about, --session, --before and --all")
+        wanted = ids, session, before, about, all
         if confirm or dry_run:
             with self._editor() as editor:
-                going = Forgetting(editor).select(ids, session, before, about).describe()
+                going = Forgetting(editor).select(*wanted).describe()
             if dry_run:
                 return going
             if confirm and not confirm(going):
                 return views.Forgotten()
         with self._editor() as editor:  # select again: a job may have written meanwhile
-            return Forgetting(editor).select(ids, session, before, about).carry_out()
+            return Forgetting(editor).select(*wanted).carry_out()
 
     def review(
         self, *, apply: bool | Callable[[views.Finding], bool] = False, use_model: bool = True
@@ -363,7 +362,7 @@ class Memory:
         """Around a card, or else around the best matches for a text, or else of all that pass."""
         found = [] if centre else self._matching(filter, text)
         with self.browser() as browser:
-            if stored := browser.get(centre):
+            if stored := browser.catalog.get(centre):
                 return overview.graph_around(browser, [stored])
             return (overview.graph_around if text.strip() else overview.graph_of)(browser, found)
 

@@ -59,9 +59,6 @@ class Browser:
             ids = difflib.get_close_matches(name.removesuffix(".md"), known)
         raise CmhError(f"{problem}; did you mean {', '.join(ids)}?" if ids else problem)
 
-    def get(self, card_id: str) -> StoredCard | None:
-        return self.catalog.get(card_id)
-
     def matching(self, name: str) -> list[StoredCard]:
         """The card with this id or path, or else those whose ids end in it."""
         stem = name.removesuffix(".md")

@@ -77,7 +77,7 @@ def _is_summary(stored: StoredCard) -> bool:
 
 
 def details(browser: Browser, id: str) -> views.Details:
-    if not (stored := browser.get(id)):
+    if not (stored := browser.catalog.get(id)):
         raise CmhError(f"{id} was moved or deleted")
     links = set(stored.card.links)
     others = sorted(browser.catalog, key=lambda other: other.date) if links else []

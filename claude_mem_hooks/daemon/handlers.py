@@ -392,7 +392,7 @@ def _opened_card(hook: Hook, file: str) -> Recollection | None:
         return None
     with hook.memory.browser() as browser:
         for card_id, digest in hook.injected().items():
-            stored = None if digest else browser.get(card_id)
+            stored = None if digest else browser.catalog.get(card_id)
             if stored and str(stored.path) == os.path.realpath(file):
                 return Recollection(cards=[browser.describe(stored)])
     return None

@@ -52,8 +52,11 @@ class Forgetting:
         self._log: tuple[str, float] | None = None  # to erase: a session or "", before a moment
         self._everything = False
 
-    def select(self, names: Sequence[str], session: str, before: str, about: str) -> Self:
-        """Give at most one. With none, everything goes."""
+    def select(
+        self, names: Sequence[str], session: str, before: str, about: str, everything: bool
+    ) -> Self:
+        if sum(map(bool, (names, session, before, about, everything))) != 1:
+            raise CmhError("name cards, or give one of --about, --session, --before and --all")
         if names:
             self._select_cards(list(map(self._editor.find_own, names)), time.time())
         elif session:
@@ -63,7 +66,7 @@ class Forgetting:
         else:
             # This only makes room, so it leaves no tombstones.
             moment = dates.parse_moment(before) if before else math.inf
-            self._log, self._everything = ("", moment), not before
+            self._log, self._everything = ("", moment), everything
             self._cards = [s for s in self._catalog if s.date < moment and self._belongs_here(s)]
         return self
 
