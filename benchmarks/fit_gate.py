@@ -22,13 +22,13 @@ import numpy as np
 import score_sessions
 from rig.sandbox import SHARED_MODELS, Outcome, Sandbox, Session, read_jsonl
 
-from claude_mem_hooks import Memory
 from claude_mem_hooks.daemon.handlers import HANDLERS, Service, handle
 from claude_mem_hooks.daemon.work import Tasks
 from claude_mem_hooks.search import rank, select
 from claude_mem_hooks.search.embedding import Model
 from claude_mem_hooks.search.embedding.install import install_model
-from claude_mem_hooks.search.retriever import PROMPT_TOKENS
+from claude_mem_hooks.search.retriever import PROMPT_TOKENS, IndexPool
+from claude_mem_hooks.workspace import Home
 
 DATA = Path(__file__).parent / "data"
 CMH = Path(sys.executable).with_name("cmh")
@@ -58,9 +58,9 @@ LINE_COST = 0.03  # a line more for each prompt must name so many more of the ne
 class Recorder(Session):
     """Answers hooks in this process, and keeps each candidate's evidence."""
 
-    def __init__(self, project, memory):
+    def __init__(self, project, pool):
         super().__init__(project, client=object())
-        self.service, self.seen = Service(memory._host, Tasks()), []
+        self.service, self.seen = Service(pool, Tasks()), []
 
     def fire(self, event, **fields):
         place = {"cwd": str(self.project.path), "transcript_path": str(self.transcript)}
@@ -106,9 +106,9 @@ def real_cases(sandbox, folder, semantic):
     project, cases = sandbox.project(folder.name), defaultdict(list, action={})
     project.configure(semantic=semantic)
     score_sessions.fill_store(project, read_jsonl(folder / "cards.jsonl"))
-    memory = Memory(project.path)
+    pool = IndexPool(Home())
     for records, labels in score_sessions.sessions_of(folder, project):
-        session = Recorder(project, memory)
+        session = Recorder(project, pool)
         for turn, _, _ in score_sessions.replay(session, records, labels):
             if turn:
                 session.add_cases(cases, labels[turn])
@@ -125,9 +125,9 @@ def written_cases(sandbox, semantic):
         project.configure(semantic=semantic)
         for card in (card for card in cards if card["project"] == name):
             project.write_card(f"{card['id']}.md", f"# {card['title']}\n\n{card['text']}\n")
-        memory = Memory(project.path)
+        pool = IndexPool(Home())
         for prompt in (prompt for prompt in prompts if prompt["project"] == name):
-            session = Recorder(project, memory)
+            session = Recorder(project, pool)
             session.prompt(prompt["query"])
             if not prompt["relevant"]:
                 cases["needless"].append([h.evidence for f in session.seen for h in f.hits])

@@ -1,6 +1,7 @@
 """Analysed cards and vectors on disk. Whatever happens to this file, it only costs time.
 
-SQLite does not notice damage inside a value, so each value starts with a checksum.
+SQLite does not notice damage inside a value, so each value starts with a checksum of itself and
+its key.
 """
 
 import contextlib
@@ -31,16 +32,16 @@ def path() -> Path:
 def load_cards(folder: Path, version: int) -> dict[str, bytes]:
     """By file name. Leaves out what is damaged, or was saved under another `version`."""
     rows = _run("SELECT CAST(name AS BLOB), data FROM cards WHERE shelf = ?", [[bytes(folder)]])
-    checked = ((name, _checked(value, zlib.crc32(name, version))) for name, value in rows if name)
-    return {os.fsdecode(name): data for name, data in checked if data}
+    named = ((os.fsdecode(name), value) for name, value in rows if name)
+    return {name: data for name, value in named if (data := _checked(f"{version} {name}", value))}
 
 
 def save_cards(folder: Path, version: int, cards: Iterable[tuple[str, str, bytes]]) -> None:
     """Each card is its file's name, its file's digest and its data."""
-    rows = []
-    for name, digest, data in cards:
-        value = _with_checksum(data, zlib.crc32(os.fsencode(name), version))
-        rows.append((bytes(folder), os.fsencode(name), digest, value))
+    rows = [
+        (bytes(folder), os.fsencode(name), digest, _with_checksum(f"{version} {name}", data))
+        for name, digest, data in cards
+    ]
     _run("INSERT OR REPLACE INTO cards VALUES (?, ?, ?, ?)", rows)
 
 
@@ -50,12 +51,12 @@ def delete_cards(folder: Path, names: Iterable[str]) -> None:
 
 def load_vectors(keys: Iterable[str]) -> dict[str, bytes]:
     rows = _run("SELECT passage, data FROM vectors WHERE passage = ?", [[key] for key in keys])
-    return {str(key): data for key, value in rows if (data := _checked(value))}
+    return {str(key): data for key, value in rows if (data := _checked(str(key), value))}
 
 
 def save_vectors(vectors: Iterable[tuple[str, str, bytes]]) -> None:
     """Each vector is its key, its card's digest and its data."""
-    rows = [(key, digest, _with_checksum(data)) for key, digest, data in vectors]
+    rows = [(key, digest, _with_checksum(key, data)) for key, digest, data in vectors]
     _run("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
 
@@ -87,11 +88,11 @@ def _run(sql: str, rows: Sequence[Sequence[object]], timeout: float = _BUSY_SECO
         return []
 
 
-def _with_checksum(data: bytes, seed: int = 0) -> bytes:
-    return zlib.crc32(data, seed).to_bytes(4) + data
+def _with_checksum(key: str, data: bytes) -> bytes:
+    return zlib.crc32(os.fsencode(key) + data).to_bytes(4) + data
 
 
-def _checked(value: object, seed: int = 0) -> bytes | None:
-    if isinstance(value, bytes) and _with_checksum(value[4:], seed) == value:
+def _checked(key: str, value: object) -> bytes | None:
+    if isinstance(value, bytes) and _with_checksum(key, value[4:]) == value:
         return value[4:]
     return None
