@@ -84,6 +84,14 @@ def test_a_log_is_dated_in_local_time(repo, sandbox):
     assert repo.cmh("search", "--sessions", "billing").startswith("2026-03-02")
 
 
+def test_help_starts_with_the_daily_commands_and_loads_nothing_heavy(repo):
+    done = shell(repo, "PYTHONPROFILEIMPORTTIME=1 cmh --help")
+    title, *rows = done.stdout.partition("and exit.\n\n")[2].split("\n\n")[0].splitlines()
+    assert title == "Every day:"
+    assert {"search", "remember", "forget", "share"} < {row.split()[0] for row in rows}
+    assert not {"pydantic", "numpy", "msgspec", "rich"} & set(done.stderr.split())
+
+
 def test_a_command_with_only_flags_loads_nothing_heavy(repo):
     repo.cmh("daemon", "start")
     imported = shell(repo, "PYTHONPROFILEIMPORTTIME=1 cmh stats --json").stderr.split()
