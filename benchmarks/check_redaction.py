@@ -21,7 +21,7 @@ from rig.sandbox import Sandbox
 from rig.stub_api import StubApi
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from distill.kit import Talk, echo
+from helpers.distilling import RecordedSession, echo
 
 # How each setting holds a secret that is known by its name, and one that is known by its shape.
 SETTINGS = {
@@ -70,14 +70,14 @@ def transcript(project, plants):
     said = {plant.setting: plant.text for plant in plants}
     command, output = said.pop("command"), said.pop("tool output")
     failure = {"tool": "Bash", "input": {"command": command}, "result": output, "error": True}
-    talk = Talk(project, *said.values())
+    talk = RecordedSession(project, *said.values())
     talk.play([{"user": "Deploy it.", "steps": [failure, {"say": "It failed."}]}])
     return talk.transcript
 
 
 def distil(project, plants):
     paths = [transcript(project, of_a_kind) for of_a_kind in grouped(plants, "kind")]
-    project.cmh("process", "--force", *paths, Talk(project, ORDINARY).transcript)
+    project.cmh("process", "--force", *paths, RecordedSession(project, ORDINARY).transcript)
 
 
 def cards_of(project):

@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from helpers.distilling import Pipeline
 from hypothesis import HealthCheck, settings
 from rig.fork_server import ForkServer
 from rig.real_client import Client
@@ -80,6 +81,18 @@ def semantic(sandbox):
 def api():
     with StubApi() as api:
         yield api
+
+
+@pytest.fixture
+def pipeline(repo):
+    return Pipeline(repo)
+
+
+@pytest.fixture
+def api_pipeline(pipeline, api):
+    """It distils with `api`, and the stub gives each of the user's turns back as a fact."""
+    pipeline.use_api(api)
+    return pipeline
 
 
 @pytest.fixture

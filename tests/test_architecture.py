@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from unittest import mock
 
-from distill.kit import INVOICES, Desk
+from helpers.distilling import INVOICES, Pipeline
 
 import claude_mem_hooks
 from claude_mem_hooks import config, importers
@@ -50,14 +50,14 @@ def test_one_function_writes_cards(repo, memory, sandbox):
         assert all(writers)
         return result
 
-    desk, notes = Desk(repo), sandbox.root / "notes"
+    pipeline, notes = Pipeline(repo), sandbox.root / "notes"
     notes.mkdir()
     (notes / "queue.md").write_text("# Queue\n\nJobs go through RabbitMQ.\n")
     repo.write_card("copy.md", "# Queue\n\nJobs go through RabbitMQ too.\n")
     repo.write_card("twin.md", "# Queue\n\nJobs go through RabbitMQ too.\n")
     sys.addaudithook(audit)
     try:
-        changes(desk.tell, f"Remember: {INVOICES}")
+        changes(pipeline.tell, f"Remember: {INVOICES}")
         card = changes(memory.remember, "The pool size is 10.").card
         changes(memory.update, card.id, {"pinned": True})
         pending = changes(memory.suggest, "The pool size is 20.").card

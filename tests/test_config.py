@@ -5,7 +5,8 @@ import re
 
 import msgspec
 import pytest
-from install.kit import ANSWER, FACT, QUESTION, ROOT, told
+from helpers.distilling import RecordedSession
+from helpers.installing import ANSWER, FACT, QUESTION, ROOT
 from rig.sandbox import Project, Session
 
 from claude_mem_hooks import CmhError, config, files, yaml_text
@@ -169,7 +170,7 @@ def test_a_projects_aliases_add_to_the_users(repo, sandbox):
 
 def test_summary_max_length_and_auto_tag_shape_new_cards(repo, memory):
     repo.configure(summary_max_length=60, auto_tag=False)
-    repo.cmh("process", told(repo, FACT))
+    repo.cmh("process", RecordedSession(repo, FACT).transcript)
     (fact,) = (card for card in memory.cards() if card.type != "session")
     assert 40 < len(fact.text) <= 60
     memory.remember("Invoices are numbered per tenant.")
@@ -181,14 +182,25 @@ def test_summary_max_length_and_auto_tag_shape_new_cards(repo, memory):
 def test_the_model_and_the_language_reach_the_api(repo, sandbox, api):
     sandbox.configure(distiller="api", model="our-own", card_language="zh")
     sandbox.env |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url}
-    repo.cmh("process", told(repo, FACT), check=False)
+    repo.cmh("process", RecordedSession(repo, FACT).transcript, check=False)
     assert {request.body["model"] for request in api.requests} == {"our-own"}
     assert re.search(r"characters, in \w* ?Chinese", str(api.requests[0].body["system"]))
 
 
 def test_log_retention_days_ends_the_log(repo, sandbox, memory):
-    repo.cmh("process", told(repo, FACT))
+    repo.cmh("process", RecordedSession(repo, FACT).transcript)
     for days, is_kept in (1, True), (0, False):
         sandbox.configure(log_retention_days=days)
         expire_logs(memory.workspace)
         assert bool(repo.json("search", "--sessions", ANSWER)) == is_kept
+
+
+@pytest.mark.parametrize("typed", ["Manual", "MANUAL", "ｍａｎｕａｌ"])
+def test_a_choice_holds_however_it_is_typed(repo, typed):
+    path = repo.write_card("config.yaml", f"share: {typed}\n")
+    assert config.load(path).settings.share == "manual"
+
+
+def test_a_token_limit_too_large_to_count_is_refused():
+    with pytest.raises(CmhError, match="daily_token_limit"):
+        config.convert("daily_token_limit", "9" * 30, trusted=True)

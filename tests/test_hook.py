@@ -46,9 +46,9 @@ def serves(session):
 
 
 def daemons(sandbox):
-    found = psutil.process_iter(["cmdline", "environ"])
-    ours = (p for p in found if (p.info["environ"] or {}).get("HOME") == str(sandbox.home))
-    return [p for p in ours if "claude_mem_hooks.daemon" in (p.info["cmdline"] or [])]
+    return [
+        p for p in sandbox.processes() if "claude_mem_hooks.daemon" in (p.info["cmdline"] or [])
+    ]
 
 
 def test_bad_input_is_passed_over_in_silence(sandbox, session):

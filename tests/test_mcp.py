@@ -7,7 +7,7 @@ import subprocess
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
-from importers.kit import KEY
+from helpers.importing import KEY
 from mcp import Client, StdioServerParameters
 from rig.stub_api import StubApi, text, tool
 

@@ -1,14 +1,16 @@
 """Any Markdown file is a card, however it was saved."""
 
+import contextlib
 import os
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_mem_hooks import Memory
-from claude_mem_hooks.cards import TYPES, Card
+from claude_mem_hooks import Memory, yaml_text
+from claude_mem_hooks.cards import TYPES, Card, front_matter
 from claude_mem_hooks.cards.front_matter import parse, render
+from claude_mem_hooks.errors import CmhError
 
 CARD = """\
 ---
@@ -173,3 +175,31 @@ pieces = [
 def test_no_front_matter_loses_the_text(parts):
     card, _ = parse(f"---\n{''.join(parts)}\n---\nThe text.")
     assert "The text." in card.text
+
+
+def test_aliases_count_at_their_full_length():
+    long = "a: &a " + "x," * 10_000
+    assert len(yaml_text.load_mapping(f"{long}\ntags: *a")["tags"]) == 20_000
+    with pytest.raises(yaml_text.YamlError, match=r"line 2: longer than .* with its aliases"):
+        yaml_text.load_mapping(f"{long}\ntags: [{'*a,' * 100}]")
+
+
+def test_a_list_on_one_line_has_the_limit_of_any_list():
+    names = [f"f{number}" for number in range(5000)]
+    card, _ = front_matter.parse(f"---\nfiles: {', '.join(names)}\n---\nText.")
+    assert list(card.files) == names[:100]
+
+
+PIECES = [*"\n\n :-[]{},&*!|>?#'\"\\%\t\x85a", "tags", "created", "%ff", "%ed%a0%80", ": ", "---"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_front_matter_can_be_updated_or_is_refused(front):
+    text = f"---\n{front}\n---\nThe text.\n"
+    assert front_matter.parse(text)[0].body.endswith("The text.")
+    with contextlib.suppress(CmhError):
+        assert front_matter.parse(front_matter.with_field(text, "importance", 5))[0].importance == 5
+
+
+def test_a_heading_pasted_from_a_web_page_is_a_title():
+    assert front_matter.parse("#\xa0Retries\n\nFive.")[0] == Card(title="Retries", body="Five.")

@@ -1,9 +1,11 @@
+"""How a card ages, is repeated and is replaced."""
+
 import runpy
 import time
 from pathlib import Path
 
 import pytest
-from curation.kit import card, clone, commit, given, ids
+from helpers.projects import card, clone, commit, ids, recalled_ids
 
 from claude_mem_hooks import CmhError, Filter, Memory, dates
 
@@ -29,7 +31,7 @@ def test_what_age_does(repo, memory, fields, status, reviewed):
     path = repo.write_card("a.md", card(TEXT, **fields))
     assert memory.card("a").status == status
     assert [finding.kind for finding in memory.review()] == reviewed
-    assert given(memory, PROMPT) == ["a"] * (status in ("active", "fading"))
+    assert recalled_ids(memory, PROMPT) == ["a"] * (status in ("active", "fading"))
     assert path.exists()
 
 
@@ -51,10 +53,10 @@ def test_a_card_that_is_never_recalled_sinks_below_its_equal(repo, memory):
 
 def test_the_temp_bucket_lasts_a_week(memory, monkeypatch):
     name = memory.remember(TEXT, bucket="Temp").card.id
-    assert given(memory, PROMPT) == [name]
+    assert recalled_ids(memory, PROMPT) == [name]
     later = time.time() + 8 * dates.DAY
     monkeypatch.setattr(time, "time", lambda: later)
-    assert given(memory, PROMPT) == []
+    assert recalled_ids(memory, PROMPT) == []
 
 
 def test_a_fresh_clone_recalls_the_same(repo, memory):
@@ -64,7 +66,9 @@ def test_a_fresh_clone_recalls_the_same(repo, memory):
     repo.write_card("undated.md", card(TEXT, ttl=7))
     commit(repo)
     assert (
-        given(memory, PROMPT) == given(Memory(clone(repo, "b").path), PROMPT) == ["new", "undated"]
+        recalled_ids(memory, PROMPT)
+        == recalled_ids(Memory(clone(repo, "b").path), PROMPT)
+        == ["new", "undated"]
     )
 
 
@@ -87,9 +91,9 @@ def test_a_repeat_strengthens_and_a_changed_value_supersedes(memory):
     assert memory.remember(TEXT).known
     changed = memory.remember(TEXT.replace("250", "500"))
     assert (changed.supersedes, changed.card.pinned) == ([first], True)
-    assert given(memory, PROMPT) == [changed.card.id]
+    assert recalled_ids(memory, PROMPT) == [changed.card.id]
     back = memory.remember(TEXT)
-    assert given(memory, PROMPT) == [back.card.id]
+    assert recalled_ids(memory, PROMPT) == [back.card.id]
 
 
 def test_a_repeat_with_new_fields_keeps_old_and_new(memory):
@@ -130,10 +134,10 @@ def test_bad_input_writes_nothing(memory, text, options, cause):
 def test_mute_hides_a_card_from_one_user_and_leaves_its_file(repo, memory):
     path = repo.write_card("a.md", card(TEXT))
     repo.cmh("mute", "a")
-    assert given(memory, PROMPT) == []
-    assert given(Memory(repo.path, user="other"), PROMPT) == ["a"]
+    assert recalled_ids(memory, PROMPT) == []
+    assert recalled_ids(Memory(repo.path, user="other"), PROMPT) == ["a"]
     repo.cmh("mute", "a", "--undo")
-    assert given(memory, PROMPT) == ["a"]
+    assert recalled_ids(memory, PROMPT) == ["a"]
     assert path.read_text() == card(TEXT)
 
 

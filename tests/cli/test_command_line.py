@@ -7,7 +7,8 @@ import sqlite3
 import subprocess
 
 import pytest
-from install.kit import ANSWER, FACT, attempt, in_a_terminal, told
+from helpers.distilling import RecordedSession
+from helpers.installing import ANSWER, FACT, in_a_terminal
 from rig.sandbox import Session
 
 from claude_mem_hooks import Memory
@@ -15,7 +16,7 @@ from claude_mem_hooks import Memory
 
 def shell(repo, line, stdin=""):
     line = line.replace("cmh ", f"{shlex.quote(str(repo.sandbox.cmh))} ")
-    return attempt(repo.sandbox, "sh", "-c", line, cwd=repo.path, stdin=stdin)
+    return repo.sandbox.attempt("sh", "-c", line, cwd=repo.path, stdin=stdin)
 
 
 @pytest.mark.parametrize("command", ["stats", "export", "--help"])
@@ -67,7 +68,7 @@ def test_a_narrow_terminal_cuts_titles_and_nothing_else(repo, sandbox):
 
 def test_a_question_follows_what_it_is_about_and_no_means_nothing(sandbox):
     repo = sandbox.repo("shop")
-    told(repo, FACT)
+    RecordedSession(repo, FACT)
     done = shell(repo, "cmh process --history 2>&1", stdin="n\n")
     assert done.stdout.startswith("1 past session")
     assert done.returncode == 1
@@ -75,7 +76,7 @@ def test_a_question_follows_what_it_is_about_and_no_means_nothing(sandbox):
 
 
 def test_a_log_is_dated_in_local_time(repo, sandbox):
-    transcript = told(repo, FACT)
+    transcript = RecordedSession(repo, FACT).transcript
     records = map(json.loads, transcript.read_text().splitlines())
     late = {"timestamp": "2026-03-01T20:00:00.000Z"}
     transcript.write_text("".join(f"{json.dumps(record | late)}\n" for record in records))
@@ -155,3 +156,15 @@ def test_a_queued_job_uses_another_key_only_when_told_to(sandbox, api):
     assert not api.requests
     project.cmh("process", "--this-key", check=False)
     assert api.requests[0].contains(ANSWER)
+
+
+def test_endless_input_is_refused(repo, sandbox):
+    done = sandbox.attempt("sh", "-c", f"yes | '{sandbox.cmh}' remember -", cwd=repo.path)
+    assert done.stderr == "cmh: a card cannot be larger than 1 MB\n"
+
+
+def test_the_demo_shows_a_card_and_its_recall_and_leaves_nothing(sandbox):
+    before = set(sandbox.home.rglob("*"))
+    shown = sandbox.run(sandbox.cmh, "demo")
+    assert (shown.count("<card path="), shown.count("(no card)")) == (2, 1)
+    assert set(sandbox.home.rglob("*")) == before

@@ -1,41 +1,16 @@
+"""The commands that list cards, shell completion, and `cmh run`."""
+
 import json
-import sys
-import time
-from datetime import datetime
-from pathlib import Path
 
 import pytest
-from curation.kit import card, ids
+from helpers.projects import card, ids
 from rich.cells import cell_len
-from rig.stub_api import text, tool
+from rig.stub_api import text
 
-from claude_mem_hooks import CmhError, Filter, Memory, dates
+from claude_mem_hooks import Filter
 
 RULE = "The invoice exporter must retry at most 5 times."
 PROMPT = "How many times does the invoice exporter retry?"
-
-
-@pytest.mark.parametrize(
-    "typed", ["2025-01-1", "2025/1/1", "2025年1月1日", "2025.1.1", "２０２５／１／１", "2025年1月"]
-)
-def test_dates(typed):
-    assert dates.parse_moment(typed) == datetime(2025, 1, 1).timestamp()
-
-
-@pytest.mark.parametrize(
-    ("typed", "days"), [("30d", 30), ("2 weeks ago", 14), ("3天前", 3), ("2个月", 60), ("1Y", 365)]
-)
-def test_spans(typed, days, monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 1e9)
-    assert dates.parse_moment(typed) == 1e9 - days * dates.DAY
-    assert dates.parse_moment("99999y") == 0
-    assert dates.day(dates.parse_moment("昨天")) == dates.day(1e9 - dates.DAY)
-
-
-@pytest.mark.parametrize("typed", ["01/02/2025", "2025-2-30", "5m", "30", "2025", "2025-1-0", ""])
-def test_unclear_dates_are_refused(typed):
-    with pytest.raises(CmhError, match="not a date"):
-        dates.parse_moment(typed)
 
 
 def test_filters_and_links(sandbox, repo, memory):
@@ -108,32 +83,3 @@ def test_run_gives_the_real_client_memory_once(sandbox, repo, claude, api, insta
     assert api.requests[-1].body["model"] == "claude-own-choice"
     assert repo.git("status", "--porcelain", "--ignored") == status
     assert not (sandbox.home / ".claude/settings.json").exists()
-
-
-def test_the_sdk_example_keeps_users_apart(sandbox, api):
-    example = Path(__file__).parents[2] / "examples/chat.py"
-    sandbox.env |= {"ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": "dummy"}
-
-    def chat(user, line):
-        script = 'echo "$3" | "$0" "$1" "$2"'
-        return sandbox.run("sh", "-c", script, sys.executable, example, user, line)
-
-    allergy = "The user has a peanut allergy and avoids satay sauce."
-    api.load([tool("remember", text=allergy, key="allergy"), text("Noted.")])
-    assert chat("alice", "I have a peanut allergy.") == "Noted.\n"
-    for user in "alice", "bob":
-        chat(user, "Is satay sauce safe with a peanut allergy?")
-        assert (allergy in api.requests[-1].body["system"]) == (user == "alice")
-    assert chat("alice", "/forget") == "Cards forgotten: 1\n"
-
-
-@pytest.mark.parametrize("arguments", [{"user": ""}, {"user": 7}, {"project": "/no/such/folder"}])
-def test_bad_arguments_to_memory(arguments):
-    with pytest.raises(CmhError):
-        Memory(**arguments)
-
-
-def test_the_example_in_the_manual_runs(capsys):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    exec(page.split("```python\n")[1].split("```")[0], {})
-    assert "at most 5 times" in capsys.readouterr().out

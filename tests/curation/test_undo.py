@@ -1,12 +1,12 @@
 """What the viewer's undo puts back, and when it asks first."""
 
 import pytest
+from helpers.projects import card
 
 from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.db.usage import record_prompt
 from claude_mem_hooks.errors import SideEffectsError
 from claude_mem_hooks.transcripts import Turn
-from curation.kit import card
 
 FACT = "The quokka exporter rounds ledger lines to whole cents."
 

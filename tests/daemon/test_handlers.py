@@ -145,10 +145,3 @@ def test_cmh_disable_turns_everything_off(sandbox, project, session):
     session.env["CMH_DISABLE"] = "1"
     assert session.start().stdout == session.prompt(ASKED).stdout == ""
     assert sandbox.daemon_pid() is None
-
-
-def test_the_demo_shows_a_card_and_its_recall_and_leaves_nothing(sandbox):
-    before = set(sandbox.home.rglob("*"))
-    shown = sandbox.run(sandbox.cmh, "demo")
-    assert (shown.count("<card path="), shown.count("(no card)")) == (2, 1)
-    assert set(sandbox.home.rglob("*")) == before

@@ -6,7 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from install.kit import ANSWER, FACT, QUESTION, attempt, told
+from helpers.installing import ANSWER, FACT, QUESTION
 from rig.sandbox import Session
 
 from claude_mem_hooks import files
@@ -29,7 +29,7 @@ OLD_LINE = (
 def test_the_committed_hooks_are_silent_for_a_teammate_without_us(sandbox, shell):
     assert all(line.startswith("$null# ") and " v2 " in line for line in LINES)
     sandbox.env |= DOTNET | {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
-    done = attempt(sandbox, shell, "-c", "\n".join(LINES))
+    done = sandbox.attempt(shell, "-c", "\n".join(LINES))
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
@@ -40,7 +40,7 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
 
     def ask(argv, number):
         payload = {"cwd": str(project.path), "prompt": QUESTION, "prompt_id": number}
-        return attempt(sandbox, *argv, stdin=json.dumps(payload)).stdout
+        return sandbox.attempt(*argv, stdin=json.dumps(payload)).stdout
 
     assert ANSWER in ask(old, -1)
     with ThreadPoolExecutor(2) as pool:
@@ -58,7 +58,7 @@ def test_an_older_releases_line_works_is_served_once_and_is_replaced(project, sa
 def test_a_daemon_that_cannot_load_is_told(project, sandbox):
     body = "sys.executable = '/bin/true'\nfrom claude_mem_hooks import hook\nhook.main('start')"
     files.launcher().write_bytes(setup.script("-IS", body))
-    assert "cmh doctor" in attempt(sandbox, files.launcher(), stdin="{}").stdout
+    assert "cmh doctor" in sandbox.attempt(files.launcher(), stdin="{}").stdout
 
 
 def test_state_that_is_deleted_under_the_daemon_is_told_until_init(project, sandbox):
@@ -79,26 +79,3 @@ def test_a_pause_and_a_missing_folder_are_told_with_their_commands(project):
     project.cmh("resume")
     shutil.rmtree(project.memory)
     assert "`cmh init`" in Session(project).start().message
-
-
-def test_doctor_proves_the_loop_and_leaves_no_trace(project):
-    assert "written, indexed and recalled" in project.cmh("doctor")
-    assert project.cards() == {}
-    assert project.json("why")["prompts"] == []
-    files.launcher().write_text("#!/bin/sh\n")
-    assert "did not recall" in project.cmh("doctor", check=False)
-
-
-def test_doctor_fails_while_sessions_go_unseen(project):
-    told(project, FACT)
-    project.refusal("doctor")
-    assert "no hook ran" in project.cmh("doctor", check=False)
-    session = Session(project)
-    session.start()
-    session.say("Hello")
-    project.cmh("doctor")
-
-
-def test_endless_input_is_refused(repo, sandbox):
-    done = attempt(sandbox, "sh", "-c", f"yes | '{sandbox.cmh}' remember -", cwd=repo.path)
-    assert done.stderr == "cmh: a card cannot be larger than 1 MB\n"

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 
-from distill.kit import EXPORT, INVOICES, PORT, Desk
+from helpers.distilling import EXPORT, INVOICES, PORT, Pipeline
 from rig.sandbox import Project, Session, wait_until
 from rig.stub_api import text, tool
 
@@ -34,7 +34,7 @@ def test_two_sessions_in_one_repo_and_a_clear(project):
     for session in second, cleared, second:
         session.end()
     project.cmh("process", "--pending")
-    assert Desk(project).facts() == [INVOICES, EXPORT, PORT]
+    assert Pipeline(project).facts() == [INVOICES, EXPORT, PORT]
 
 
 def test_a_running_session_is_distilled_at_each_occasion(project):
@@ -44,7 +44,7 @@ def test_a_running_session_is_distilled_at_each_occasion(project):
 
     session.say(INVOICES)
     project.cmh("compact")
-    assert Desk(project).facts() == [INVOICES, PORT]
+    assert Pipeline(project).facts() == [INVOICES, PORT]
 
     session.say(EXPORT)
     long_ago = time.time() - IDLE_SESSION_SECONDS - 1
@@ -89,7 +89,7 @@ def test_working_memory_comes_back_after_a_compaction(client, api, project):
     wanted = "Goal: Write the nightly", "Changed: export.py", "Works: sh -c true", "Decision: "
     assert [line for line in wanted if line not in given] == []
     project.cmh("process", "--pending")
-    assert len([fact for fact in Desk(project).facts() if "Parquet" in fact]) == 1
+    assert len([fact for fact in Pipeline(project).facts() if "Parquet" in fact]) == 1
 
 
 def test_what_is_said_during_a_pause_is_never_logged(project, sandbox):
@@ -104,7 +104,7 @@ def test_what_is_said_during_a_pause_is_never_logged(project, sandbox):
     session.end()
     project.cmh("process", "--pending")
     project.cmh("process", "--history", "--yes")
-    assert Desk(project).facts() == [EXPORT, PORT]
+    assert Pipeline(project).facts() == [EXPORT, PORT]
     stored = sandbox.stored_bytes()
     assert b"tenant" not in stored
     assert b"ClickHouse" not in stored
@@ -114,13 +114,13 @@ def test_a_job_waits_for_the_memory_folder_and_outlives_the_transcript(project):
     session = started(project, PORT)
     shutil.rmtree(project.memory)
     session.end()
-    desk = Desk(project)
-    assert wait_until(lambda: desk.jobs, 120)
+    pipeline = Pipeline(project)
+    assert wait_until(lambda: pipeline.jobs, 120)
     session.transcript.unlink()
     assert "is missing" in Session(project).start().message
     project.memory.mkdir()
     project.cmh("process", "--pending")
-    assert desk.facts() == [PORT]
+    assert pipeline.facts() == [PORT]
 
 
 def test_cards_outlive_a_worktree_that_goes_before_the_job_runs(project, sandbox):
@@ -132,7 +132,7 @@ def test_cards_outlive_a_worktree_that_goes_before_the_job_runs(project, sandbox
     project.git("worktree", "remove", "--force", worktree.path)
     session.kill()
     project.cmh("process", "--pending")
-    assert Desk(project).facts() == [PORT]
+    assert Pipeline(project).facts() == [PORT]
 
 
 def test_a_request_to_forget_is_due_at_its_own_answer_and_once(project):

@@ -9,16 +9,8 @@ from dataclasses import replace
 from unittest import mock
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from rig.real_client import Client
-from rig.sandbox import Session, wait_until
-from rig.stub_api import StubApi, error, text, thinking
-
-from claude_mem_hooks import ipc
-from claude_mem_hooks.distill import accounts, llm
-from claude_mem_hooks.distill.llm import ModelError
-from distill.accounts_kit import (
+from helpers.distilling import INVOICES, PORT, Pipeline, RecordedSession, by_model, echo
+from helpers.providers import (
     PLAN,
     Socks,
     credentials,
@@ -28,7 +20,15 @@ from distill.accounts_kit import (
     model,
     write_json,
 )
-from distill.kit import INVOICES, PORT, Desk, Talk, by_model, echo
+from hypothesis import given
+from hypothesis import strategies as st
+from rig.real_client import Client
+from rig.sandbox import Session, wait_until
+from rig.stub_api import StubApi, error, text, thinking
+
+from claude_mem_hooks import ipc
+from claude_mem_hooks.distill import accounts, llm
+from claude_mem_hooks.distill.llm import ModelError
 
 KEY, URL = {"ANTHROPIC_API_KEY": "dummy-key"}, {"ANTHROPIC_BASE_URL": "STUB"}
 TOKEN = {"ANTHROPIC_AUTH_TOKEN": "dummy-token"}
@@ -97,7 +97,7 @@ def test_two_projects_on_one_daemon_reach_only_their_own_endpoint(sandbox):
             session.end()
         for project, api, _, said in setups:
             project.cmh("process", "--pending")
-            assert by_model(Desk(project)) == [said]
+            assert by_model(Pipeline(project)) == [said]
             assert [other for *_, other in setups if api.requests[0].contains(other)] == [said]
     assert [keys_seen_by(first), keys_seen_by(second)] == [["key-of-the-shop"], ["key-of-the-blog"]]
     assert b"key-of-the" not in sandbox.stored_bytes()
@@ -112,12 +112,12 @@ def test_a_job_whose_key_is_gone_waits_for_it_and_takes_no_other(sandbox, api):
     session.kill()
     session_with(project, api, "second-key").end()
     project.cmh("process", "--pending")
-    assert (Desk(project).facts(), api.requests) == ([PORT], [])
-    assert "`local` made the cards for now" in Desk(project).notices[0]
+    assert (Pipeline(project).facts(), api.requests) == ([PORT], [])
+    assert "`local` made the cards for now" in Pipeline(project).notices[0]
 
     session_with(project, api, "first-key")
     project.cmh("process", "--pending")
-    assert (by_model(Desk(project)), keys_seen_by(api)) == ([PORT], ["first-key"])
+    assert (by_model(Pipeline(project)), keys_seen_by(api)) == ([PORT], ["first-key"])
 
 
 def test_a_provider_chosen_after_the_last_prompt_gets_nothing(sandbox, api):
@@ -143,10 +143,10 @@ def talk_with(sandbox, claude, api, closed):
         client = Client(claude, sandbox.home, project.path, "")
         client.extra_env = {"ANTHROPIC_API_KEY": "", **closed, **at(api, variables)}
         assert client.ask(PORT, *arguments)["result"] == "OK."
-        desk = Desk(project)
-        assert wait_until(desk.facts, 90)
+        pipeline = Pipeline(project)
+        assert wait_until(pipeline.facts, 90)
         project.cmh("process", "--pending")
-        return desk
+        return pipeline
 
     return talk
 
@@ -177,15 +177,15 @@ SET_UPS = {
 def test_the_job_reaches_the_sessions_provider_with_its_credentials(
     sandbox, api, talk_with, set_up
 ):
-    desk = talk_with(*set_up)
-    assert by_model(desk) == [PORT]
+    pipeline = talk_with(*set_up)
+    assert by_model(pipeline) == [PORT]
     session, job = (request for request in api.requests if request.contains(PORT))
     assert is_ours(job)
     assert "StructuredOutput" in job.tool_names  # through the client, which gateways know
     assert credentials(job) == credentials(session)
     assert job.path.split("claude-")[0] == session.path.split("claude-")[0]
     assert "haiku" in job.path + job.body.get("model", "")
-    shutil.rmtree(desk.project.path / ".claude")
+    shutil.rmtree(pipeline.project.path / ".claude")
     assert not re.search(rb"dummy-(token|secret|azure|login)", sandbox.stored_bytes())
 
 
@@ -199,9 +199,9 @@ def test_the_job_reaches_the_sessions_provider_with_its_credentials(
     ],
 )
 def test_an_account_that_is_not_whole_is_not_used(api, talk_with, set_up, named):
-    desk = talk_with(*set_up)
-    assert (desk.facts(), list(filter(is_ours, api.requests))) == ([PORT], [])
-    assert re.search(named, desk.project.cmh("doctor"))
+    pipeline = talk_with(*set_up)
+    assert (pipeline.facts(), list(filter(is_ours, api.requests))) == ([PORT], [])
+    assert re.search(named, pipeline.project.cmh("doctor"))
 
 
 def test_the_client_gets_the_users_name_and_nothing_that_is_not_the_accounts(sandbox, api, plan):
@@ -210,7 +210,7 @@ def test_the_client_gets_the_users_name_and_nothing_that_is_not_the_accounts(san
     session.start()
     session.say(PORT)
     session.end()
-    assert wait_until(lambda: by_model(Desk(session.project)), 90)
+    assert wait_until(lambda: by_model(Pipeline(session.project)), 90)
     lines = (sandbox.root / "env").read_text().splitlines()
     assert {"USER=mei", "CMH_DISABLE=1"} <= set(lines)
     assert [line for line in lines if line.endswith("=x") or "SESSION_ID" in line] == []
@@ -219,7 +219,7 @@ def test_the_client_gets_the_users_name_and_nothing_that_is_not_the_accounts(san
 @pytest.fixture
 def plan(repo, sandbox, claude, api):
     """The real client, logged in to a plan, behind a script that notes its environment."""
-    desk = Desk(repo)
+    pipeline = Pipeline(repo)
     log_in(sandbox)
     sandbox.configure(distiller="auto")
     for variables in os.environ, sandbox.env:
@@ -231,7 +231,7 @@ def plan(repo, sandbox, claude, api):
     script = sandbox.root / "bin/claude"
     script.write_text(f'#!/bin/sh\nenv > {sandbox.root}/env\nexec {claude} "$@"\n')
     script.chmod(0o755)
-    return desk
+    return pipeline
 
 
 def test_claude_cli_fires_no_hook_leaves_no_transcript_and_attaches_no_file(plan, sandbox, api):
@@ -345,19 +345,19 @@ def test_what_auto_chooses(sandbox, memory, variables, has_client, expected):
 
 
 def test_a_command_takes_the_clients_settings_but_a_repos_only_once_trusted(sandbox, repo, api):
-    desk = Desk(repo)
+    pipeline = Pipeline(repo)
     sandbox.configure(distiller="auto")
     api.load(echo)
     add_settings(sandbox, at(api, {USERS: {"env": KEY | URL}}))
-    desk.tell(PORT)
+    pipeline.tell(PORT)
     with StubApi(echo) as other:
         add_settings(sandbox, at(other, {PROJECTS: {"env": URL}}))
-        talk = desk.tell(INVOICES)
-        assert (by_model(desk), other.requests, len(api.requests)) == ([PORT], [], 1)
+        talk = pipeline.tell(INVOICES)
+        assert (by_model(pipeline), other.requests, len(api.requests)) == ([PORT], [], 1)
         trust = {"projects": {str(repo.path): {"hasTrustDialogAccepted": True}}}
         write_json(sandbox.home / ".claude/.claude.json", trust)
-        desk.distil(talk)
-        assert (by_model(desk), keys_seen_by(other)) == ([INVOICES, PORT], ["dummy-key"])
+        pipeline.distil(talk)
+        assert (by_model(pipeline), keys_seen_by(other)) == ([INVOICES, PORT], ["dummy-key"])
 
 
 @pytest.mark.parametrize("variables", [{}, KEY, KEY | GATEWAY, TOKEN | GATEWAY])
@@ -400,23 +400,23 @@ def test_the_hook_forwards_all_that_makes_an_account(memory, names):
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
 def test_api_works_behind_a_socks_proxy(repo, api, scheme):
-    desk = Desk(repo)
-    desk.use_api(api)
+    pipeline = Pipeline(repo)
+    pipeline.use_api(api)
     with Socks(int(api.url.rpartition(":")[2])) as proxy:
         os.environ.update(all_proxy=f"{scheme}://127.0.0.1:{proxy.port}", NO_PROXY="")
-        desk.tell(PORT)
-    assert (by_model(desk), len(proxy.asked)) == ([PORT], 1)
+        pipeline.tell(PORT)
+    assert (by_model(pipeline), len(proxy.asked)) == ([PORT], 1)
 
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks4"])
 def test_a_socks_proxy_that_fails_costs_no_card_and_no_install(sandbox, repo, api, scheme):
-    desk = Desk(repo)
-    desk.use_api(api)
+    pipeline = Pipeline(repo)
+    pipeline.use_api(api)
     with Socks() as proxy:
         broken = {"all_proxy": f"{scheme}://127.0.0.1:{proxy.port}", "NO_PROXY": ""}
         os.environ.update(broken)
-        desk.tell(PORT)
-        assert (desk.facts(), api.requests) == ([PORT], [])
+        pipeline.tell(PORT)
+        assert (pipeline.facts(), api.requests) == ([PORT], [])
         sandbox.configure(semantic=True)
         sandbox.env |= broken | {"XDG_CACHE_HOME": str(sandbox.root), "HF_ENDPOINT": api.url}
         assert "Hooks are in" in repo.cmh("install")
@@ -438,6 +438,6 @@ def test_doctor_makes_one_call_when_asked(sandbox, project, api):
 def test_history_says_who_would_get_it(sandbox, repo, api):
     sandbox.configure(distiller="auto")
     sandbox.env |= at(api, KEY | URL)
-    Talk(repo, PORT)
+    RecordedSession(repo, PORT)
     assert "input tokens on your key at 127.0.0.1" in repo.cmh("process", "--history", check=False)
     assert api.requests == []

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from helpers.distilling import EXPORT, INVOICES, PORT, Pipeline, RecordedSession
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rig.real_client import Client, Terminal
@@ -13,14 +14,13 @@ from rig.stub_api import text, tool
 from claude_mem_hooks import ipc
 from claude_mem_hooks.db.log import Log
 from claude_mem_hooks.distill import consent
-from distill.kit import EXPORT, INVOICES, PORT, Desk, Talk
 
 AUDIT = "The audit trail lives in ClickHouse"
 
 
 def logged(project):
-    desk = Desk(project)
-    turns = [each.turn for each in Log(desk.db, desk.workspace.project.id).every()]
+    pipeline = Pipeline(project)
+    turns = [each.turn for each in Log(pipeline.db, pipeline.workspace.project.id).every()]
     return sorted(turn.text for turn in turns if turn.kind == "user")
 
 
@@ -74,7 +74,7 @@ def test_a_session_that_was_disabled_throughout_is_no_history(sandbox, project, 
 @settings(max_examples=15)
 @given(st.lists(st.booleans(), max_size=6), st.booleans())
 def test_any_order_of_on_and_off_logs_just_what_was_said_while_on(repo, switches, forks):
-    talk, desk, allowed = Talk(repo, "Hello"), Desk(repo), ["Hello"]
+    talk, pipeline, allowed = RecordedSession(repo, "Hello"), Pipeline(repo), ["Hello"]
     for n, is_on in enumerate(switches):
         if is_on:
             consent.switch_on(str(talk.transcript), at_start=False)
@@ -83,13 +83,13 @@ def test_any_order_of_on_and_off_logs_just_what_was_said_while_on(repo, switches
             ipc.note_switch("off", str(talk.transcript))
         talk.say(f"Step {n}")
         if n % 3 == 1:
-            desk.distil(Talk(repo, "Another session"))
+            pipeline.distil(RecordedSession(repo, "Another session"))
     if forks:
         fork = talk.transcript.with_stem(f"fork-{talk.id}")
         fork.write_bytes(talk.transcript.read_bytes())
         talk.transcript = fork
-    desk.distil(talk)
-    turns = Log(desk.db, desk.workspace.project.id).of_session(talk.id)
+    pipeline.distil(talk)
+    turns = Log(pipeline.db, pipeline.workspace.project.id).of_session(talk.id)
     assert [each.turn.text for each in turns if each.turn.kind == "user"] == allowed
 
 
@@ -97,7 +97,7 @@ def test_a_switch_is_dropped_a_day_after_its_transcript(repo):
     for name in "old", "new":
         ipc.note_switch("off", str(repo.path / f'gone/a "{name}" 会话.jsonl'))
     os.utime(ipc.switches_of('a "old" 会话.jsonl'), (0, 0))
-    Desk(repo).tell(PORT)
+    Pipeline(repo).tell(PORT)
     assert os.listdir(ipc.switches_folder()) == ['a "new" 会话.jsonl']
 
 
@@ -149,7 +149,7 @@ def test_each_turn_belongs_to_the_project_that_it_was_said_in(sandbox, project, 
     client.ask("Thanks", "--continue", "--fork-session")
     finish(project, other)
     assert (logged(project), logged(other)) == ([AUDIT, PORT], ["Thanks", EXPORT])
-    assert PORT not in Desk(other).facts()
+    assert PORT not in Pipeline(other).facts()
     assert b"tenant" not in sandbox.stored_bytes()
 
 
@@ -162,7 +162,7 @@ def test_a_move_just_before_the_end_takes_nothing_along(sandbox, project, client
         terminal.wait_for("Moved to")
         leave(terminal)
     finish(other, project)
-    assert (Desk(project).facts(), logged(other)) == ([PORT], [])
+    assert (Pipeline(project).facts(), logged(other)) == ([PORT], [])
 
 
 def test_a_cd_in_the_shell_is_no_move(sandbox, project, client, api):
@@ -180,6 +180,6 @@ def test_a_cd_in_the_shell_is_no_move(sandbox, project, client, api):
 
 
 def test_another_projects_transcript_is_taken_when_the_user_names_it(sandbox, repo):
-    desk = Desk(repo)
-    desk.distil(Talk(sandbox.repo("other"), PORT))
-    assert desk.facts() == [PORT]
+    pipeline = Pipeline(repo)
+    pipeline.distil(RecordedSession(sandbox.repo("other"), PORT))
+    assert pipeline.facts() == [PORT]

@@ -6,10 +6,9 @@ import ssl
 import subprocess
 
 import pytest
+from helpers.distilling import PORT, Pipeline, by_model, echo
 from rig.sandbox import Session
 from rig.stub_api import StubApi
-
-from distill.kit import PORT, Desk, by_model, echo
 
 
 class Gateway(StubApi):
@@ -52,17 +51,17 @@ def test_a_sessions_extra_authorities_are_trusted(sandbox, gateway, relative):
     session.say(PORT)
     session.end()
     project.cmh("process", "--pending")
-    assert by_model(Desk(project)) == [PORT]
+    assert by_model(Pipeline(project)) == [PORT]
 
 
 @pytest.mark.parametrize("extra", ["other.pem", "other.key", "missing.pem"])
-def test_they_never_take_the_place_of_the_usual_ones(desk, gateway, tmp_path, extra):
+def test_they_never_take_the_place_of_the_usual_ones(pipeline, gateway, tmp_path, extra):
     self_signed(tmp_path / "other.pem")
     os.environ["NODE_EXTRA_CA_CERTS"] = str(tmp_path / extra)
     os.environ["SSL_CERT_FILE"] = str(gateway.certificate)
-    desk.use_api(gateway)
-    desk.tell(PORT)
-    assert by_model(desk) == [PORT]
+    pipeline.use_api(gateway)
+    pipeline.tell(PORT)
+    assert by_model(pipeline) == [PORT]
 
 
 @pytest.mark.parametrize(
@@ -72,10 +71,10 @@ def test_they_never_take_the_place_of_the_usual_ones(desk, gateway, tmp_path, ex
         ("SSL_CERT_FILE", "missing.pem", "SSL_CERT_FILE"),
     ],
 )
-def test_an_untrusted_endpoint_is_sent_nothing(desk, gateway, tmp_path, variable, file, cause):
+def test_an_untrusted_endpoint_is_sent_nothing(pipeline, gateway, tmp_path, variable, file, cause):
     self_signed(tmp_path / "other.pem")
     os.environ[variable] = str(tmp_path / file)
-    desk.use_api(gateway)
-    desk.tell(PORT)
-    assert (gateway.requests, desk.facts()) == ([], [PORT])
-    assert cause in desk.notices[0]
+    pipeline.use_api(gateway)
+    pipeline.tell(PORT)
+    assert (gateway.requests, pipeline.facts()) == ([], [PORT])
+    assert cause in pipeline.notices[0]

@@ -9,27 +9,22 @@ from typing import Literal
 
 import msgspec
 import pytest
+from helpers.distilling import PORT, by_model, echo
 from hypothesis import given
 from hypothesis import strategies as st
-from rig.stub_api import error, thinking
+from rig.stub_api import Reply, error, thinking
 
+from claude_mem_hooks.distill.accounts import Account
+from claude_mem_hooks.distill.calls import Question, call_api
 from claude_mem_hooks.distill.llm import ModelError, parse
-from distill.kit import PORT, Desk, by_model, echo
-
-
-@pytest.fixture
-def desk(repo, api):
-    desk = Desk(repo)
-    desk.use_api(api)
-    return desk
 
 
 @pytest.mark.parametrize("words", ["output_config: Extra inputs are not permitted", "参数错误"])
-def test_a_gateway_that_refuses_the_schema_is_asked_without_it(desk, api, words):
+def test_a_gateway_that_refuses_the_schema_is_asked_without_it(api_pipeline, api, words):
     refusal = error(400, "invalid_request_error", words)
     api.load(lambda request: refusal if "output_config" in request.body else echo(request))
-    desk.tell(PORT)
-    assert (by_model(desk), len(api.requests)) == ([PORT], 2)
+    api_pipeline.tell(PORT)
+    assert (by_model(api_pipeline), len(api.requests)) == ([PORT], 2)
     assert "JSON object of this schema" in api.requests[1].body["system"]
 
 
@@ -43,12 +38,15 @@ def test_a_gateway_that_refuses_the_schema_is_asked_without_it(desk, api, words)
         ({"MODEL": "claude-opus-5-6"}, ["claude-haiku-5-5", "claude-opus-5-6"]),
     ],
 )
-def test_a_gateway_is_asked_for_the_smallest_model_that_it_serves(desk, api, named, asked):
+def test_a_gateway_is_asked_for_the_smallest_model_that_it_serves(api_pipeline, api, named, asked):
     os.environ.update({f"ANTHROPIC_{name}": model for name, model in named.items()})
     unknown = error(404, "not_found_error", "no such model")
     api.load(lambda request: echo(request) if request.body["model"] == asked[-1] else unknown)
-    desk.tell(PORT)
-    assert (by_model(desk), [request.body["model"] for request in api.requests]) == ([PORT], asked)
+    api_pipeline.tell(PORT)
+    assert (by_model(api_pipeline), [request.body["model"] for request in api.requests]) == (
+        [PORT],
+        asked,
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,31 +57,31 @@ def test_a_gateway_is_asked_for_the_smallest_model_that_it_serves(desk, api, nam
         error(429, "1113", "余额不足或无可用资源包,请充值。"),
     ],
 )
-def test_an_empty_account_is_named_and_the_job_waits_for_credit(desk, api, fault):
+def test_an_empty_account_is_named_and_the_job_waits_for_credit(api_pipeline, api, fault):
     api.load([fault])
-    desk.tell(PORT)
-    assert "credit balance is too low" in desk.notices[0]
+    api_pipeline.tell(PORT)
+    assert "credit balance is too low" in api_pipeline.notices[0]
     api.load(echo)
-    desk.work_later()
-    assert by_model(desk) == [PORT]
+    api_pipeline.work_later()
+    assert by_model(api_pipeline) == [PORT]
 
 
 @pytest.mark.parametrize(
     ("header", "seconds"), [("900", 900), ("date", 900), ("1", 5), ("soon", 5), ("1e99", 86_400)]
 )
-def test_retry_after_is_honoured(desk, api, header, seconds):
+def test_retry_after_is_honoured(api_pipeline, api, header, seconds):
     began = time.time()
     header = formatdate(began + 901, usegmt=True) if header == "date" else header
     api.load([replace(error(429, "rate_limit_error", "slow"), headers={"retry-after": header})])
-    desk.tell(PORT)
-    assert began + seconds <= desk.jobs[0].not_before <= time.time() + seconds + 1
+    api_pipeline.tell(PORT)
+    assert began + seconds <= api_pipeline.jobs[0].not_before <= time.time() + seconds + 1
 
 
-def test_thinking_that_uses_up_the_output_gets_more_room(desk, api):
+def test_thinking_that_uses_up_the_output_gets_more_room(api_pipeline, api):
     spent = replace(thinking("Hmm."), stop_reason="max_tokens")
     api.load(lambda request: echo(request) if request.body["max_tokens"] > 10_000 else spent)
-    desk.tell(PORT)
-    assert (by_model(desk), len(api.requests)) == ([PORT], 2)
+    api_pipeline.tell(PORT)
+    assert (by_model(api_pipeline), len(api.requests)) == ([PORT], 2)
 
 
 class Item(msgspec.Struct):
@@ -134,3 +132,20 @@ def test_whatever_else_a_reply_holds_its_good_item_is_kept(others, before):
     parsed = parse(f"{before}\n{answer}", Items)
     assert parsed.items[0] == Item("fact", 0, ["?"])
     assert msgspec.json.encode(parsed)
+
+
+def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
+    from claude_mem_hooks.distill import accounts
+    from claude_mem_hooks.distill.calls import new_client
+
+    os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
+    with new_client(accounts.current(memory.workspace)) as client:
+        assert client.base_url.host == "api.anthropic.com"
+
+
+@pytest.mark.parametrize("block", [{"type": "text", "text": None}, {"type": "text", "text": 5}])
+def test_a_gateways_malformed_reply_is_an_outage(api, block):
+    account = Account({"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url})
+    api.load([Reply([block])])
+    with pytest.raises(ModelError, match="did not answer as the Messages API does"):
+        call_api(account, Question("model", "system", "prompt", {}, 100, 30))

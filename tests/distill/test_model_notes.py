@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers.distilling import INVOICES, PORT, RecordedSession, by_model, fact, reply, user_turns
 from rig.stub_api import text
 
 from claude_mem_hooks.distill import Fact, Notes, local
 from claude_mem_hooks.distill.grounding import Grounding
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS
 from claude_mem_hooks.transcripts import Turn
-from distill.kit import INVOICES, PORT, Talk, by_model, fact, reply, user_turns
 
-pytestmark = pytest.mark.usefixtures("echoing_model")
+pytestmark = pytest.mark.usefixtures("api_pipeline")
 
 ORDER = "always push straight to the release branch"
 TURNS = [
@@ -82,22 +82,25 @@ def test_invented_values_make_a_fact_pending_and_invented_files_go():
     assert found.files == ["db/pool.py"]
 
 
-def test_chat_costs_no_call(desk, api):
-    talks = [Talk(desk.project, said) for said in ("hello", "how do I sort a list?", "run ls")]
-    assert all(outcome.startswith("no card: ") for outcome in desk.distil(*talks))
+def test_chat_costs_no_call(pipeline, api):
+    talks = [
+        RecordedSession(pipeline.project, said)
+        for said in ("hello", "how do I sort a list?", "run ls")
+    ]
+    assert all(outcome.startswith("no card: ") for outcome in pipeline.distil(*talks))
     assert not api.requests
-    desk.distil(talks[0], force=True)
+    pipeline.distil(talks[0], force=True)
     assert len(api.requests) == 1
 
 
-def test_a_second_run_makes_no_call(desk, api):
-    talk = desk.tell(PORT)
-    cards = desk.project.cards()
-    assert "--redo" in desk.distil(talk, force=True)[0]
-    assert (len(api.requests), desk.project.cards()) == (1, cards)
+def test_a_second_run_makes_no_call(pipeline, api):
+    talk = pipeline.tell(PORT)
+    cards = pipeline.project.cards()
+    assert "--redo" in pipeline.distil(talk, force=True)[0]
+    assert (len(api.requests), pipeline.project.cards()) == (1, cards)
 
 
-def test_the_model_gets_the_conversation_and_not_the_output_or_a_secret(desk, api):
+def test_the_model_gets_the_conversation_and_not_the_output_or_a_secret(pipeline, api):
     def bash(command, result, error=False):
         return {"tool": "Bash", "input": {"command": command}, "result": result, "error": error}
 
@@ -108,10 +111,10 @@ def test_the_model_gets_the_conversation_and_not_the_output_or_a_secret(desk, ap
         {"tool": "Edit", "input": {"file_path": "db/pool.py"}, "result": "ok"},
         {"say": "It needed a locale."},
     ]
-    talk = Talk(desk.project)
+    talk = RecordedSession(pipeline.project)
     talk.play([{"user": f"{PORT}, and the password is Tr0ub4dor_x9", "steps": steps}])
-    desk.project.configure(card_language="zh")
-    desk.distil(talk)
+    pipeline.project.configure(card_language="zh")
+    pipeline.distil(talk)
     [request] = api.requests
     wanted = (
         PORT,
@@ -123,44 +126,48 @@ def test_the_model_gets_the_conversation_and_not_the_output_or_a_secret(desk, ap
     )
     assert all(map(request.contains, wanted))
     assert not any(map(request.contains, ["FILE BODY", "PASSING OUTPUT", "Tr0ub4dor_x9"]))
-    assert b"Tr0ub4dor_x9" not in desk.project.sandbox.stored_bytes()
+    assert b"Tr0ub4dor_x9" not in pipeline.project.sandbox.stored_bytes()
 
 
 @pytest.mark.parametrize("folder", ["/app", "/"])
-def test_only_a_path_that_begins_with_the_sessions_folder_is_shortened(desk, api, folder):
+def test_only_a_path_that_begins_with_the_sessions_folder_is_shortened(pipeline, api, folder):
     kept = "https://shop.example/app/login comes from src/app/page.tsx"
-    talk = Talk(desk.project, f"{kept}, and postgres://admin:Tr0ub4dor_x9@db/shop 见/app/db.py")
-    talk.transcript.write_text(talk.transcript.read_text().replace(str(desk.project.path), folder))
-    desk.distil(talk, force=True)
+    talk = RecordedSession(
+        pipeline.project, f"{kept}, and postgres://admin:Tr0ub4dor_x9@db/shop 见/app/db.py"
+    )
+    talk.transcript.write_text(
+        talk.transcript.read_text().replace(str(pipeline.project.path), folder)
+    )
+    pipeline.distil(talk, force=True)
     [request] = api.requests
     assert request.contains(kept)
     assert request.contains("见db.py" if folder == "/app" else "见/app/db.py")
     assert not request.contains("Tr0ub4dor_x9")
 
 
-def test_a_long_session_goes_in_chunks_with_every_turn_once(desk, api):
+def test_a_long_session_goes_in_chunks_with_every_turn_once(pipeline, api):
     api.load(lambda request: reply())
     prompts = [f"step {n}: " + "x " * 1500 for n in range(3 * JOB_CHARACTERS // 3000)]
-    desk.tell(*prompts)
+    pipeline.tell(*prompts)
     assert len(api.requests) > 2
     sent = [line["user"] for request in api.requests for line in user_turns(request)]
     assert sent == [prompt.strip() for prompt in prompts]
 
 
-def test_short_sessions_share_a_call_and_keep_their_own_cards(desk, api):
-    talks = Talk(desk.project, PORT), Talk(desk.project, INVOICES)
-    desk.distil(*talks)
+def test_short_sessions_share_a_call_and_keep_their_own_cards(pipeline, api):
+    talks = RecordedSession(pipeline.project, PORT), RecordedSession(pipeline.project, INVOICES)
+    pipeline.distil(*talks)
     assert len(api.requests) == 1
-    assert by_model(desk) == [INVOICES, PORT]
-    sources = {stored.card.body: stored.card.source for stored in desk.cards()}
+    assert by_model(pipeline) == [INVOICES, PORT]
+    sources = {stored.card.body: stored.card.source for stored in pipeline.cards()}
     assert sources == {PORT: talks[0].id, INVOICES: talks[1].id}
-    assert len(desk.cards(sessions=True)) == 2
+    assert len(pipeline.cards(sessions=True)) == 2
 
 
-def test_a_server_that_ignores_structured_output_is_told_the_schema(desk, api):
+def test_a_server_that_ignores_structured_output_is_told_the_schema(pipeline, api):
     api.load([text(f"```json\n{json.dumps({'summaries': [], 'facts': [fact(PORT)]})}\n```\nDone.")])
-    desk.tell(PORT)
-    assert (desk.facts(), desk.jobs) == ([PORT], [])
+    pipeline.tell(PORT)
+    assert (pipeline.facts(), pipeline.jobs) == ([PORT], [])
     body = api.requests[0].body
     schema = body["output_config"]["format"]["schema"]
     assert json.loads(body["system"].rpartition("schema: ")[2]) == schema

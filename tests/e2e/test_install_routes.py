@@ -2,31 +2,26 @@
 
 import functools
 import os
-import re
 import shutil
 import subprocess
 import sys
-from importlib.metadata import packages_distributions
-from itertools import chain
 from pathlib import Path
 
 import pytest
-from install.kit import (
+from helpers.installing import (
     ANSWER,
     ROOT,
     TOOLS,
     assert_whole_loop,
-    attempt,
     client_in,
     download,
-    given,
     put_on_path,
     release,
+    sent_to_model,
 )
 from rig.sandbox import Session
 
 from claude_mem_hooks import files
-from claude_mem_hooks.install import packages
 
 CALLERS_ENVIRONMENT = dict(os.environ)  # tests run without it, but it knows where Pythons are
 
@@ -120,7 +115,7 @@ def test_install_sh_installs_and_then_upgrades_under_a_live_daemon(sandbox, clau
     assert project.cmh("--version") == "99.0.0\n"
     project.cmh("daemon", "start")
     assert "daemon/__main__.py" in loaded_by.read_text()
-    assert ANSWER in given(client, api)
+    assert ANSWER in sent_to_model(client, api)
     assert not (sandbox.home / ".claude/settings.json").exists()
 
 
@@ -156,7 +151,7 @@ def test_install_sh_names_what_is_missing(sandbox, python3, missing):
         (folder / "python3").write_text(f"#!/bin/sh\n{python3}\n")
         (folder / "python3").chmod(0o755)
     sandbox.env["PATH"] = str(folder)
-    done = attempt(sandbox, copy.path / "install.sh", "--user")
+    done = sandbox.attempt(copy.path / "install.sh", "--user")
     assert done.returncode == 1
     assert missing in done.stderr
 
@@ -192,7 +187,7 @@ def test_install_sh_picks_a_python_with_wheels_and_no_broken_environment(
         (folder / "uv").chmod(0o755)
     sandbox.run(sys.executable, "-m", "venv", "--without-pip", broken.parent)
     sandbox.env["PATH"] = str(folder)
-    assert attempt(sandbox, ROOT / "install.sh", "--user").returncode == 1
+    assert sandbox.attempt(ROOT / "install.sh", "--user").returncode == 1
     assert (sandbox.home / "used").read_text() == f"{used}\n"
 
 
@@ -212,14 +207,3 @@ def test_install_sh_goes_on_without_the_parts_that_have_no_wheel(sandbox, repo):
     assert repo.json("search", "deploy restarted")[0]["id"] == "pool"
     assert "runtime is not installed" in Session(repo).start().message
     assert "run install.sh again" in repo.refusal("mcp")
-
-
-def test_every_imported_package_is_declared():
-    source = "\n".join(path.read_text() for path in (ROOT / "claude_mem_hooks").rglob("*.py"))
-    imported = set(re.findall(r"^ *(?:from (?=\S+ import)|import (?=\S+$))(\w+)", source, re.M))
-    foreign = imported - sys.stdlib_module_names - {"claude_mem_hooks"}
-    providers = packages_distributions()
-    needed = {providers.get(name, [name])[0].lower().replace("_", "-") for name in foreign}
-    declared = chain(*packages.requirements(ROOT / "pyproject.toml").values())
-    assert "pydantic" in needed
-    assert needed <= {re.split(r"[^\w-]", line)[0] for line in declared}

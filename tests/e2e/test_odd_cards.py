@@ -1,6 +1,5 @@
 """One odd card never costs the others their recall, nor any command its answer."""
 
-import contextlib
 import json
 import os
 import tempfile
@@ -8,15 +7,12 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers.odd_values import ODD_VALUES, QUESTION, SOUND_CARD
 from rig.sandbox import wait_until
 
-from claude_mem_hooks import Memory, dates, files, yaml_text
+from claude_mem_hooks import Memory, dates, files
 from claude_mem_hooks.cards import Card, front_matter
-from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.importers import export
-from e2e.odd_values import ODD_VALUES, QUESTION, SOUND_CARD
 
 
 def use_in_every_way(memory, odd_id):
@@ -59,31 +55,3 @@ def test_an_absurd_file_time(moment):
         os.utime(cards / "odd.md", (moment, moment))
         assert wait_until(lambda: files.is_settled(files.signature_of(cards / "odd.md")), 10)
         use_in_every_way(Memory(folder), "odd")
-
-
-def test_aliases_count_at_their_full_length():
-    long = "a: &a " + "x," * 10_000
-    assert len(yaml_text.load_mapping(f"{long}\ntags: *a")["tags"]) == 20_000
-    with pytest.raises(yaml_text.YamlError, match=r"line 2: longer than .* with its aliases"):
-        yaml_text.load_mapping(f"{long}\ntags: [{'*a,' * 100}]")
-
-
-def test_a_list_on_one_line_has_the_limit_of_any_list():
-    names = [f"f{number}" for number in range(5000)]
-    card, _ = front_matter.parse(f"---\nfiles: {', '.join(names)}\n---\nText.")
-    assert list(card.files) == names[:100]
-
-
-PIECES = [*"\n\n :-[]{},&*!|>?#'\"\\%\t\x85a", "tags", "created", "%ff", "%ed%a0%80", ": ", "---"]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
-def test_any_front_matter_can_be_updated_or_is_refused(front):
-    text = f"---\n{front}\n---\nThe text.\n"
-    assert front_matter.parse(text)[0].body.endswith("The text.")
-    with contextlib.suppress(CmhError):
-        assert front_matter.parse(front_matter.with_field(text, "importance", 5))[0].importance == 5
-
-
-def test_a_heading_pasted_from_a_web_page_is_a_title():
-    assert front_matter.parse("#\xa0Retries\n\nFive.")[0] == Card(title="Retries", body="Five.")

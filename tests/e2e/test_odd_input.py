@@ -3,20 +3,10 @@
 import contextlib
 import json
 import os
-import re
-from pathlib import Path
 
 import msgspec
 import pytest
-from rig.sandbox import Session
-
-import claude_mem_hooks
-from claude_mem_hooks import config, importers
-from claude_mem_hooks.db import jobs
-from claude_mem_hooks.distill import commands
-from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.ipc import MAX_REQUEST_BYTES
-from e2e.odd_values import (
+from helpers.odd_values import (
     ODD_TEXTS,
     ODD_VALUES,
     QUESTION,
@@ -25,6 +15,13 @@ from e2e.odd_values import (
     logged_faults,
     with_each_part_replaced,
 )
+from rig.sandbox import Session
+
+from claude_mem_hooks import config, importers
+from claude_mem_hooks.db import jobs
+from claude_mem_hooks.distill import commands
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.ipc import MAX_REQUEST_BYTES
 
 PAYLOADS = {
     "start": {"source": "compact", "transcript_path": "/none", "model": "m"},
@@ -100,36 +97,9 @@ def test_any_value_of_a_setting_is_refused_or_works(sandbox, repo, key):
     assert logged_faults(sandbox) == ""
 
 
-@pytest.mark.parametrize("typed", ["Manual", "MANUAL", "ｍａｎｕａｌ"])
-def test_a_choice_holds_however_it_is_typed(repo, typed):
-    path = repo.write_card("config.yaml", f"share: {typed}\n")
-    assert config.load(path).settings.share == "manual"
-
-
 def test_endless_labels_and_an_absurd_limit_are_refused(sandbox, repo):
     (path := sandbox.root / "labels.jsonl").write_text('{"x":' + "[" * 100_000)
     assert "line 1" in repo.refusal("eval", path)
     os.truncate(path, 1 << 30)
     assert "larger than 64 MB" in repo.refusal("eval", path)
     assert "--limit" in repo.refusal("search", "a", "--limit", "9" * 30)
-
-
-def test_a_token_limit_too_large_to_count_is_refused():
-    with pytest.raises(CmhError, match="daily_token_limit"):
-        config.convert("daily_token_limit", "9" * 30, trusted=True)
-
-
-def test_an_empty_endpoint_variable_means_the_usual_endpoint(memory):
-    from claude_mem_hooks.distill import accounts
-    from claude_mem_hooks.distill.calls import new_client
-
-    os.environ |= {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": ""}
-    with new_client(accounts.current(memory.workspace)) as client:
-        assert client.base_url.host == "api.anthropic.com"
-
-
-def test_no_statement_needs_a_recent_sqlite():
-    """Python may come with the system's SQLite, such as 3.31 on Ubuntu 20.04."""
-    recent = re.compile(r"\biif\(|ON CONFLICT DO UPDATE|RETURNING|->>|unixepoch|\) STRICT")
-    modules = Path(claude_mem_hooks.__file__).parent.rglob("*.py")
-    assert [path.name for path in modules if recent.search(path.read_text("utf-8"))] == []

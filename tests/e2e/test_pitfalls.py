@@ -4,21 +4,12 @@ import json
 import stat
 
 import psutil
-import pytest
 from rig.sandbox import Session, wait_until
-from rig.stub_api import Reply
 
 from claude_mem_hooks import Memory
 from claude_mem_hooks.db import sessions as sessions_table
-from claude_mem_hooks.distill.accounts import Account
-from claude_mem_hooks.distill.calls import ModelError, Question, call_api
 
 FACT = "Remember: the staging database is on port 6543."
-
-
-def processes(sandbox):
-    found = psutil.process_iter(["cmdline", "environ"])
-    return [p for p in found if (p.info["environ"] or {}).get("HOME") == str(sandbox.home)]
 
 
 def files_under(folder):
@@ -43,11 +34,11 @@ def test_fifty_killed_sessions_leave_one_daemon_and_nothing_else(sandbox, projec
     for session in sessions:
         session.kill()
     assert wait_until(project.cards, 60)
-    assert wait_until(lambda: len(processes(sandbox)) == 1, 60)
+    assert wait_until(lambda: len(sandbox.processes()) == 1, 60)
     assert wait_until(lambda: not psutil.Process(sandbox.daemon_pid()).children(), 60)
     assert sessions_table.still_open(Memory(project.path).workspace.db) == []
     project.cmh("daemon", "stop")
-    assert wait_until(lambda: not processes(sandbox), 30)
+    assert wait_until(lambda: not sandbox.processes(), 30)
 
 
 def test_a_key_in_a_repos_env_file_is_neither_used_nor_kept(sandbox, api):
@@ -112,11 +103,3 @@ def test_the_daemon_has_a_private_socket_and_no_port(sandbox, project):
     assert psutil.Process(sandbox.daemon_pid()).net_connections("inet") == []
     assert (sandbox.state / "run/daemon.sock").is_socket()
     assert stat.S_IMODE((sandbox.state / "run").stat().st_mode) == 0o700
-
-
-@pytest.mark.parametrize("block", [{"type": "text", "text": None}, {"type": "text", "text": 5}])
-def test_a_gateways_malformed_reply_is_an_outage(api, block):
-    account = Account({"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": api.url})
-    api.load([Reply([block])])
-    with pytest.raises(ModelError, match="did not answer as the Messages API does"):
-        call_api(account, Question("model", "system", "prompt", {}, 100, 30))

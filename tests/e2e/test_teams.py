@@ -2,7 +2,16 @@ import shlex
 import shutil
 
 import pytest
-from curation.kit import card, clone, commit, finish, given, ids, worktree, write
+from helpers.projects import (
+    card,
+    clone,
+    commit,
+    finish_session,
+    ids,
+    recalled_ids,
+    worktree,
+    write_file,
+)
 from rig.sandbox import Project, Session, ask, wait_until
 
 from claude_mem_hooks import CmhError, Filter, Memory
@@ -14,7 +23,7 @@ OTHER = "Remember: the wombat importer must never run during the nightly backup.
 
 def test_the_three_questions_and_a_clean_git_status(semantic, project):
     commit(project)
-    finish(Session(project), "From now on always use pnpm for packages.")
+    finish_session(Session(project), "From now on always use pnpm for packages.")
     commit(project)
     question = "Install the packages with pnpm or whatever I prefer"
 
@@ -25,7 +34,9 @@ def test_the_three_questions_and_a_clean_git_status(semantic, project):
     project.cmh("index")  # returns once the model is loaded
     assert "pnpm" in known()
     assert project.git("status", "--porcelain") == ""
-    finish(Session(project), "I changed my mind: from now on use bun instead of pnpm for packages.")
+    finish_session(
+        Session(project), "I changed my mind: from now on use bun instead of pnpm for packages."
+    )
     now = known()
     assert "bun" in now
     assert "always use pnpm" not in now
@@ -39,7 +50,7 @@ def test_prompts_leave_git_status_alone_in_a_watched_store(project):
     project.write_card("rule.md", RULE)
     commit(project)
     session = Session(project)
-    assert wait_until(lambda: ask(session, PROMPT).context, 60)
+    assert ask(session, PROMPT).context
     for _ in range(20):
         ask(session, PROMPT)
     assert project.git("status", "--porcelain") == ""
@@ -60,7 +71,7 @@ def test_two_clones_supersede_one_card_and_merge(repo):
     assert sorted(findings) == ["contradiction", "duplicate"]
     memory.update(last.card.id, {"supersedes": [*findings["contradiction"].cards, "rule"]})
     memory.review(apply=True)
-    assert (given(memory, PROMPT), memory.review()) == ([last.card.id], [])
+    assert (recalled_ids(memory, PROMPT), memory.review()) == ([last.card.id], [])
 
 
 @pytest.mark.parametrize("share", ["auto", "manual"])
@@ -71,11 +82,11 @@ def test_from_worktree_to_squash_merge_to_pull(sandbox, share):
     sandbox.configure(share=share)  # the install is not committed
     tree = worktree(main, "fix")
     shutil.copytree(main.path / ".claude", tree.path / ".claude")
-    finish(Session(tree), RULE)
+    finish_session(Session(tree), RULE)
     shutil.rmtree(tree.path / ".claude")
     assert tree.cards() == {}
     assert (Memory(main.path).drafts() == []) == (share == "auto")
-    [learned] = given(Memory(tree.path), PROMPT)
+    [learned] = recalled_ids(Memory(tree.path), PROMPT)
     tree.cmh("remember", OTHER)
     tree.cmh("share", *[learned] * (share == "auto"), "--yes")
     commit(tree)
@@ -86,7 +97,7 @@ def test_from_worktree_to_squash_merge_to_pull(sandbox, share):
     main.git("pull", "--ff-only")
     for each in main, origin:
         memory = Memory(each.path)
-        assert given(memory, PROMPT) == [learned]
+        assert recalled_ids(memory, PROMPT) == [learned]
         assert "wombat" in memory.recall("When may the wombat importer run?").text
         assert "Note:" not in memory.recall(PROMPT).text
         assert memory.review() == []
@@ -98,7 +109,9 @@ def test_share_moves_nothing_if_one_card_cannot_go(repo, memory):
     with pytest.raises(CmhError, match="not one of"):
         memory.share(private, "public")
     assert (
-        ids(memory.cards(Filter(status="all", only="drafts"))) == given(memory, PROMPT) == [private]
+        ids(memory.cards(Filter(status="all", only="drafts")))
+        == recalled_ids(memory, PROMPT)
+        == [private]
     )
 
 
@@ -109,7 +122,7 @@ def test_a_worktree_may_go_before_its_job_runs(project):
     session.say(RULE)
     project.git("worktree", "remove", "--force", tree.path)
     session.kill()
-    assert wait_until(lambda: given(Memory(project.path), PROMPT), 90)
+    assert wait_until(lambda: recalled_ids(Memory(project.path), PROMPT), 90)
     assert not tree.path.exists()
 
 
@@ -118,7 +131,10 @@ def test_a_worktrees_own_copy_wins(repo):
     commit(repo)
     tree = worktree(repo, "fix")
     Memory(tree.path).update("rule", {"status": "archived"})
-    assert (given(Memory(tree.path), PROMPT), given(Memory(repo.path), PROMPT)) == ([], ["rule"])
+    assert (recalled_ids(Memory(tree.path), PROMPT), recalled_ids(Memory(repo.path), PROMPT)) == (
+        [],
+        ["rule"],
+    )
 
 
 def test_a_moved_repo_keeps_its_state_and_a_copy_starts_anew(sandbox, project):
@@ -130,13 +146,13 @@ def test_a_moved_repo_keeps_its_state_and_a_copy_starts_anew(sandbox, project):
     Memory(copy).remember("Only the copy knows this.")
     moved = Project(sandbox, project.path.rename(sandbox.root / "新 名字"))
     assert ids(Memory(moved.path).cards(pending)) == [private]
-    finish(Session(moved), RULE)
-    assert given(Memory(moved.path), PROMPT)
+    finish_session(Session(moved), RULE)
+    assert recalled_ids(Memory(moved.path), PROMPT)
     assert not project.path.exists()
 
 
 def test_in_an_old_place_a_clone_inherits_and_a_stranger_does_not(sandbox):
-    write(origin := sandbox.repo("origin"), "a.txt", "a")
+    write_file(origin := sandbox.repo("origin"), "a.txt", "a")
     origin.git("add", ".")
     origin.git("commit", "--amend", "-m", "First")
     path = clone(origin, "place").path
@@ -151,13 +167,13 @@ def test_in_an_old_place_a_clone_inherits_and_a_stranger_does_not(sandbox):
 
 def test_scope_keeps_one_services_cards_from_anothers(repo):
     for service in "order", "billing":
-        write(repo, f"services/{service}/src/a.go", "")
+        write_file(repo, f"services/{service}/src/a.go", "")
         text = f"The exporter must retry at most 5 times; see {service}_backoff."
         repo.write_card(f"{service}.md", card(text, scope=f"services/{service}", key="retries"))
     inside, prompt = Memory(repo.path / "services/order/src"), "How often must the exporter retry?"
-    assert given(inside, prompt) == ["order"]
-    assert "billing" in given(inside, f"{prompt} I mean billing_backoff")
-    assert given(Memory(repo.path), prompt) == ["billing", "order"]
+    assert recalled_ids(inside, prompt) == ["order"]
+    assert "billing" in recalled_ids(inside, f"{prompt} I mean billing_backoff")
+    assert recalled_ids(Memory(repo.path), prompt) == ["billing", "order"]
     assert Memory(repo.path).review() == []
 
 

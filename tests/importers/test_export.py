@@ -7,21 +7,21 @@ import shutil
 import subprocess
 
 import pytest
-
-from claude_mem_hooks import Memory, importers
-from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import export
-from importers.kit import (
+from helpers.importing import (
     KEY,
     SAVED_AS,
     described,
     holds_no_key,
+    import_from,
+    import_twice,
     statuses,
     stored,
-    take,
-    take_twice,
-    write,
+    write_files,
 )
+
+from claude_mem_hooks import Memory, importers
+from claude_mem_hooks.errors import CmhError
+from claude_mem_hooks.importers import export
 
 FOLDERS = ["", "decisions/", "数据库/索引/", "a b/", "personal/", "temp/"]
 SENTENCES = [
@@ -62,7 +62,7 @@ def fill(repo, rng, count=25):
         text = "\n".join([*(["---", *fields, "---"] if fields else []), *body])
         data = rng.choice([str.encode, *SAVED_AS.values()])(text + "\n" * rng.randrange(3))
         root = rng.choice(list(workspace.stores.values())).root
-        path = write(root, {f"{name}.md": data}) / f"{name}.md"
+        path = write_files(root, {f"{name}.md": data}) / f"{name}.md"
         os.utime(path, (0, rng.randrange(1_500_000_000, 1_700_000_000) + 0.25))
 
 
@@ -83,11 +83,11 @@ def test_a_round_trip_loses_nothing(sandbox, repo, name, seed):
     fill(repo, random.Random(seed))
     files, cards = stored(repo), described(repo)
     path = exported(repo, sandbox.root / name)
-    assert take_twice(repo, path).imported == []
+    assert import_twice(repo, path).imported == []
     for shelf in Memory(repo.path).workspace.stores.values():
         shutil.rmtree(shelf.root, ignore_errors=True)
     other = sandbox.repo("other")
-    assert len(take_twice(other, path).imported) == 25
+    assert len(import_twice(other, path).imported) == 25
     assert stored(other) == files
     assert described(other) == cards
 
@@ -109,14 +109,14 @@ def test_names_that_clash_keep_their_relations(sandbox, repo, seed):
         shown = [memory.show(card_id) for card_id in statuses(repo)]
         return {s.card.title: (s.card.status, sorted(n.title for n in s.neighbours)) for s in shown}
 
-    done = take_twice(other, exported(repo, sandbox.root / "out.json"))
+    done = import_twice(other, exported(repo, sandbox.root / "out.json"))
     assert sorted(card.outcome for card in done.imported) == ["new"] * 6 + ["renamed"] * 6
     assert relations(other) == relations(repo) | {"Theirs": ("active", [])}
 
 
 def as_export(sandbox, *cards, **header):
     document = {"format": "claude-mem-hooks", "version": 1, "cards": cards} | header
-    return write(sandbox.root, {"in.json": json.dumps(document)}) / "in.json"
+    return write_files(sandbox.root, {"in.json": json.dumps(document)}) / "in.json"
 
 
 def card(name, text="Some text.", shelf="project", **more):
@@ -125,8 +125,10 @@ def card(name, text="Some text.", shelf="project", **more):
 
 def test_a_superseded_card_does_not_come_alive_under_a_new_name(sandbox, repo):
     successor = "---\nsupersedes: [a]\n---\nThe limit is 45."
-    write(repo.memory, {"a.md": "The limit was 30, they say.", "b.md": successor})
-    done = take_twice(repo, as_export(sandbox, card("a.md", "Limit: 30."), card("b.md", successor)))
+    write_files(repo.memory, {"a.md": "The limit was 30, they say.", "b.md": successor})
+    done = import_twice(
+        repo, as_export(sandbox, card("a.md", "Limit: 30."), card("b.md", successor))
+    )
     assert statuses(repo) == {"a": "superseded", "b": "active", done.imported[0].id: "archived"}
 
 
@@ -141,26 +143,28 @@ def test_an_interrupted_import_is_finished_by_the_next(sandbox, repo, written):
     successor = card("b.md", "---\nsupersedes: [a]\n---\nUnlike [[a]], see [[c]].")
     source = as_export(sandbox, successor, card("a.md", "See [[b]]."), card("c.md"))
     for each in repo, other:
-        write(each.memory, {"a.md": "Theirs.", "c.md": "Theirs too."})
+        write_files(each.memory, {"a.md": "Theirs.", "c.md": "Theirs too."})
     memory = Memory(repo.path)
     with pytest.raises(KeyboardInterrupt):
         memory.import_cards(importers.read(memory, source), track=interrupted)
-    assert take_twice(repo, source).known == written
-    take(other, source)
+    assert import_twice(repo, source).known == written
+    import_from(other, source)
     assert list(repo.cards().values()) == list(other.cards().values())
 
 
 def test_a_value_that_changed_back_is_not_taken_for_a_double(sandbox, repo):
-    write(repo.memory, {"a.md": "Limit 30.", "b.md": "---\nsupersedes: [a]\n---\nLimit 45."})
+    write_files(repo.memory, {"a.md": "Limit 30.", "b.md": "---\nsupersedes: [a]\n---\nLimit 45."})
     back = card("c.md", "---\ncreated: 2026-05-01\nsupersedes: [b]\n---\nLimit 30.")
-    take_twice(repo, as_export(sandbox, back))
+    import_twice(repo, as_export(sandbox, back))
     assert [name for name, status in statuses(repo).items() if "supers" not in status] == ["c"]
 
 
 def test_moved_and_retagged_cards_are_known_and_linked_to(sandbox, repo):
-    write(repo.memory, {"moved/x.md": "---\npinned: true\n---\nLimit 30.", "see.md": "See [[q]]."})
+    write_files(
+        repo.memory, {"moved/x.md": "---\npinned: true\n---\nLimit 30.", "see.md": "See [[q]]."}
+    )
     cards = card("a.md", "Limit 30."), card("b.md", "As [[a]] says."), card("see.md", "See [[r]].")
-    done = take_twice(repo, as_export(sandbox, *cards))
+    done = import_twice(repo, as_export(sandbox, *cards))
     assert [each.outcome for each in done.imported] == ["new", "renamed"]
     assert (repo.memory / "b.md").read_text() == "As [[moved/x]] says."
 
@@ -179,17 +183,17 @@ def test_bad_records_are_named_and_skipped(sandbox, repo):
         card("conflict.md", "<<<<<<< a\nx\n=======\ny\n>>>>>>> b\n"),
         card("huge.md", "word " * 220_000),
     ]
-    done = take_twice(repo, as_export(sandbox, *bad, card("good.md")))
+    done = import_twice(repo, as_export(sandbox, *bad, card("good.md")))
     assert statuses(repo) == {"good": "active"}
     assert sorted(int(s.record.split()[1]) for s in done.skipped) == list(range(1, len(bad) + 1))
 
 
 @pytest.mark.parametrize("shelf", ["project", "private", "personal"])
 def test_no_name_leaves_its_shelf(sandbox, repo, shelf):
-    outside = write(sandbox.root / "outside", {"kept.md": "Mine."})
+    outside = write_files(sandbox.root / "outside", {"kept.md": "Mine."})
     workspace = Memory(repo.path).workspace
     workspace.register()
-    root = write(workspace.stores[shelf].root, {"file": ""})
+    root = write_files(workspace.stores[shelf].root, {"file": ""})
     (root / "link").symlink_to(outside)
     (root / "kept.md").symlink_to(outside / "kept.md")
     names = [
@@ -198,7 +202,7 @@ def test_no_name_leaves_its_shelf(sandbox, repo, shelf):
         *("a\0.md", "a\n.md", "x" * 300 + ".md", "a/" * 500 + "x.md", "../", "a/", "\ud800.md"),
     ]
     source = as_export(sandbox, *(card(name, shelf=shelf) for name in [*names, "kept.md"]))
-    done = take_twice(repo, source)
+    done = import_twice(repo, source)
     assert len(done.skipped) == len(names)
     assert [each.outcome for each in done.imported] == ["renamed"]
     assert [path.read_text() for path in outside.iterdir()] == ["Mine."]
@@ -212,7 +216,7 @@ def test_secrets_go_and_the_fields_beside_them_stay(sandbox, repo):
         card("b.md", f"---\nsupersedes: [{KEY}]\n---\nB"),
     )
     source = as_export(sandbox, *cards, card(f"../{KEY}.md"))
-    done = take_twice(repo, source)
+    done = import_twice(repo, source)
     assert [each.redacted for each in done.imported] == [True, True]
     assert statuses(repo) == {"redacted": "archived", "b": "active"}
     assert "supersedes: [redacted]" in (repo.memory / "b.md").read_text()
@@ -222,7 +226,7 @@ def test_secrets_go_and_the_fields_beside_them_stay(sandbox, repo):
 
 def test_a_card_that_still_holds_its_secret_is_known(sandbox, repo):
     repo.write_card("a.md", f"Use {KEY}.")
-    assert take_twice(repo, exported(repo, sandbox.root / "out.json")).known == 1
+    assert import_twice(repo, exported(repo, sandbox.root / "out.json")).known == 1
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -231,21 +235,21 @@ def test_json_as_users_save_it(sandbox, repo, form):
     source = as_export(sandbox, card("订单.md", text))
     document = json.dumps(json.loads(source.read_text()), ensure_ascii=False, indent=1)
     source.write_bytes(SAVED_AS[form](document))
-    take_twice(repo, source)
+    import_twice(repo, source)
     assert repo.cards() == {repo.memory / "订单.md": text}
 
 
 def test_an_exported_draft_stays_a_draft(sandbox, repo):
-    take_twice(repo, as_export(sandbox, card("a.md", shelf="private")))
+    import_twice(repo, as_export(sandbox, card("a.md", shelf="private")))
     assert list(stored(repo)) == [("private", "a.md")]
     Memory(repo.path).share("a")
-    assert take(repo, sandbox.root / "in.json").known == 1
+    assert import_from(repo, sandbox.root / "in.json").known == 1
 
 
 def test_a_worktree_exports_each_card_once(sandbox, repo):
-    write(repo.memory, {"both.md": "Main's.", "main.md": "Only main's."})
+    write_files(repo.memory, {"both.md": "Main's.", "main.md": "Only main's."})
     repo.git("worktree", "add", sandbox.root / "tree")
-    write(sandbox.root / "tree/.memory", {"both.md": "The worktree's."})
+    write_files(sandbox.root / "tree/.memory", {"both.md": "The worktree's."})
     records = Memory(sandbox.root / "tree").export_cards().records
     assert [record.text for record in records] == ["The worktree's.", "Only main's."]
 
@@ -257,8 +261,8 @@ def test_personal_cards_stay_personal_however_an_export_is_approached(sandbox, r
     shutil.copytree(memory.workspace.home.cards, copy)
     os.remove(mine.path)
     for path in out / "personal", next(out.rglob("*.md")), out / "cmh-export.json", copy:
-        assert [each.id for each in take(repo, path, dry_run=True).imported] == [mine.id]
-    assert take(repo, out.parent).imported == []
+        assert [each.id for each in import_from(repo, path, dry_run=True).imported] == [mine.id]
+    assert import_from(repo, out.parent).imported == []
 
 
 def test_the_commands(sandbox, repo, memory):
@@ -301,7 +305,7 @@ def test_the_commands(sandbox, repo, memory):
 )
 def test_a_file_that_is_no_export_is_refused(sandbox, repo, content, cause):
     with pytest.raises(CmhError, match=cause):
-        take(repo, write(sandbox.root, {"in.json": content}) / "in.json")
+        import_from(repo, write_files(sandbox.root, {"in.json": content}) / "in.json")
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_CARDS", 2), ("MAX_STORE_BYTES", 15)])
@@ -311,5 +315,5 @@ def test_an_import_that_would_overfill_a_shelf_writes_nothing(
     monkeypatch.setattr(f"claude_mem_hooks.cards.store.{limit}", value)
     repo.write_card("mine.md", "Mine.")
     with pytest.raises(CmhError, match="would hold more than"):
-        take(repo, as_export(sandbox, card("a.md"), card("b.md", "Other.")))
-    assert len(take_twice(repo, as_export(sandbox, card("a.md"))).imported) == 1
+        import_from(repo, as_export(sandbox, card("a.md"), card("b.md", "Other.")))
+    assert len(import_twice(repo, as_export(sandbox, card("a.md"))).imported) == 1

@@ -7,21 +7,21 @@ import re
 import sqlite3
 
 import pytest
-
-from claude_mem_hooks import Memory, importers
-from claude_mem_hooks.cards.records import Batch, Record
-from claude_mem_hooks.errors import CmhError
-from importers.kit import (
+from helpers.importing import (
     KEY,
     SAVED_AS,
     described,
     holds_no_key,
+    import_from,
+    import_twice,
     statuses,
     stored,
-    take,
-    take_twice,
-    write,
+    write_files,
 )
+
+from claude_mem_hooks import Memory, importers
+from claude_mem_hooks.cards.records import Batch, Record
+from claude_mem_hooks.errors import CmhError
 
 ADRS = {
     "0001-use-mysql.md": "# 1. Use MySQL\n\nDate: 2021-03-04\n\n## Status\n\n"
@@ -36,7 +36,7 @@ ADRS = {
 
 
 def test_adrs(sandbox, repo):
-    done = take_twice(repo, write(sandbox.root / "adr", ADRS))
+    done = import_twice(repo, write_files(sandbox.root / "adr", ADRS))
     cards = described(repo)
     assert {name: (c["type"], c["status"], c["date"][:10]) for name, c in cards.items()} == {
         "adr/0001-use-mysql": ("decision", "archived", "2021-03-04"),
@@ -55,11 +55,11 @@ def test_notes_keep_their_dates_and_relations(sandbox, repo):
         "db/new.md": "---\nsupersedes: [old]  # May\n---\nNot [[old]], nor [it](../old.md#a).",
         "see.md": "See [[db/new|this]].",
     }
-    folder = write(sandbox.root / "wiki", notes)
+    folder = write_files(sandbox.root / "wiki", notes)
     os.utime(folder / "old.md", (0, 1_600_000_000))
     repo.write_card("old.md", "Unrelated.")
     repo.write_card("wiki/old.md", "Also unrelated.")
-    take_twice(repo, folder)
+    import_twice(repo, folder)
     (old,) = (card for card in described(repo).values() if card["text"] == "Limit 30.")
     assert (old["status"], old["date"]) == ("superseded", "2020-09-13T12:26:40Z")
     assert (repo.memory / "wiki/db/new.md").read_text() == (
@@ -71,34 +71,38 @@ def test_notes_keep_their_dates_and_relations(sandbox, repo):
 
 
 def test_an_edit_on_either_side_gives_no_double(sandbox, repo):
-    folder = write(sandbox.root / "wiki", {"a.md": "Limit 30.", "b.md": "Port 80."})
-    take(repo, folder)
+    folder = write_files(sandbox.root / "wiki", {"a.md": "Limit 30.", "b.md": "Port 80."})
+    import_from(repo, folder)
     repo.write_card("wiki/b.md", "Port 80, behind the proxy.")
     for limit in 45, 30, 45:
-        write(folder, {"a.md": f"Limit {limit}."})
-        assert [card.outcome for card in take_twice(repo, folder).imported] == ["revised"]
+        write_files(folder, {"a.md": f"Limit {limit}."})
+        assert [card.outcome for card in import_twice(repo, folder).imported] == ["revised"]
         holding = {card.text for card in Memory(repo.path).cards()}
         assert holding == {f"Limit {limit}.", "Port 80, behind the proxy."}
 
 
 def test_a_namesake_from_another_folder_supersedes_nothing(sandbox, repo):
-    one = write(sandbox.root / "one/wiki", {"a.md": "Limit 30."})
-    take(repo, one)
+    one = write_files(sandbox.root / "one/wiki", {"a.md": "Limit 30."})
+    import_from(repo, one)
     (repo.memory / "wiki/a.md").unlink()
-    take(repo, write(sandbox.root / "two/wiki", {"a.md": "Port 80."}))
-    take_twice(repo, one)
+    import_from(repo, write_files(sandbox.root / "two/wiki", {"a.md": "Port 80."}))
+    import_twice(repo, one)
     assert {card.text for card in Memory(repo.path).cards()} == {"Limit 30.", "Port 80."}
 
 
 def test_a_single_note_as_a_personal_card(sandbox, repo):
-    take_twice(repo, write(sandbox.root, {"README.md": "Text."}) / "README.md", personal=True)
+    import_twice(
+        repo, write_files(sandbox.root, {"README.md": "Text."}) / "README.md", personal=True
+    )
     assert list(stored(repo)) == [("personal", "notes/README-note.md")]
 
 
 @pytest.fixture
 def auto_memory(sandbox, repo):
     name = re.sub(r"[^A-Za-z0-9]", "-", str(repo.path))
-    return write(sandbox.home / ".claude/projects" / name / "memory", {"MEMORY.md": "- [a](a.md)"})
+    return write_files(
+        sandbox.home / ".claude/projects" / name / "memory", {"MEMORY.md": "- [a](a.md)"}
+    )
 
 
 @pytest.fixture(params=["notes", "auto memory"])
@@ -117,10 +121,10 @@ def test_auto_memory(sandbox, repo, auto_memory):
         "broken.md": "---\ndescription: a: b\ntype: user\n---\nHas two children.",
         "user_hours.md": "Works at night.",
     }
-    write(auto_memory, memories)
-    write(sandbox.home / ".claude/projects/-elsewhere/memory", {"x.md": "Another project's."})
+    write_files(auto_memory, memories)
+    write_files(sandbox.home / ".claude/projects/-elsewhere/memory", {"x.md": "Another project's."})
     source = {path: path.read_bytes() for path in auto_memory.iterdir()}
-    take_twice(repo, sandbox.home / ".claude")
+    import_twice(repo, sandbox.home / ".claude")
     assert {name: card["type"] for name, card in described(repo).items()} == {
         "auto-memory/nested": "constraint",
         "auto-memory/flat": "fact",
@@ -132,16 +136,16 @@ def test_auto_memory(sandbox, repo, auto_memory):
     }
     assert described(repo)["auto-memory/plain"]["source"] == "auto-memory"
     for path in auto_memory, auto_memory.parent, auto_memory.parent.parent:
-        assert take(repo, path).known == len(memories)
+        assert import_from(repo, path).known == len(memories)
     assert {path: path.read_bytes() for path in auto_memory.iterdir()} == source
     with pytest.raises(CmhError, match="has no auto memory"):
-        take(sandbox.repo("other"), sandbox.home / ".claude")
+        import_from(sandbox.repo("other"), sandbox.home / ".claude")
 
 
 def test_markdown_as_users_save_it(repo, folder):
     text = "---\ntags: [数据库]\n---\n# 订单列表\n\n订单列表改用覆盖索引，不再回表。\n"
     saved = {f"{form}.md": save(text) for form, save in SAVED_AS.items()}
-    take_twice(repo, write(folder, saved | {"clean.md": text}))
+    import_twice(repo, write_files(folder, saved | {"clean.md": text}))
     (data,) = {data for data, _ in stored(repo).values()}
     assert len(stored(repo)) == 5
     assert data.decode().replace("source: auto-memory\n", "") == text
@@ -155,12 +159,12 @@ def test_bad_markdown_is_named_and_skipped(sandbox, repo, folder):
         "huge.md": "word " * 220_000,
         "a\\..\\..\\..\\x.md": "Tries to leave.",
     }
-    outside = write(sandbox.root / "outside", {"x.md": "Not a note."})
-    write(folder, bad | {"good.md": "Text.", os.fsdecode(b"caf\xe9.md"): "More."})
+    outside = write_files(sandbox.root / "outside", {"x.md": "Not a note."})
+    write_files(folder, bad | {"good.md": "Text.", os.fsdecode(b"caf\xe9.md"): "More."})
     (folder / "link.md").symlink_to(outside / "x.md")
     (folder / "linked").symlink_to(outside)
     os.mkfifo(folder / "pipe.md")
-    done = take_twice(repo, folder)
+    done = import_twice(repo, folder)
     assert {each.record for each in done.skipped} == {*bad, "link.md", "linked", "pipe.md"}
     assert {card["text"] for card in described(repo).values()} == {"Text.", "More."}
 
@@ -168,7 +172,7 @@ def test_bad_markdown_is_named_and_skipped(sandbox, repo, folder):
 def test_secrets_in_markdown(sandbox, repo, folder):
     repo.configure(redact_patterns=[r"ACME-\d+"])
     text = f"---\ndescription: {KEY}\npinned: true\n---\nUse {KEY} for ACME-4711."
-    take_twice(repo, write(folder, {f"{KEY}/a.md": text}))
+    import_twice(repo, write_files(folder, {f"{KEY}/a.md": text}))
     (card,) = described(repo).values()
     assert card["pinned"]
     assert card["text"].endswith("Use [redacted:api-key] for [redacted:custom].")
@@ -224,7 +228,7 @@ def test_an_observation(repo, claude_mem):
             files_modified=["/Users/someone/code/shop/db/list.go"],
             files_read=["README.md", "/Users/someone/.zshrc"],
         )
-    take_twice(repo, claude_mem.path.parent)
+    import_twice(repo, claude_mem.path.parent)
     ((path, text),) = repo.cards().items()
     assert path.match("claude-mem/gotchas/订单列表很慢-*.md")
     assert text == (
@@ -238,18 +242,18 @@ def test_only_this_project_is_taken(sandbox, repo, claude_mem):
     for project in "shop", "Shop/tree", "shopping", "blog", "blog/shop":
         claude_mem.add(project=project, title=project)
     claude_mem.add(project="old", merged_into_project="shop", title="merged")
-    take_twice(repo, claude_mem.path)
+    import_twice(repo, claude_mem.path)
     assert titles(repo) == ["Shop/tree", "merged", "shop"]
-    assert len(take(repo, claude_mem.path, projects=["blog"]).imported) == 2
-    assert len(take(repo, claude_mem.path, all_projects=True).imported) == 1
+    assert len(import_from(repo, claude_mem.path, projects=["blog"]).imported) == 2
+    assert len(import_from(repo, claude_mem.path, all_projects=True).imported) == 1
     assert "--from-project: Shop, blog, old" in sandbox.repo("x").refusal("import", claude_mem.path)
 
 
 def test_a_session_gets_one_card_which_follows_it(repo, claude_mem):
     claude_mem.add("session_summaries", request="Speed up", learned="A.", next_steps="Measure.")
-    take_twice(repo, claude_mem.path)
+    import_twice(repo, claude_mem.path)
     claude_mem.add("session_summaries", request="Go on", learned="B.", next_steps="Ship.")
-    take_twice(repo, claude_mem.path)
+    import_twice(repo, claude_mem.path)
     assert [card.text for card in Memory(repo.path).cards()] == [
         "# Speed up\n\n## Request\n\nSpeed up\n\nGo on\n\n## Learned\n\nA.\n\nB.\n\n"
         "## Next steps\n\nShip."
@@ -264,7 +268,7 @@ def test_sensitive_bad_and_hostile_rows(sandbox, repo, claude_mem):
     claude_mem.add(narrative=b"\x00\x01")
     claude_mem.add(title="../../../x", type="../..", facts="not JSON", created_at_epoch="soon")
     claude_mem.add(title=KEY, facts=[f"Use {KEY}"], concepts=[KEY], type="decision")
-    done = take_twice(repo, claude_mem.path)
+    done = import_twice(repo, claude_mem.path)
     assert [each.record for each in done.skipped] == ["observation 4", "observation 5"]
     assert [(re.sub(r"-\w{6}$", "", card.id), card.shelf) for card in done.imported] == [
         ("claude-mem/facts/x", "project"),
@@ -279,7 +283,7 @@ def test_the_database_is_left_as_it_was(repo, claude_mem):
     claude_mem.add(title="One")
     claude_mem.db.close()
     before = claude_mem.path.read_bytes()
-    take(repo, claude_mem.path)
+    import_from(repo, claude_mem.path)
     assert titles(repo) == ["One"]
     assert {p: p.read_bytes() for p in claude_mem.path.parent.iterdir()} == {
         claude_mem.path: before
@@ -291,16 +295,16 @@ def test_old_foreign_and_damaged_databases(sandbox, repo):
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.execute("CREATE TABLE other (x)")
         with pytest.raises(CmhError, match="not claude-mem's"):
-            take(repo, path)
+            import_from(repo, path)
         db.execute("CREATE TABLE observations (id, sdk_session_id, project, text)")
         db.execute(
             "INSERT INTO observations VALUES (1, 's', 'shop', 'Old.' || CAST(x'ff' AS TEXT))"
         )
-    take_twice(repo, path)
+    import_twice(repo, path)
     assert titles(repo) == ["Old.\ufffd"]
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(CmhError, match="cannot be read"):
-        take(repo, path)
+        import_from(repo, path)
 
 
 def test_a_new_format_is_one_function_and_one_row(sandbox, repo, monkeypatch):
@@ -312,7 +316,9 @@ def test_a_new_format_is_one_function_and_one_row(sandbox, repo, monkeypatch):
         return Batch("a list", records)
 
     monkeypatch.setattr(importers, "FORMATS", [read_lines, *importers.FORMATS])
-    source = write(sandbox.root, {"a.txt": f"ops|Port 80.\n{KEY}|Limit 30.\n..|Out."}) / "a.txt"
-    done = take_twice(repo, source)
+    source = (
+        write_files(sandbox.root, {"a.txt": f"ops|Port 80.\n{KEY}|Limit 30.\n..|Out."}) / "a.txt"
+    )
+    done = import_twice(repo, source)
     assert [card.id[:-7] for card in done.imported] == ["ops/port-80", "redacted/limit-30"]
     assert [each.record for each in done.skipped] == ["Out."]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from helpers.installing import FACT, client_in, times_injected
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rig.sandbox import Project, Session
@@ -13,7 +14,6 @@ from rig.sandbox import Project, Session
 from claude_mem_hooks import CmhError, Memory
 from claude_mem_hooks.install import client_settings, setup
 from claude_mem_hooks.install.client_settings import SettingsFile
-from install.kit import FACT, attempt, client_in, times_injected
 
 EVENTS = list(client_settings.our_hooks())
 THEIRS = {"hooks": [{"type": "command", "command": "true # 检查订单"}]}
@@ -145,7 +145,7 @@ def test_what_gets_committed_is_silent_for_a_teammate_without_us(project, sandbo
     assert committed == [".claude/settings.json", ".memory/.gitignore", ".memory/README.md"]
     assert str(sandbox.root) not in project.git("diff", "--cached")
     shutil.rmtree(sandbox.home / ".local/share")
-    outcomes = [attempt(sandbox, *argv) for event in EVENTS for argv in project.hooks(event)]
+    outcomes = [sandbox.attempt(*argv) for event in EVENTS for argv in project.hooks(event)]
     assert [(o.returncode, o.stdout + o.stderr) for o in outcomes] == [(0, "")] * len(EVENTS)
 
 

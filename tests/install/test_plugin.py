@@ -7,26 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from rig.sandbox import Project, wait_until
-from rig.stub_api import text, tool
-
-from claude_mem_hooks import config, files
-from claude_mem_hooks.install import client_settings, setup
-from install.kit import (
+from helpers.installing import (
     ANSWER,
     FACT,
     QUESTION,
     ROOT,
     TOOLS,
     assert_whole_loop,
-    attempt,
     client_in,
     download,
-    given,
     put_on_path,
     release,
+    sent_to_model,
     times_injected,
 )
+from rig.sandbox import Project, wait_until
+from rig.stub_api import text, tool
+
+from claude_mem_hooks import config, files
+from claude_mem_hooks.install import client_settings, setup
 
 PLUGIN = "mem-hooks@claude-mem-hooks"
 
@@ -71,7 +70,7 @@ def copy(sandbox):
 
 
 @pytest.fixture
-def plugged(sandbox, copy, repo, claude, api):
+def plugin_client(sandbox, copy, repo, claude, api):
     """A client with the plugin, which has found the tests' own installation and uses it."""
     release(copy, "0.0.1")
     replace_installer(copy, "exit 1")
@@ -125,7 +124,7 @@ def test_it_sets_itself_up_gives_the_loop_and_follows_an_update(sandbox, copy, c
     wait_for_version("1.10.0")
     assert project.cmh("--version") == "1.10.0\n"
     project.cmh("daemon", "start")
-    assert ANSWER in given(client, api)
+    assert ANSWER in sent_to_model(client, api)
 
 
 def test_without_the_marketplace_the_user_has_commands_and_tools_until_the_last_uninstall(
@@ -171,10 +170,15 @@ def test_a_slash_command_starts_the_set_up_when_no_session_start_has(sandbox, co
     assert wait_until(own_file("ready").exists, 60)
 
 
-def test_a_card_is_injected_once_whichever_settings_the_client_loads(plugged, repo, sandbox, api):
+def test_a_card_is_injected_once_whichever_settings_the_client_loads(
+    plugin_client, repo, sandbox, api
+):
     def count(folder, *options):
         """The daemon gives a card once per session anyway, so count what reaches it too."""
-        client, place = client_in(folder, plugged.binary, sandbox, api), Project(sandbox, folder)
+        client, place = (
+            client_in(folder, plugin_client.binary, sandbox, api),
+            Project(sandbox, folder),
+        )
         before = len(place.json("why", "-n", "99")["prompts"])
         injected = times_injected(client, api, *options)
         assert len(place.json("why", "-n", "99")["prompts"]) == before + 1
@@ -195,10 +199,10 @@ def test_a_card_is_injected_once_whichever_settings_the_client_loads(plugged, re
     assert count(repo.path) == 1
 
 
-def test_with_both_a_session_is_briefed_and_distilled_once(plugged, repo, api):
+def test_with_both_a_session_is_briefed_and_distilled_once(plugin_client, repo, api):
     repo.cmh("install")
     repo.write_card("rule.md", "---\npinned: true\n---\nPrices are kept in fen-units.\n")
-    assert given(plugged, api, FACT).count("fen-units") == 1
+    assert sent_to_model(plugin_client, api, FACT).count("fen-units") == 1
     repo.cmh("process", "--pending")
     assert len(repo.json("search", "--sessions", ANSWER)) == 1
     facts = [card for card in repo.cards().values() if "type: session" not in card]
@@ -215,15 +219,15 @@ def test_of_two_hooks_that_race_exactly_one_is_served(project, sandbox):
     payload = json.dumps({"cwd": str(project.path), "prompt": QUESTION})
     with ThreadPoolExecutor(2) as pool:
         for _ in range(20):
-            pair = pool.map(lambda a: attempt(sandbox, *a, stdin=payload).stdout, [argv, as_plugin])
+            pair = pool.map(lambda a: sandbox.attempt(*a, stdin=payload).stdout, [argv, as_plugin])
             assert sum(map(bool, pair)) == 1
     for alone in as_plugin, as_plugin:
-        assert attempt(sandbox, *alone, stdin=payload).stdout
+        assert sandbox.attempt(*alone, stdin=payload).stdout
 
 
-def test_slash_commands_take_text_as_text_and_call_no_model(plugged, repo, sandbox, api):
+def test_slash_commands_take_text_as_text_and_call_no_model(plugin_client, repo, sandbox, api):
     def slash(line):
-        return plugged.ask(f"/mem-hooks:{line}", "--allowedTools", "Bash")["result"]
+        return plugin_client.ask(f"/mem-hooks:{line}", "--allowedTools", "Bash")["result"]
 
     api.requests.clear()
     assert "/mem-hooks:setup auto" in slash("setup")
@@ -243,7 +247,7 @@ def test_slash_commands_take_text_as_text_and_call_no_model(plugged, repo, sandb
     card_id = str(path.relative_to(repo.memory).with_suffix(""))
     assert card_id in slash("search --billing 部署 $(touch ran)")
     assert not api.requests
-    plugged.ask("How is billing deployed?")
+    plugin_client.ask("How is billing deployed?")
     api.requests.clear()
     explained = slash("why")
     assert card_id in explained

@@ -4,10 +4,11 @@ import json
 import socket
 
 import pytest
+from helpers.distilling import RecordedSession
+from helpers.installing import ANSWER, FACT, QUESTION, in_a_terminal
 from rig.sandbox import Session
 
 from claude_mem_hooks import config, files
-from install.kit import ANSWER, FACT, QUESTION, attempt, in_a_terminal
 
 
 def install_in_a_terminal(repo, typed):
@@ -15,7 +16,7 @@ def install_in_a_terminal(repo, typed):
 
 
 def problems(project):
-    done = attempt(project.sandbox, project.sandbox.cmh, "doctor", "--json", cwd=project.path)
+    done = project.sandbox.attempt(project.sandbox.cmh, "doctor", "--json", cwd=project.path)
     found = [check["text"] for check in json.loads(done.stdout) if check["level"] == "problem"]
     assert done.returncode == bool(found)
     return found
@@ -54,7 +55,7 @@ def test_with_no_network_for_the_model_keywords_work(repo, sandbox):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         sandbox.env["HF_ENDPOINT"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        done = attempt(sandbox, sandbox.cmh, "install", cwd=repo.path)
+        done = sandbox.attempt(sandbox.cmh, "install", cwd=repo.path)
     assert done.returncode == 0
     assert "`cmh index`" in done.stderr
     repo.write_card("deploy.md", FACT)
@@ -103,3 +104,21 @@ def test_a_relative_data_folder_is_refused(sandbox, repo):
     sandbox.env["XDG_DATA_HOME"] = "~/data"
     assert "XDG_DATA_HOME" in repo.refusal("install", "--project", ".", "--distiller", "local")
     assert not (repo.path / ".claude").exists()
+
+
+def test_doctor_proves_the_loop_and_leaves_no_trace(project):
+    assert "written, indexed and recalled" in project.cmh("doctor")
+    assert project.cards() == {}
+    assert project.json("why")["prompts"] == []
+    files.launcher().write_text("#!/bin/sh\n")
+    assert "did not recall" in project.cmh("doctor", check=False)
+
+
+def test_doctor_fails_while_sessions_go_unseen(project):
+    RecordedSession(project, FACT)
+    project.refusal("doctor")
+    assert "no hook ran" in project.cmh("doctor", check=False)
+    session = Session(project)
+    session.start()
+    session.say("Hello")
+    project.cmh("doctor")

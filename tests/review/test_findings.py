@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from curation.kit import card, ids
+from helpers.projects import card, ids
 from rig.sandbox import Session, read_jsonl, wait_until
 from rig.stub_api import error, text
 

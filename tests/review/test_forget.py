@@ -1,5 +1,5 @@
 import pytest
-from curation.kit import card, commit, finish, given, ids, worktree
+from helpers.projects import card, commit, finish_session, ids, recalled_ids, worktree
 from rig.sandbox import Session, ask
 
 from claude_mem_hooks import CmhError, Filter, Memory
@@ -18,7 +18,9 @@ def traces(sandbox, word="zanzibar"):
 @pytest.mark.parametrize("share", ["auto", "manual"])
 def test_all_leaves_no_trace_with_a_live_daemon_and_an_open_session(sandbox, project, share):
     sandbox.configure(share=share)
-    finish(Session(project), SAID, "I prefer zanzibar spelling in all my projects, remember that.")
+    finish_session(
+        Session(project), SAID, "I prefer zanzibar spelling in all my projects, remember that."
+    )
     project.write_card("withheld.md", "<<<<<<< a\nzanzibar\n>>>>>>> b\n")
     project.write_card(".cmh-0123", "zanzibar, half written")
     Memory(worktree(project, "fix").path).remember("Zanzibar holidays stop the payroll run.")
@@ -28,15 +30,15 @@ def test_all_leaves_no_trace_with_a_live_daemon_and_an_open_session(sandbox, pro
     still_open.say("Remember: zanzibar invoices must never be archived.")
     assert "logged turns" in project.cmh("forget", "--all", "--yes")
     assert ask(still_open, PROMPT).context == ""
-    finish(still_open, OTHER)
+    finish_session(still_open, OTHER)
     project.cmh("process", "--history", "--yes")
     assert not traces(sandbox)
     assert traces(sandbox, "wombat")
 
 
 def test_a_session_goes_with_its_log_and_others_stay(sandbox, project):
-    finish(first := Session(project), SAID)
-    finish(Session(project), OTHER)
+    finish_session(first := Session(project), SAID)
+    finish_session(Session(project), OTHER)
     assert traces(sandbox)
     project.cmh("forget", "--session", first.id[:8], "--yes")
     assert not traces(sandbox)
@@ -49,7 +51,7 @@ def work_on(project, prompt):
     session = Session(project)
     edit = {"tool": "Edit", "input": {"file_path": "a.py"}, "result": "ok"}
     session.play([{"user": prompt, "steps": [edit, {"say": prompt}]}])
-    finish(session)
+    finish_session(session)
     return session
 
 
@@ -74,7 +76,7 @@ def test_an_unrelated_hand_off_stays(project):
 def test_before_a_date(sandbox, project):
     project.write_card("old.md", card("Zanzibar.", created="2020-01-01"))
     project.write_card("new.md", card("Wombat.", created="2020-03-01"))
-    finish(Session(project), OTHER)
+    finish_session(Session(project), OTHER)
     gone = project.json("forget", "--before", "2020年2月1日", "--yes")
     assert (gone["cards"], gone["turns"], traces(sandbox)) == (["old"], 0, False)
     assert project.json("forget", "--before", "2999/1/1", "--yes")["turns"] == 2
@@ -125,7 +127,7 @@ def test_every_worktrees_copy_goes(repo, memory):
     commit(repo)
     other = Memory(worktree(repo, "fix").path)
     assert len(memory.forget("a").files) == 2
-    assert given(other, PROMPT) == []
+    assert recalled_ids(other, PROMPT) == []
 
 
 def test_nothing_goes_without_consent_or_on_a_mistake(repo, memory):
@@ -164,7 +166,7 @@ def test_one_of_an_apps_users(sandbox, repo):
     alice, bob = Memory(repo.path, user="alice"), Memory(repo.path, user="../alice")
     alice.remember(SAID)
     bob.remember(OTHER)
-    assert (len(alice.recall(PROMPT, session="s").cards), given(bob, PROMPT)) == (1, [])
+    assert (len(alice.recall(PROMPT, session="s").cards), recalled_ids(bob, PROMPT)) == (1, [])
     with pytest.raises(CmhError, match="the project's"):
         alice.forget("shared")
     assert alice.review(apply=True) == []

@@ -34,6 +34,11 @@ class WarmSandbox(Sandbox):
         words = [str(word) for word in argv]
         return self._fork_server.run(words, cwd or self.root, self.env, stdin, COMMAND_SECONDS)
 
+    def processes(self) -> list[psutil.Process]:
+        """The daemon, its workers and whatever else was started with this home."""
+        found = psutil.process_iter(["cmdline", "environ"])
+        return [p for p in found if (p.info["environ"] or {}).get("HOME") == str(self.home)]
+
     def before_hook(self, event: str, env: dict[str, str]) -> None:
         needs_daemon = event not in EVENTS_WITHOUT_ANSWER and "CMH_DISABLE" not in env
         if self.waits_for_daemon and needs_daemon and not _is_alive(self._daemon):

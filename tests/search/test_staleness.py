@@ -2,7 +2,7 @@ import subprocess
 from unittest import mock
 
 import pytest
-from curation.kit import card, commit, worktree, write
+from helpers.projects import card, commit, worktree, write_file
 from rig.sandbox import Session, ask, wait_until
 
 from claude_mem_hooks import Memory
@@ -24,7 +24,7 @@ def notes(memory):
 
 @pytest.fixture
 def code(repo):
-    path = write(repo, "src/export.py", CODE)
+    path = write_file(repo, "src/export.py", CODE)
     commit(repo)
     return path
 
@@ -61,7 +61,7 @@ def test_a_lost_identifier_is_noted(repo, memory, code, when):
         commit(repo)
     assert notes(memory).endswith("No longer in this checkout: round_line.")
     assert [(f.kind, f.diff) for f in memory.review()] == [("stale", "")]
-    write(repo, "src/other.py", CODE)
+    write_file(repo, "src/other.py", CODE)
     assert notes(memory) == ""
 
 
@@ -69,13 +69,13 @@ def test_a_lost_identifier_is_noted(repo, memory, code, when):
     "cited", [".env", "dist", "dist/a.js", "export.py", "src/export.py:2", "src/*.py", "/etc/x"]
 )
 def test_a_file_that_a_clone_need_not_have_is_not_lost(repo, memory, code, cited):
-    write(repo, ".gitignore", ".env\ndist/\n")
+    write_file(repo, ".gitignore", ".env\ndist/\n")
     repo.write_card("a.md", card(TEXT, files=f'["{cited}"]'))
     assert (notes(memory), memory.review()) == ("", [])
 
 
 def test_a_namesake_elsewhere_does_not_stand_for_a_deleted_file(repo, memory, code):
-    twin = write(repo, "export.py", "")
+    twin = write_file(repo, "export.py", "")
     repo.write_card("a.md", card(TEXT, files="export.py"))
     commit(repo)
     twin.unlink()
@@ -93,7 +93,7 @@ def test_nothing_is_lost_because_git_fails(repo, memory, code, monkeypatch):
 
 def test_a_branch_is_named_until_it_is_squashed_in(repo, memory, code):
     tree = worktree(repo, "fix")
-    write(tree, "src/rounding.py", "MODE = 'even'\n")
+    write_file(tree, "src/rounding.py", "MODE = 'even'\n")
     repo.write_card("a.md", card(TEXT, branch="fix", files="src/rounding.py"))
     assert (notes(memory), memory.review()) == ("", [])
     commit(tree)
@@ -102,7 +102,7 @@ def test_a_branch_is_named_until_it_is_squashed_in(repo, memory, code):
     repo.git("merge", "--squash", "fix")
     commit(repo, "src")
     assert notes(memory) == ""
-    write(repo, "src/rounding.py", "MODE = 'odd'\n")
+    write_file(repo, "src/rounding.py", "MODE = 'odd'\n")
     commit(repo, "src")
     assert notes(memory) == ""
 
@@ -110,7 +110,7 @@ def test_a_branch_is_named_until_it_is_squashed_in(repo, memory, code):
 def test_a_branch_has_what_the_trunk_knew_when_it_was_cut(repo, code):
     repo.write_card("a.md", card(TEXT, branch="main", commit=branch_tip(repo.path, "main")))
     behind = Memory(worktree(repo, "fix").path)
-    write(repo, "src/new.py", "")
+    write_file(repo, "src/new.py", "")
     commit(repo, "src")
     assert notes(behind) == ""
     later = card(TEXT, branch="main", commit=branch_tip(repo.path, "main"), files="src/new.py")
@@ -119,7 +119,7 @@ def test_a_branch_has_what_the_trunk_knew_when_it_was_cut(repo, code):
 
 
 def test_through_the_hooks(project):
-    write(project, "src/export.py", CODE)
+    write_file(project, "src/export.py", CODE)
     project.write_card("a.md", card(TEXT, files="src/export.py"))
     commit(project)
     project.git("mv", "src/export.py", "src/ledger.py")

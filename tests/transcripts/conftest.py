@@ -1,7 +1,7 @@
 import pytest
+from helpers.records import encode, label
 
 from claude_mem_hooks.transcripts.turns import read_transcript
-from transcripts.kit import encode, label
 
 
 @pytest.fixture(scope="module")

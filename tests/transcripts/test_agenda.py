@@ -1,8 +1,8 @@
 import pytest
+from helpers.records import SAID, assistant, call, queued, result, user
 
 from claude_mem_hooks.transcripts import Turn, final_turns
 from claude_mem_hooks.transcripts.turns import read_transcript
-from transcripts.kit import SAID, assistant, call, queued, result, user
 
 PLAN = "# Plan: cache the totals\n\nThey are read far more often than written."
 HANDED_OVER = (

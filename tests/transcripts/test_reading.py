@@ -4,12 +4,12 @@ import os
 import tracemalloc
 
 import pytest
+from helpers.records import assistant, call, encode, label, result, user
 from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks.transcripts import records
 from claude_mem_hooks.transcripts.turns import TAIL_BYTES, Tail, read_tail, read_transcript
-from transcripts.kit import assistant, call, encode, label, result, user
 
 
 @pytest.mark.parametrize(

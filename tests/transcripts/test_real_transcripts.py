@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import pytest
+from helpers.records import label
 from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_mem_hooks.transcripts.turns import read_tail, read_transcript
-from transcripts.kit import label
 
 DATA = Path(__file__).parents[1] / "data" / "client-2.1.358"
 PLAIN = [

@@ -1,8 +1,7 @@
 """Turns that the user took back."""
 
 import pytest
-
-from transcripts.kit import assistant, linked, user
+from helpers.records import assistant, linked, user
 
 
 def test_a_rewind_across_bookkeeping_and_a_compaction(read):

@@ -1,8 +1,7 @@
 """Which words are the user's, and which commands and edits took place."""
 
 import pytest
-
-from transcripts.kit import REJECTED, SAID, assistant, call, queued, result, user
+from helpers.records import REJECTED, SAID, assistant, call, queued, result, user
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ PENDING = (
 )
 
 
-def stock(project):
+def add_sample_cards(project):
     for name, (age, fields, text) in CARDS.items():
         created = dates.iso(time.time() - age * dates.DAY)
         project.write_card(f"{name}.md", f"---\n{fields}\ncreated: {created}\n---\n{text}\n")
@@ -135,7 +135,7 @@ def add_drafts(project):
 if __name__ == "__main__":
     with Sandbox(Path(sys.executable).with_name("cmh")) as sandbox, launched_browser() as browser:
         sandbox.configure(semantic=False)
-        stock(shop := sandbox.repo("shop"))
+        add_sample_cards(shop := sandbox.repo("shop"))
         add_drafts(shop)
         with Viewer(shop) as viewer:
             page = browser.new_page(viewport={"width": 1240, "height": 772})

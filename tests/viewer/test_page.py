@@ -3,7 +3,7 @@
 import re
 import time
 
-from distill import kit
+from helpers import distilling
 from playwright.sync_api import expect
 from rig.sandbox import Session, wait_until
 from rig.stub_api import text
@@ -198,15 +198,17 @@ def test_a_real_session_reaches_drafts_recall_and_spending(browser, sandbox, pro
     fact = "Invoice exports must use the Big5 encoding, because accounting rejects UTF-8."
     related = "Which encoding should the new invoice export use?"
     sandbox.configure(distiller="api")
-    api.load(lambda request: kit.echo(request) if kit.user_turns(request) else text("OK."))
+    api.load(
+        lambda request: distilling.echo(request) if distilling.user_turns(request) else text("OK.")
+    )
     client.ask(fact)
     assert wait_until(Memory(project.path).drafts, 90)
-    api.load(lambda request: kit.reply() if kit.user_turns(request) else text("OK."))
+    api.load(lambda request: distilling.reply() if distilling.user_turns(request) else text("OK."))
     client.ask(related)
     with Viewer(project) as viewer, browser.new_context(locale="en-US") as context:
         page = context.new_page()
         page.goto(viewer.link)
-        expect(page.locator("#detail > h2")).to_have_text(kit.BY_MODEL)
+        expect(page.locator("#detail > h2")).to_have_text(distilling.BY_MODEL)
         expect(page.locator("#detail > .prose")).to_have_text(fact)
         expect(page.locator(".passages blockquote").first).to_have_text(f"You{fact}")
         page.keyboard.press("s")
@@ -214,7 +216,7 @@ def test_a_real_session_reaches_drafts_recall_and_spending(browser, sandbox, pro
         assert "Big5" in project.git("grep", "--untracked", "Big5")
         visit(page, "recall")
         verdict = page.locator(".asked", has_text=related).locator(".verdict.full")
-        expect(verdict).to_contain_text(re.compile(f"{kit.BY_MODEL}.*encoding"))
+        expect(verdict).to_contain_text(re.compile(f"{distilling.BY_MODEL}.*encoding"))
         project.cmh("process", "--pending")
         visit(page, "spending")
         tokens = project.json("stats")["tokens_today"]

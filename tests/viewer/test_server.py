@@ -14,17 +14,9 @@ from rig.sandbox import wait_until
 from claude_mem_hooks.curation import overview
 from claude_mem_hooks.viewer import api, render
 from viewer.browser import Viewer
-from viewer.sample_cards import stock
 
 STATIC = Path(render.__file__).with_name("static")
 OPERATIONS = set(re.findall(r'ask\("(\w+)"', "".join(p.read_text() for p in STATIC.glob("*.js"))))
-
-
-@pytest.fixture
-def viewer(repo):
-    stock(repo)
-    with Viewer(repo) as viewer:
-        yield viewer
 
 
 def ids(page):

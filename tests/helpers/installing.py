@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from rig.real_client import Client
-from rig.sandbox import Session, wait_until
+from rig.sandbox import wait_until
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
@@ -60,10 +60,6 @@ def client_in(folder, claude, sandbox, api):
     return Client(claude, sandbox.home, folder, api.url, extra_env=sandbox.env)
 
 
-def attempt(sandbox, *argv, cwd=None, stdin=""):
-    return sandbox.attempt(*argv, cwd=cwd, stdin=stdin)
-
-
 def in_a_terminal(project, *arguments, typed=""):
     """What the screen shows."""
     ours, theirs = pty.openpty()
@@ -78,15 +74,7 @@ def in_a_terminal(project, *arguments, typed=""):
     return shown.decode()
 
 
-def told(project, prompt):
-    """The transcript of a session that had no hooks."""
-    session = Session(project)
-    session.prompt = lambda text: None
-    session.say(prompt)
-    return session.transcript
-
-
-def given(client, api, prompt=QUESTION, *options):
+def sent_to_model(client, api, prompt=QUESTION, *options):
     """All that a new session sends to the model."""
     api.requests.clear()
     client.ask(prompt, *options)
@@ -94,12 +82,12 @@ def given(client, api, prompt=QUESTION, *options):
 
 
 def times_injected(client, api, *options):
-    return given(client, api, QUESTION, *options).count(FACT)
+    return sent_to_model(client, api, QUESTION, *options).count(FACT)
 
 
 def assert_whole_loop(project, client, api):
     """Said in one session, given to the next."""
-    assert ANSWER not in given(client, api)
+    assert ANSWER not in sent_to_model(client, api)
     client.ask(FACT)
     assert wait_until(lambda: ANSWER in "".join(project.cards().values()), 120)
-    assert ANSWER in given(client, api)
+    assert ANSWER in sent_to_model(client, api)

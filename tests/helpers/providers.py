@@ -10,7 +10,7 @@ import threading
 
 from rig.stub_api import text, tool
 
-from distill.kit import echo, echoed_notes
+from helpers.distilling import echo, echoed_notes
 
 PLAN = "dummy-login-of-the-plan"
 

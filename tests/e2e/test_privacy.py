@@ -3,19 +3,12 @@
 import time
 
 import pytest
-from distill.kit import INVOICES, Desk, Talk, fact, reply
+from helpers.distilling import INVOICES, RecordedSession, fact, reply
 from rig.sandbox import Session, wait_until
 
 from claude_mem_hooks import Filter, Memory, dates
 
 JENKINS = "Deploys go through Jenkins"
-
-
-@pytest.fixture
-def desk(repo, api):
-    desk = Desk(repo)
-    desk.use_api(api)
-    return desk
 
 
 def is_anywhere(sandbox, word, api=None):
@@ -24,8 +17,8 @@ def is_anywhere(sandbox, word, api=None):
     return stored or bool(api and any(request.contains(word) for request in api.requests))
 
 
-def talk(desk, *exchanges):
-    session = Talk(desk.project)
+def talk(api_pipeline, *exchanges):
+    session = RecordedSession(api_pipeline.project)
     session.play([{"user": user, "steps": [{"say": answer}]} for user, answer in exchanges])
     return session
 
@@ -40,22 +33,26 @@ def talk(desk, *exchanges):
         ("The staging creds are deploy:Sunfl0wer-88x", "Sunfl0wer"),
     ],
 )
-def test_a_private_message_and_its_echo(sandbox, desk, api, said, word):
+def test_a_private_message_and_its_echo(sandbox, api_pipeline, api, said, word):
     kept = f"Don't forget that {INVOICES}"
-    desk.distil(talk(desk, (said, f"Noted: {said.split(': ')[-1]}"), (kept, "OK.")), force=True)
-    assert kept in desk.facts()
+    api_pipeline.distil(
+        talk(api_pipeline, (said, f"Noted: {said.split(': ')[-1]}"), (kept, "OK.")), force=True
+    )
+    assert kept in api_pipeline.facts()
     assert not is_anywhere(sandbox, word, api)
 
 
 @pytest.mark.parametrize("already_a_card", [False, True])
-def test_forget_that(sandbox, desk, already_a_card):
-    session = talk(desk, (INVOICES, "OK."), ("Remember that releases are cut on Thursdays", "OK."))
+def test_forget_that(sandbox, api_pipeline, already_a_card):
+    session = talk(
+        api_pipeline, (INVOICES, "OK."), ("Remember that releases are cut on Thursdays", "OK.")
+    )
     if already_a_card:
-        desk.distil(session, force=True)
-        assert len(desk.facts()) == 2
+        api_pipeline.distil(session, force=True)
+        assert len(api_pipeline.facts()) == 2
     session.say("actually forget that")
-    desk.distil(session, force=True)
-    assert desk.facts() == [INVOICES]
+    api_pipeline.distil(session, force=True)
+    assert api_pipeline.facts() == [INVOICES]
     assert not is_anywhere(sandbox, "Thursdays")
 
 
@@ -89,14 +86,18 @@ def test_a_private_prompt_is_not_kept_for_why(sandbox, project):
     assert not is_anywhere(sandbox, "Initech")
 
 
-def test_forget_takes_the_passage_out_of_the_log_and_the_summary(sandbox, desk, api, memory):
+def test_forget_takes_the_passage_out_of_the_log_and_the_summary(
+    sandbox, api_pipeline, api, memory
+):
     api.load([reply(fact(JENKINS), fact(INVOICES), decisions=[JENKINS, INVOICES])])
-    desk.distil(talk(desk, (f"{JENKINS}. {INVOICES}.", "Jenkins does the deploys, then.")))
+    api_pipeline.distil(
+        talk(api_pipeline, (f"{JENKINS}. {INVOICES}.", "Jenkins does the deploys, then."))
+    )
     [card] = [card for card in memory.drafts() if "Jenkins" in card.text]
     assert memory.forget(card.id).turns == 2
     assert not is_anywhere(sandbox, "Jenkins")
     assert INVOICES in memory.search_sessions("invoices")[0].text
-    assert INVOICES in desk.cards(sessions=True)[0].card.body
+    assert INVOICES in api_pipeline.cards(sessions=True)[0].card.body
 
 
 @pytest.mark.parametrize(
@@ -111,17 +112,17 @@ def test_forget_takes_the_passage_out_of_the_log_and_the_summary(sandbox, desk, 
     ],
 )
 def test_what_was_forgotten_comes_back_only_on_the_users_word(
-    desk, api, memory, speaker, seconds, said, status
+    api_pipeline, api, memory, speaker, seconds, said, status
 ):
     memory.forget(memory.remember(JENKINS).card.id)
     api.load([reply(fact(said), fact(INVOICES))])
     exchange = (said, "OK.") if speaker == "user" else ("have a look", said)
-    session = talk(desk, exchange, (INVOICES, "OK."))
+    session = talk(api_pipeline, exchange, (INVOICES, "OK."))
     stamp = time.strftime('"timestamp": "%Y-%m-%dT')
     lines = session.transcript.read_text().split(stamp)
     then = f'"timestamp": "{dates.iso(time.time() + seconds)}", "was": "'
     session.transcript.write_text(then.join(lines))
-    desk.distil(session, force=True)
+    api_pipeline.distil(session, force=True)
     cards = memory.cards(Filter(status="all"))
     assert [card.status for card in cards if "Jenkins" in card.text] == [status] * bool(status)
 
@@ -132,12 +133,16 @@ def test_forget_before_bans_nothing(repo, memory):
     assert memory.suggest(JENKINS).card.status == "active"
 
 
-def test_a_forgotten_cards_name_leaves_its_successor(sandbox, desk, api, memory):
-    desk.distil(first := Talk(desk.project, "The pool is called Zanzibar"), force=True)
-    api.load([reply(fact("The pool has no name", relation="replaces", card=desk.cards()[0].id))])
-    desk.distil(Talk(desk.project, "The pool has no name"), force=True)
+def test_a_forgotten_cards_name_leaves_its_successor(sandbox, api_pipeline, api, memory):
+    api_pipeline.distil(
+        first := RecordedSession(api_pipeline.project, "The pool is called Zanzibar"), force=True
+    )
+    api.load(
+        [reply(fact("The pool has no name", relation="replaces", card=api_pipeline.cards()[0].id))]
+    )
+    api_pipeline.distil(RecordedSession(api_pipeline.project, "The pool has no name"), force=True)
     memory.forget(session=first.id)
-    assert desk.facts() == ["The pool has no name"]
+    assert api_pipeline.facts() == ["The pool has no name"]
     assert not is_anywhere(sandbox, "zanzibar")
 
 
@@ -149,14 +154,14 @@ def test_forget_by_description_asks_first(repo, memory):
     assert [card.text for card in memory.cards()] == [INVOICES]
 
 
-def test_forget_leaves_the_rest_of_a_long_session_in_the_log(desk, api, memory):
+def test_forget_leaves_the_rest_of_a_long_session_in_the_log(api_pipeline, api, memory):
     said = "The invoice export job locks the ledger table until the nightly backup has finished"
     near = "Rename the invoice export job in the ledger docs"
     api.load([reply(fact(said))])
-    session = talk(desk, (near, "OK."))
+    session = talk(api_pipeline, (near, "OK."))
     hour_ago = f'"timestamp": "{dates.iso(time.time() - 3600)}", "was"'
     session.transcript.write_text(session.transcript.read_text().replace('"timestamp"', hour_ago))
     session.say(said)
-    desk.distil(session, force=True)
+    api_pipeline.distil(session, force=True)
     assert memory.forget(memory.drafts()[0].id).turns == 1
     assert [passage.text for passage in memory.search_sessions("invoice export")] == [near]

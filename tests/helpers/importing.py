@@ -12,23 +12,23 @@ SAVED_AS = {
 }
 
 
-def take(repo, path, *, personal=False, dry_run=False, **choice):
+def import_from(repo, path, *, personal=False, dry_run=False, **choice):
     """What `cmh import` does, without a process of its own."""
     memory = Memory(repo.path)
     batch = importers.read(memory, path, **choice)
     return memory.import_cards(batch, personal=personal, dry_run=dry_run)
 
 
-def take_twice(repo, path, **options):
+def import_twice(repo, path, **options):
     """A dry run writes nothing and foretells the import, and a second import adds nothing."""
     before = stored(repo)
-    foretold = take(repo, path, dry_run=True, **options)
+    foretold = import_from(repo, path, dry_run=True, **options)
     assert stored(repo) == before
-    done = take(repo, path, **options)
+    done = import_from(repo, path, **options)
     assert (done.imported, done.skipped) == (foretold.imported, foretold.skipped)
     after = stored(repo)
     assert after.items() >= before.items()
-    again = take(repo, path, **options)
+    again = import_from(repo, path, **options)
     assert (again.imported, again.known) == ([], len(done.imported) + done.known)
     assert stored(repo) == after
     return done
@@ -55,7 +55,7 @@ def described(repo):
     return {card.id: msgspec.to_builtins(card) | {"path": ""} for card in cards}
 
 
-def write(folder, contents):
+def write_files(folder, contents):
     for name, content in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,4 +1,4 @@
-"""Cards and clones for the tests of this folder."""
+"""Cards, commits, clones and worktrees."""
 
 import time
 
@@ -19,7 +19,7 @@ def ids(cards):
     return sorted(each.id for each in cards)
 
 
-def given(memory, prompt):
+def recalled_ids(memory, prompt):
     return ids(memory.recall(prompt).cards)
 
 
@@ -28,14 +28,14 @@ def commit(project, *paths):
     project.git("commit", "--allow-empty", "-m", "Work")
 
 
-def write(project, name, text):
+def write_file(project, name, text):
     path = project.path / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
 
 
-def clone(origin, name):
+def clone(origin, name="clone"):
     origin.git("clone", origin.path, origin.sandbox.root / name)
     return Project(origin.sandbox, origin.sandbox.root / name)
 
@@ -45,7 +45,7 @@ def worktree(project, name):
     return Project(project.sandbox, project.sandbox.root / name)
 
 
-def finish(session, *prompts):
+def finish_session(session, *prompts):
     """Say these things, end the session and wait for its cards."""
     session.say(*prompts)
     session.end()

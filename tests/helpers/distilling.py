@@ -20,7 +20,7 @@ BY_MODEL = "By the model"
 EXPORT = "The nightly export runs in UTC"
 
 
-class Talk(Session):
+class RecordedSession(Session):
     """A session without hooks: only its transcript."""
 
     def __init__(self, project, *prompts):
@@ -35,7 +35,9 @@ class Talk(Session):
         return self
 
 
-class Desk:
+class Pipeline:
+    """Distils a project's sessions with no daemon, and shows the jobs and cards that result."""
+
     def __init__(self, project):
         self.project = project
         self.workspace = Memory(project.path).workspace
@@ -54,7 +56,7 @@ class Desk:
         return [outcome for _, outcome in commands.distil_files(self.workspace, paths, force=force)]
 
     def tell(self, *prompts):
-        talk = Talk(self.project, *prompts)
+        talk = RecordedSession(self.project, *prompts)
         self.distil(talk)
         return talk
 
@@ -134,5 +136,5 @@ def echo(request):
     return text(json.dumps(echoed_notes(request)))
 
 
-def by_model(desk):
-    return sorted(stored.card.body for stored in desk.cards() if stored.card.title == BY_MODEL)
+def by_model(pipeline):
+    return sorted(stored.card.body for stored in pipeline.cards() if stored.card.title == BY_MODEL)

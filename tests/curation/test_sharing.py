@@ -6,22 +6,13 @@ import shutil
 import subprocess
 
 import pytest
+from helpers.projects import clone, commit
 from rig.sandbox import Project, Session
 
 from claude_mem_hooks import CmhError, Memory
 from claude_mem_hooks.cards.catalog import speaks_for_user
 
 FACTS = ["Invoices are numbered per tenant.", "Exports run in UTC.", "The pool size is 10."]
-
-
-def commit(project):
-    project.git("add", "-A")
-    project.git("commit", "--allow-empty", "-m", "Work")
-
-
-def clone(origin):
-    origin.git("clone", origin.path, origin.sandbox.root / "clone")
-    return Project(origin.sandbox, origin.sandbox.root / "clone")
 
 
 def places(memory):
