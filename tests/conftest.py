@@ -30,9 +30,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since many tests wait for another process."""
-    return os.cpu_count() + 1
+    return (yield) + 1
 
 
 @pytest.fixture(scope="session")
