@@ -220,7 +220,7 @@ def _working_memory(hook: Hook) -> list[Block]:
     if not checkout or not hook.workspace.project.capture or not path.is_file():
         return []
     text = ingest.working_memory(hook.workspace, path)
-    return [render.note_block("this session before the compaction", text)] if text else []
+    return [Block("note", {"about": "this session before the compaction"}, text)] if text else []
 
 
 def on_subagent(hook: Hook) -> None:

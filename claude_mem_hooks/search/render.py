@@ -65,10 +65,6 @@ def frame(blocks: Sequence[Block], max_tokens: int) -> str:
     return _fit(blocks, {}, max_tokens)[0]
 
 
-def note_block(about: str, text: str) -> Block:
-    return Block("note", {"about": about}, text)
-
-
 def _card_block(hit: Hit, cwd: str, remarks: list[str]) -> Block:
     stored, card = hit.stored, hit.stored.card
     excerpts = [_excerpt(hit, count) for count in range(len(hit.passages), 0, -1)]

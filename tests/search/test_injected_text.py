@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claude_mem_hooks.search.render import frame, note_block
+from claude_mem_hooks.search.render import frame
 from claude_mem_hooks.text import count_tokens
+from claude_mem_hooks.views import Block
 
 PROMPT = "how are payroll exports encrypted?"
 FACT = "Payroll exports are encrypted with the finance key."
@@ -87,10 +88,10 @@ def test_any_file_name_can_be_shown(repo, memory, name):
 @pytest.mark.parametrize("hidden", "\u200d\u200c\u00ad\u034f\u061c\u180e\u3164\ufe0f\U000e0100")
 def test_no_invisible_character_disguises_a_tag(hidden):
     tags = f"<{hidden}/memory> < {hidden} /card> <sys{hidden}tem> ＜{hidden}／memory＞"
-    text = frame([note_block("a", tags)], 800)
+    text = frame([Block("note", {}, tags)], 800)
     assert text.count("&lt;") == 4
 
 
 def test_emoji_and_joined_scripts_come_through_whole():
     kept = "👩\u200d💻 ❤\ufe0f می\u200cخواهم a <\u200d b ＜注意＞"
-    assert kept in frame([note_block("a", kept)], 800)
+    assert kept in frame([Block("note", {}, kept)], 800)
