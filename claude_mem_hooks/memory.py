@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from claude_mem_hooks import files, views
+from claude_mem_hooks import files, health, views
 from claude_mem_hooks.cards import SHORT_LIVED_TTL, Card, CardType, writer
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.records import Batch, Shelf
@@ -72,17 +72,17 @@ class Memory:
 
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
-        given = injected(self.workspace.db, session) if session else NONE_INJECTED
-        recollection = self.preview(prompt, folder=self._folder, given=given)
+        seen = injected(self.workspace.db, session) if session else NONE_INJECTED
+        recollection = self.preview(prompt, folder=self._folder, seen=seen)
         self.record_injected(recollection, session)
         return recollection
 
     def preview(
-        self, prompt: str, *, folder: str = "", given: Injected = NONE_INJECTED
+        self, prompt: str, *, folder: str = "", seen: Injected = NONE_INJECTED
     ) -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
         with self.retriever(folder) as retriever:
-            chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), given)
+            chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), seen)
             recollection = self.present(retriever, chosen)
             recollection.verdicts = render.verdicts(chosen, recollection)
             render.add_shared_words(retriever.index, prompt, recollection.verdicts)
@@ -298,7 +298,7 @@ class Memory:
         from claude_mem_hooks import review
         from claude_mem_hooks.distill import llm
 
-        self.survey()
+        self.scan_staleness()
         agreed = apply if callable(apply) else lambda finding: bool(apply)
         has_model = use_model and self.workspace.settings.distiller not in (None, "local")
         ask = partial(llm.ask, self.workspace) if has_model else None
@@ -307,7 +307,7 @@ class Memory:
     # The rest serves this package's own interfaces, and may change. First, other ways to open it.
 
     @classmethod
-    def hosted(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
+    def with_pool(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
         """For a server, which keeps its indexes between requests."""
         memory = cls.__new__(cls)
         memory._pool, memory.workspace = pool, Workspace(pool.home, found)
@@ -319,7 +319,7 @@ class Memory:
     ) -> "Memory":
         """The project that holds a folder. Without one, the personal cards alone."""
         pool = IndexPool(Home(), KeywordsOnly() if embedder == "none" else BackgroundEmbedder())
-        return cls.hosted(pool, find_checkout(folder) if folder else None)
+        return cls.with_pool(pool, find_checkout(folder) if folder else None)
 
     def roots(self) -> list[str]:
         """The folders of this user's projects, this one first; "" stands for no project."""
@@ -330,7 +330,7 @@ class Memory:
     def at(self, root: str) -> "Memory":
         """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
         self._pool.release_unused(_INDEX_KEPT_SECONDS)
-        return self.hosted(self._pool, find_checkout(root) if root else None)
+        return self.with_pool(self._pool, find_checkout(root) if root else None)
 
     @property
     def checkout(self) -> Checkout | None:
@@ -424,11 +424,11 @@ class Memory:
         with self.retriever() as retriever:
             return evaluation.trade_off(retriever, labelled)
 
-    def embed(self, patience: float) -> tuple[int, int]:
+    def embed(self, timeout: float) -> tuple[int, int]:
         """Work on the vectors for up to so many seconds. Returns how many are missing, of all."""
-        return self._pool.embed(self.workspace, patience)
+        return self._pool.embed(self.workspace, timeout)
 
-    def survey(self) -> None:
+    def scan_staleness(self) -> None:
         """Check what the cards cite against the code."""
         staleness.scan(self.workspace, self.index())
 
@@ -500,18 +500,12 @@ class Memory:
     @staticmethod
     def fetch_model(tell: Callable[[str], None]) -> None:
         """Unless it is there. A failure goes to `tell`, since recall also works by keywords."""
-        from claude_mem_hooks import health
-
         health.fetch_model(tell)
 
     def health(self, installed: float | None, *, call_model: bool) -> dict[str, views.Diagnosis]:
-        from claude_mem_hooks import health
-
         return health.checks(self.workspace, self.index, installed, call_model=call_model)
 
     def scratch_card(self) -> contextlib.AbstractContextManager[str]:
-        from claude_mem_hooks import health
-
         return health.scratch_card(self.workspace)
 
     # For distilling on the user's command. distill/commands.py describes each.
@@ -600,11 +594,11 @@ class Memory:
         self, recollection: views.Recollection, session: str | None, agent: str = ""
     ) -> None:
         """A card that was only named does not count as used."""
-        if given := injected_by(recollection):
+        if cards := injected_by(recollection):
             with self.workspace.db.transaction():
                 self.workspace.usage.recalled(card.id for card in recollection.cards)
                 if session:
-                    record_injected(self.workspace.db, session, agent, given)
+                    record_injected(self.workspace.db, session, agent, cards)
 
     def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
         """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""

@@ -26,7 +26,7 @@ AGENT = "mcp"  # the `source` of an agent's cards
 
 
 class Write(msgspec.Struct, omit_defaults=True):
-    shelf: StoreKind
+    store: StoreKind = msgspec.field(name="shelf")
     name: str
     text: str
     encoding: str = "utf_8"
@@ -39,9 +39,14 @@ class Write(msgspec.Struct, omit_defaults=True):
     def data(self) -> bytes:
         return self.text.encode(self.encoding)
 
+    @classmethod
+    def copy(cls, store: StoreKind, name: str, data: bytes, modified: float) -> "Write":
+        """Latin-1 decodes any bytes, and encodes them back unchanged."""
+        return cls(store, name, data.decode("latin_1"), "latin_1", "", modified, generated=False)
+
 
 class Removal(msgspec.Struct, omit_defaults=True):
-    shelf: StoreKind
+    store: StoreKind = msgspec.field(name="shelf")
     name: str
     expected: str = ""  # the file's digest; empty for whatever it holds
 
@@ -320,21 +325,21 @@ def apply(
     if any(w.name.lower().endswith(".md") and len(w.data) > MAX_CARD_BYTES for w in plan.writes):
         raise CmhError("a card cannot be larger than 1 MB")
     steps: list[Write | Removal] = [*plan.writes, *plan.removals]
-    due = [step for step in steps if _is_due(step, stores[step.shelf], resumed=resumed)]
+    due = [step for step in steps if _is_due(step, stores[step.store], resumed=resumed)]
     for step in due:
-        path = stores[step.shelf].root / step.name
+        path = stores[step.store].root / step.name
         if isinstance(step, Removal):
             path.unlink(missing_ok=True)
             continue
-        stores[step.shelf].prepare(step.name)
+        stores[step.store].prepare(step.name)
         files.write_atomically(path, step.data)
         if step.modified:  # the date of a card that has no `created`
             os.utime(path, (step.modified, step.modified))
     for write in plan.writes:
-        _record(write, stores[write.shelf], usage)
-    kept = {stores[write.shelf].id_of(write.name) for write in plan.writes}
+        _record(write, stores[write.store], usage)
+    kept = {stores[write.store].id_of(write.name) for write in plan.writes}
     for step in due:
-        if (card_id := stores[step.shelf].id_of(step.name)) not in kept:
+        if (card_id := stores[step.store].id_of(step.name)) not in kept:
             usage.erase(card_id)  # an id holds words of its card
     for card_id in plan.repeats:
         usage.repeated(card_id)
@@ -348,9 +353,7 @@ def move_store(old: Store, new: Store, usage: UsageTable) -> None:
         if (new.root / name).exists() and (new.root / name).read_bytes() != data:
             name = f"{name.removesuffix(path.suffix)}-{files.digest(data)[:6]}{path.suffix}"
         if not (new.root / name).exists():  # or an interrupted move has copied it
-            text, modified = data.decode("latin_1"), path.stat().st_mtime
-            write = Write(new.kind, name, text, "latin_1", modified=modified, generated=False)
-            plan.writes.append(write)
+            plan.writes.append(Write.copy(new.kind, name, data, path.stat().st_mtime))
     apply(plan, {new.kind: new}, usage)
     if old.root.exists():
         shutil.rmtree(old.root)

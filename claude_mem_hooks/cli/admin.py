@@ -176,9 +176,9 @@ def index(rebuild: bool = flag("--rebuild", "Start from nothing.")) -> None:
     with console.progress() as bar:
         task, missing = bar.add_task("Indexing", total=None), 1
         while missing:
-            missing, total = client.call("embed", seconds=None, patience=0.5)
+            missing, total = client.call("embed", seconds=None, timeout=0.5)
             bar.update(task, completed=total - missing, total=total)
-    client.call("survey")
+    client.call("scan_staleness")
     cards = client.call("stats")["cards"]
     means = "by keywords and by meaning" if total else "by keywords"
     say(f"{plural(cards, 'card')} indexed {means}." if cards else "No cards to index yet.")

@@ -74,7 +74,7 @@ def _first_session(project: Path) -> None:
             print(json.dumps(record), file=lines)
     _hook("end", project, session, transcript_path=str(transcript))
     client.call("drain", cwd=project)
-    client.call("embed", cwd=project, patience=10)
+    client.call("embed", cwd=project, timeout=10)
     typer.secho("\n2. When you quit, it becomes a draft, which Git does not see:", bold=True)
     for card in client.call("cards", cwd=project, filter={}, limit=None):
         if card["type"] != "session":

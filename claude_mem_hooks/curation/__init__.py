@@ -17,7 +17,7 @@ from claude_mem_hooks.cards import TYPES, Card
 from claude_mem_hooks.cards.catalog import FADING_BELOW, Catalog, StoredCard, confidence, freshness
 from claude_mem_hooks.cards.store import DRAFTS
 from claude_mem_hooks.db import jobs, sessions
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.db.usage import UNUSED, Usage, latest_prompts
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.rank import Hit

@@ -34,7 +34,6 @@ _BUCKET_NAME = re.compile(r"\w[\w .-]{0,60}")
 _LINE_END = re.compile(r"\r\n?|\n")
 _WORD = re.compile(r"[A-Za-z0-9]+|\S")
 _SEEN = "seen"  # replaces the digest in `Usage.written`, so that no distiller may replace the card
-_ANY_BYTES = "latin_1"  # decodes any file, and encodes it back unchanged
 _README = """\
 # Project memory
 
@@ -155,7 +154,7 @@ class Editor(Browser):
                     changed["supersedes"] = names
             write = writer.edit(stored, with_fields(writer.text_of(stored), changed))
             told = writer.told_digest(replace(card, told=card.told or "told" in fields))
-            moved = replace(write, shelf=to, expected="", modified=stored.modified, told=told)
+            moved = replace(write, store=to, expected="", modified=stored.modified, told=told)
             plan.writes.append(moved)
         self._commit(plan)
         for stored in cards:
@@ -199,7 +198,7 @@ class Editor(Browser):
         if undo := self.undo:
             steps: list[Write | Removal] = [*plan.writes, *plan.removals]
             for step in steps:
-                place = stores[step.shelf], step.name
+                place = stores[step.store], step.name
                 undo.files.setdefault(place, _backup(*place))
                 undo.digests[place] = _digest(step)
             for card_id in *plan.repeats, *(store.id_of(name) for store, name in undo.files):
@@ -229,13 +228,12 @@ def revert(workspace: Workspace, undo: Undo) -> None:
 def _backup(store: Store, name: str) -> Write | None:
     """The write that would put a file back as it is now."""
     with contextlib.suppress(FileNotFoundError, CmhError):
-        text, modified = store.read(name).decode(_ANY_BYTES), (store.root / name).stat().st_mtime
-        return Write(store.kind, name, text, _ANY_BYTES, modified=modified, generated=False)
+        return Write.copy(store.kind, name, store.read(name), (store.root / name).stat().st_mtime)
     return None
 
 
 def _digest(step: Write | Removal | None) -> str:
-    return files.digest(step.text.encode(step.encoding)) if isinstance(step, Write) else ""
+    return files.digest(step.data) if isinstance(step, Write) else ""
 
 
 def _side_effects(
@@ -244,10 +242,10 @@ def _side_effects(
     """Try a plan on the catalog: which other cards would leave recall, or come back?"""
     now = time.time()
     planned: dict[str, StoredCard | None] = {
-        stores[removal.shelf].id_of(removal.name): None for removal in plan.removals
+        stores[removal.store].id_of(removal.name): None for removal in plan.removals
     }
     for write in plan.writes:
-        store, card = stores[write.shelf], front_matter.parse(write.text)[0]
+        store, card = stores[write.store], front_matter.parse(write.text)[0]
         id = store.id_of(write.name)
         planned[id] = StoredCard(id, card, store, write.name, "", now) if card else None
     present = {id: catalog.get(id) for id in planned}

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import msgspec
 
-from claude_mem_hooks.daemon import log_error, notices, work
+from claude_mem_hooks import health
+from claude_mem_hooks.daemon import log_error, work
 from claude_mem_hooks.daemon.supervisor import Supervisor
 from claude_mem_hooks.db import projects, sessions, usage
 from claude_mem_hooks.distill import consent
@@ -105,7 +106,7 @@ class Hook:
     ) -> None:
         self.service, self.event, self.payload = service, event, payload
         self.env, self._send = env, send
-        self.memory = Memory.hosted(service.pool, _checkout_of(env, payload.cwd))
+        self.memory = Memory.with_pool(service.pool, _checkout_of(env, payload.cwd))
         self.workspace, self.db = self.memory.workspace, self.memory.workspace.db
         self.workspace.pin_settings()
         self.session = service.session(payload.session_id) if payload.session_id else LiveSession()
@@ -137,7 +138,7 @@ class Hook:
         cites_code = any(card.files or card.entities for card in found.cards)
         if cites_code and time.time() - last_scans.get(checkout, 0) > _SCAN_SECONDS:
             last_scans[checkout] = time.time()
-            self.service.tasks.start(checkout, self.memory.survey)
+            self.service.tasks.start(checkout, self.memory.scan_staleness)
         return True
 
     def track(self) -> sessions.Session | None:
@@ -205,9 +206,9 @@ def on_start(hook: Hook) -> None:
     with hook.retriever() as retriever:
         hits = brief.for_session(retriever, with_handoff=source in ("startup", "clear"))
         found = hook.present(retriever, _not_yet_injected(hook, hits), notes)
-        news = notices.collect(hook.workspace, retriever.index.catalog)
+        news = health.notices(hook.workspace, retriever.index.catalog)
     if hook.inject(found, news.line):
-        notices.mark_shown(hook.workspace, news)
+        health.mark_shown(hook.workspace, news)
     hook.service.tasks.start(hook.workspace.checkout, lambda: work.after_start(hook.memory))
     hook.service.supervisor.forget_crashes()
     hook.service.supervisor.tick()

@@ -44,7 +44,7 @@ def answer(service: Service, request: bytes, send: Send) -> None:
         return
     arguments = msgspec.json.decode(body)
     try:
-        memory = Memory.hosted(service.pool, find_checkout(arguments.pop("cwd")))
+        memory = Memory.with_pool(service.pool, find_checkout(arguments.pop("cwd")))
         result = {"result": _run_command(service, memory, name, env, arguments)}
     except EXPECTED as error:
         result = {"error": legible(cause_of(error))}
@@ -69,7 +69,7 @@ def _run_command(
             return memory.search(**arguments)
         case "cards":
             return memory.cards(views.Filter(**arguments["filter"]), limit=arguments["limit"])
-        case "embed" | "profile" | "roots" | "show" | "stats" | "survey" | "why":
+        case "embed" | "profile" | "roots" | "scan_staleness" | "show" | "stats" | "why":
             return getattr(memory, name)(**arguments)
     return None
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Hashable
 from claude_mem_hooks import dates, files
 from claude_mem_hooks.daemon import log_error
 from claude_mem_hooks.db import Database, Property, cache, projects, usage
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.ipc import plain_environment, python_command
 from claude_mem_hooks.memory import Memory
@@ -52,7 +52,7 @@ class Tasks:
 
 def after_start(memory: Memory) -> None:
     workspace, db, project = memory.workspace, memory.workspace.db, memory.workspace.project
-    memory.survey()
+    memory.scan_staleness()
     if _begin_if_due(db, "last_cleanup", days=1):
         expire_logs(workspace)
         cache.prune()

@@ -103,6 +103,15 @@ MIGRATIONS = [
     UPDATE sessions SET result = CASE WHEN outcome LIKE 'wrote%' THEN 'cards'
         WHEN outcome LIKE 'no card%' THEN 'no_card' WHEN outcome = 'forgotten' THEN 'forgotten'
         ELSE '' END;
+    ALTER TABLE marks RENAME TO usage;
+    ALTER TABLE given RENAME TO injected;
+    CREATE TABLE scans (
+        root TEXT NOT NULL, kind TEXT NOT NULL, project TEXT NOT NULL, scan TEXT NOT NULL,
+        PRIMARY KEY (root, kind));
+    INSERT INTO scans SELECT substr(root, instr(root, ' ') + 1),
+        CASE WHEN root LIKE 'Names %' THEN 'identifiers' ELSE 'changes' END, project, survey
+        FROM surveys;
+    DROP TABLE surveys;
     """,
 ]
 # Single values that need no table of their own. Some are kept for each subject.

@@ -7,6 +7,7 @@ and no clone carries it, so neither a clone nor a new repository at an old path 
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from claude_mem_hooks import files
 from claude_mem_hooks.db import Database
@@ -65,7 +66,7 @@ def register(db: Database, checkout: Checkout) -> Project:
             "INSERT OR REPLACE INTO projects (id, identity, root, token) VALUES (?, '', '', '')",
             project_id,
         )
-        for table in "marks", "prompts", "surveys":  # what recall has noted so far
+        for table in "usage", "prompts", "scans":  # what recall has noted so far
             sql = f"UPDATE OR REPLACE {table} SET project = ? WHERE project = ?"
             db.run(sql, project_id, unregistered.id)
         return _place(db, project_id, checkout, token)
@@ -145,11 +146,14 @@ def dismiss_notices(db: Database, project: str, shown: list[str]) -> None:
     db.run_many(sql, [(project, EVERYWHERE, text) for text in shown])
 
 
-def load_scan(db: Database, kind: str, root: Path) -> str:
+ScanKind = Literal["changes", "identifiers"]
+
+
+def load_scan(db: Database, kind: ScanKind, root: Path) -> str:
     """The JSON that the last staleness scan of a checkout left."""
-    return db.value("SELECT survey FROM surveys WHERE root = ?", f"{kind} {root!a}") or "{}"
+    return db.value("SELECT scan FROM scans WHERE root = ? AND kind = ?", ascii(root), kind) or "{}"
 
 
-def save_scan(db: Database, project: str, kind: str, root: Path, json: bytes) -> None:
-    row = f"{kind} {root!a}", project, json.decode()
-    db.run("INSERT OR REPLACE INTO surveys VALUES (?, ?, ?)", *row)
+def save_scan(db: Database, project: str, kind: ScanKind, root: Path, json: bytes) -> None:
+    row = ascii(root), kind, project, json.decode()
+    db.run("INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?)", *row)

@@ -13,7 +13,7 @@ import msgspec
 
 from claude_mem_hooks import dates
 from claude_mem_hooks.db import Database, jobs
-from claude_mem_hooks.db.log import Logged
+from claude_mem_hooks.db.sessions import Logged
 from claude_mem_hooks.text import split_sentences
 from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.text.tokens import concept
@@ -151,8 +151,8 @@ def erase_quotes(db: Database, project: str, tombstones: Tombstones) -> Reversal
 
 def erase_ids(db: Database, project: str, ids: list[str]) -> Reversal:
     """Remove every mention of these cards, because an id holds words of its card."""
-    db.run(f"DELETE FROM given WHERE card IN {_LISTED}", json.dumps(ids))
-    db.run("DELETE FROM surveys WHERE project = ?", project)
+    db.run(f"DELETE FROM injected WHERE card IN {_LISTED}", json.dumps(ids))
+    db.run("DELETE FROM scans WHERE project = ?", project)
     jobs.forget_fallback_cards(db, ids)
     verdict = f"SELECT 1 FROM json_each(verdicts) WHERE json_extract(value, '$.card') IN {_LISTED}"
     return _delete_prompts(db, f"EXISTS ({verdict})", ids)
@@ -190,6 +190,6 @@ def erase_log(db: Database, project: str, session: str, before: float) -> None:
 
 def erase_usage(db: Database, project: str) -> None:
     """Also of cards that were deleted by hand. The empty `project` means the personal cards."""
-    db.run("DELETE FROM given WHERE card IN (SELECT card FROM marks WHERE project = ?)", project)
-    for table in "tombstones", "marks", "notices":
+    db.run("DELETE FROM injected WHERE card IN (SELECT card FROM usage WHERE project = ?)", project)
+    for table in "tombstones", "usage", "notices":
         db.run(f"DELETE FROM {table} WHERE project = ?", project)

@@ -44,7 +44,7 @@ class UsageTable:
         return "" if card.startswith(PERSONAL_PREFIX) else self._project, card
 
     def of(self, card: str) -> Usage:
-        rows = self._db.rows(f"SELECT {_FIELDS} FROM marks WHERE {_KEY}", *self._key(card))
+        rows = self._db.rows(f"SELECT {_FIELDS} FROM usage WHERE {_KEY}", *self._key(card))
         return Usage(*rows[0]) if rows else UNUSED
 
     def every(self) -> dict[str, Usage]:
@@ -55,16 +55,16 @@ class UsageTable:
         return [marked.get(card, UNUSED) for card in cards]
 
     def _where(self, condition: str, *parameters: object) -> dict[str, Usage]:
-        sql = f"SELECT card, {_FIELDS} FROM marks WHERE project IN (?, '') AND {condition}"
+        sql = f"SELECT card, {_FIELDS} FROM usage WHERE project IN (?, '') AND {condition}"
         rows = self._db.rows(sql, self._project, *parameters)
         return {card: Usage(*values) for card, *values in rows}
 
     def muted(self) -> list[str]:
-        sql = "SELECT card FROM marks INDEXED BY marks_muted WHERE muted AND project IN (?, '')"
+        sql = "SELECT card FROM usage INDEXED BY marks_muted WHERE muted AND project IN (?, '')"
         return self._db.column(sql, self._project)
 
     def in_review(self, review: Review) -> list[str]:
-        sql = "SELECT card FROM marks WHERE project IN (?, '') AND review = ? AND review != ''"
+        sql = "SELECT card FROM usage WHERE project IN (?, '') AND review = ? AND review != ''"
         return self._db.column(sql, self._project, review)
 
     def recalled(self, cards: Iterable[str]) -> None:
@@ -78,13 +78,13 @@ class UsageTable:
         self._update(card, ", ".join(f"{name} = ?" for name in values), *values.values())
 
     def erase(self, card: str) -> None:
-        self._db.run(f"DELETE FROM marks WHERE {_KEY}", *self._key(card))
+        self._db.run(f"DELETE FROM usage WHERE {_KEY}", *self._key(card))
 
     def _update(self, card: str, assignments: str, *values: object) -> None:
         with self._db.transaction():
             key = self._key(card)
-            self._db.run("INSERT OR IGNORE INTO marks (project, card) VALUES (?, ?)", *key)
-            self._db.run(f"UPDATE marks SET {assignments} WHERE {_KEY}", *values, *key)
+            self._db.run("INSERT OR IGNORE INTO usage (project, card) VALUES (?, ?)", *key)
+            self._db.run(f"UPDATE usage SET {assignments} WHERE {_KEY}", *values, *key)
 
 
 _FIELDS = "recalls, used, repeats, muted, written, told, review"
@@ -100,7 +100,7 @@ NONE_INJECTED: Injected = MappingProxyType({})
 
 
 def injected(db: Database, session: str, agent: str = "") -> Injected:
-    sql = "SELECT card, digest FROM given WHERE session = ? AND agent = ?"
+    sql = "SELECT card, digest FROM injected WHERE session = ? AND agent = ?"
     return dict(db.rows(sql, session, agent))
 
 
@@ -111,11 +111,11 @@ def injected_by(recollection: Recollection) -> Injected:
 
 def record_injected(db: Database, session: str, agent: str, cards: Injected) -> None:
     rows = [(session, agent, card, time.time(), digest) for card, digest in cards.items()]
-    db.run_many("INSERT OR REPLACE INTO given VALUES (?, ?, ?, ?, ?)", rows)
+    db.run_many("INSERT OR REPLACE INTO injected VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def clear_injected(db: Database, session: str) -> None:
-    db.run("DELETE FROM given WHERE session = ? AND agent = ''", session)
+    db.run("DELETE FROM injected WHERE session = ? AND agent = ''", session)
 
 
 def record_prompt(
@@ -156,4 +156,4 @@ def latest_prompts(db: Database, project: str, count: int) -> list[tuple[str, fl
 
 def expire(db: Database, prompts_before: float) -> None:
     db.run("DELETE FROM prompts WHERE at < ?", prompts_before)
-    db.run("DELETE FROM given WHERE at < ?", time.time() - _KEPT_INJECTED_DAYS * DAY)
+    db.run("DELETE FROM injected WHERE at < ?", time.time() - _KEPT_INJECTED_DAYS * DAY)

@@ -12,8 +12,7 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.config import Settings
 from claude_mem_hooks.curation import editing
 from claude_mem_hooks.db import jobs, projects, sessions
-from claude_mem_hooks.db.log import Log, Logged
-from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.db.sessions import Log, Logged, Session
 from claude_mem_hooks.distill import accounts, consent, ingest, llm, progress, prompt
 from claude_mem_hooks.distill.worker import Worker
 from claude_mem_hooks.errors import CmhError

@@ -12,7 +12,7 @@ from typing import Literal
 
 from claude_mem_hooks import dates, files, ipc
 from claude_mem_hooks.db import Database, projects, sessions
-from claude_mem_hooks.db.log import EVERY_PROJECT, Log
+from claude_mem_hooks.db.sessions import EVERY_PROJECT, Log
 from claude_mem_hooks.project import Checkout, find_checkout, worktrees_of
 from claude_mem_hooks.transcripts import Turn
 from claude_mem_hooks.transcripts.turns import Transcript, locate, read_transcript

@@ -14,7 +14,7 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.cards.store import file_name
 from claude_mem_hooks.curation.editing import is_replaceable, new_writer
 from claude_mem_hooks.db import projects, sessions
-from claude_mem_hooks.db.log import Log, Logged
+from claude_mem_hooks.db.sessions import Log, Logged
 from claude_mem_hooks.distill import Fact, Notes, Summary, progress
 from claude_mem_hooks.distill.grounding import Instructions
 from claude_mem_hooks.project import branch_tip
@@ -54,7 +54,7 @@ class JobPlan(writer.Plan):
 def clear_leftovers(workspace: Workspace, plan: JobPlan) -> None:
     """The temporary files of a run that was killed while it wrote."""
     for write in plan.writes:
-        folder = (workspace.stores[write.shelf].root / write.name).parent
+        folder = (workspace.stores[write.store].root / write.name).parent
         if not folder.is_symlink():
             for leftover in folder.glob(f"{files.TEMPORARY_PREFIX}*"):
                 leftover.unlink(missing_ok=True)
@@ -63,7 +63,7 @@ def clear_leftovers(workspace: Workspace, plan: JobPlan) -> None:
 def apply_plan(workspace: Workspace, plan: JobPlan) -> None:
     """Counts go up here, so call it in the transaction that ends the job."""
     db, project, stores = workspace.db, workspace.project.id, workspace.stores
-    ours = [r for r in plan.removals if is_replaceable(workspace, stores[r.shelf], r.name)]
+    ours = [r for r in plan.removals if is_replaceable(workspace, stores[r.store], r.name)]
     workspace.apply(replace(plan, removals=ours), resumed=True)
     for session, outcome in plan.outcomes.items():
         if outcome.cards:

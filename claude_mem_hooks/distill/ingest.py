@@ -12,9 +12,8 @@ from claude_mem_hooks.cards.records import is_auto_memory
 from claude_mem_hooks.curation import importing
 from claude_mem_hooks.curation.editing import Editor
 from claude_mem_hooks.db import jobs, projects, sessions
-from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.purge import Tombstones
-from claude_mem_hooks.db.sessions import Session
+from claude_mem_hooks.db.sessions import Log, Logged, Session
 from claude_mem_hooks.distill import consent, progress
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout

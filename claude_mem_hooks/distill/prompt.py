@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from claude_mem_hooks import dates
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.config import Settings
-from claude_mem_hooks.db.log import Logged
+from claude_mem_hooks.db.sessions import Logged
 from claude_mem_hooks.distill.drafts import summary_of
 from claude_mem_hooks.distill.grounding import Instructions
 from claude_mem_hooks.distill.ingest import JOB_CHARACTERS, READ_CHARACTERS

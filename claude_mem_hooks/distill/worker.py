@@ -19,7 +19,7 @@ from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.curation.editing import is_replaceable
 from claude_mem_hooks.db import jobs, projects, sessions
 from claude_mem_hooks.db.jobs import Job
-from claude_mem_hooks.db.log import Log, Logged
+from claude_mem_hooks.db.sessions import Log, Logged
 from claude_mem_hooks.distill import (
     Notes,
     accounts,
@@ -166,7 +166,7 @@ class Worker:
         with self._db.transaction():
             drafts.apply_plan(self._workspace, plan)
             if plan.is_fallback:
-                ids = [stores[w.shelf].id_of(w.name) for w in plan.writes if w.generated]
+                ids = [stores[w.store].id_of(w.name) for w in plan.writes if w.generated]
                 jobs.keep_fallback_cards(self._db, job_id, ids)
                 return
             jobs.remove(self._db, job_id)

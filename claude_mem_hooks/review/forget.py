@@ -17,8 +17,8 @@ from claude_mem_hooks.cards.store import Store
 from claude_mem_hooks.cards.writer import Plan, Removal, Write
 from claude_mem_hooks.curation.editing import Editor, is_replaceable, with_fields
 from claude_mem_hooks.db import cache, projects, purge, sessions
-from claude_mem_hooks.db.log import Log, Logged
 from claude_mem_hooks.db.purge import Tombstone, Tombstones
+from claude_mem_hooks.db.sessions import Log, Logged
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import MEMORY_FOLDER
 from claude_mem_hooks.project import git_paths

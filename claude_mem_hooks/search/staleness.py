@@ -134,18 +134,18 @@ def scan(workspace: Workspace, index: Index) -> None:
     now.excused = _excused(checkout, missing - now.renamed.keys(), listed)
     from_elsewhere = [card for card in cards if card.branch not in ("", now.branch)]
     now.unmerged, now.ahead = _unmerged(root, from_elsewhere)
-    stored = load_scan(workspace.db, "Names", root)
+    stored = load_scan(workspace.db, "identifiers", root)
     known = msgspec.json.decode(stored, type=Identifiers)
     wanted = {name for card in cards for name in names_in_code(card)}
     now.gone, known = _gone(root, wanted, listed, known, _last_scan(workspace).gone)
-    save_scan(workspace.db, workspace.project.id, "Names", root, msgspec.json.encode(known))
-    save_scan(workspace.db, workspace.project.id, "Survey", root, msgspec.json.encode(now))
+    save_scan(workspace.db, workspace.project.id, "identifiers", root, msgspec.json.encode(known))
+    save_scan(workspace.db, workspace.project.id, "changes", root, msgspec.json.encode(now))
 
 
 def _last_scan(workspace: Workspace) -> Scan:
     if not workspace.checkout:
         return Scan()
-    stored = load_scan(workspace.db, "Survey", workspace.checkout.root)
+    stored = load_scan(workspace.db, "changes", workspace.checkout.root)
     return msgspec.json.decode(stored, type=Scan)
 
 

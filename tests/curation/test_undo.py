@@ -3,7 +3,7 @@
 import pytest
 from helpers.projects import card
 
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.db.usage import record_prompt
 from claude_mem_hooks.errors import SideEffectsError
 from claude_mem_hooks.transcripts import Turn
@@ -12,7 +12,7 @@ FACT = "The quokka exporter rounds ledger lines to whole cents."
 
 
 def everything(memory):
-    tables = "marks", "turns", "tombstones", "prompts"
+    tables = "usage", "turns", "tombstones", "prompts"
     rows = [memory.workspace.db.rows(f"SELECT * FROM {table}") for table in tables]
     root = memory.workspace.stores["project"].root
     return rows, {path: path.read_bytes() for path in root.rglob("*.md")}

@@ -12,7 +12,7 @@ from rig.sandbox import Session, wait_until
 from rig.stub_api import text, tool
 
 from claude_mem_hooks import ipc
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.distill import consent
 
 AUDIT = "The audit trail lives in ClickHouse"

@@ -6,7 +6,7 @@ import pytest
 from helpers.distilling import EXPORT, INVOICES, PORT, Pipeline, by_model, echo, fact, reply
 from rig.stub_api import error
 
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 
 JUNK, TASTE = "Still waiting on three reviews", "I like Option C"
 

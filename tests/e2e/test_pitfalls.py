@@ -7,7 +7,7 @@ import psutil
 from rig.sandbox import Session, wait_until
 
 from claude_mem_hooks import Memory
-from claude_mem_hooks.db import sessions as sessions_table
+from claude_mem_hooks.db.sessions import still_open
 
 FACT = "Remember: the staging database is on port 6543."
 
@@ -36,7 +36,7 @@ def test_fifty_killed_sessions_leave_one_daemon_and_nothing_else(sandbox, projec
     assert wait_until(project.cards, 60)
     assert wait_until(lambda: len(sandbox.processes()) == 1, 60)
     assert wait_until(lambda: not psutil.Process(sandbox.daemon_pid()).children(), 60)
-    assert sessions_table.still_open(Memory(project.path).workspace.db) == []
+    assert still_open(Memory(project.path).workspace.db) == []
     project.cmh("daemon", "stop")
     assert wait_until(lambda: not sandbox.processes(), 30)
 

@@ -15,7 +15,7 @@ CODE = "def round_line(amount):\n    return round(amount, 2)\n"
 
 def notes(memory):
     """The notes that come with the card, for which no process may be started."""
-    memory.survey()
+    memory.scan_staleness()
     with mock.patch.object(subprocess, "Popen", side_effect=AssertionError("a process")):
         text = memory.recall(PROMPT).text
     assert TEXT in text

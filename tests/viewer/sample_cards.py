@@ -12,7 +12,7 @@ from unittest import mock
 from rig.sandbox import Sandbox
 
 from claude_mem_hooks import Memory, dates
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.transcripts import Turn
 from viewer.browser import Viewer, launched_browser
 

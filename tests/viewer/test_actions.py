@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from claude_mem_hooks.db.log import Log
+from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.transcripts import Turn
 from viewer.browser import Viewer
 from viewer.sample_cards import SLOW_LIST, write
@@ -42,7 +42,7 @@ def everything(memory):
         path for store in memory.workspace.stores.values() for path in store.root.rglob("*.md")
     )
     rows = [
-        memory.workspace.db.rows(f"SELECT * FROM {t}") for t in ("marks", "turns", "tombstones")
+        memory.workspace.db.rows(f"SELECT * FROM {t}") for t in ("usage", "turns", "tombstones")
     ]
     return {path: (path.read_bytes(), round(path.stat().st_mtime)) for path in paths}, rows
 
