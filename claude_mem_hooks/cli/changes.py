@@ -318,7 +318,7 @@ def export(
     yes: bool = YES,
 ) -> None:
     """Write this project's cards as JSON or as Markdown files."""
-    from claude_mem_hooks.importers.export import as_json, check_target, write_folder
+    from claude_mem_hooks.importers.exports import as_json, check_target, write_folder
 
     path = None if path == Path("-") else path
     if path:

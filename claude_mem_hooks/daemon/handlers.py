@@ -258,6 +258,7 @@ def _answer_prompt(hook: Hook, prompt: str, typed: str) -> None:
         return
     with hook.retriever() as retriever:
         chosen = select.for_prompt(retriever, asked, hook.focus, hook.injected())
+        hook.focus.move_to(asked)
         found = hook.present(retriever, chosen)
     is_delivered = hook.inject(found, _announcement(hook, found))
     wish = wish if is_short else wish_of(typed)
@@ -376,6 +377,7 @@ def _answer_tool(hook: Hook, step: Action | Prompt) -> None:
         with hook.retriever(by_meaning=isinstance(step, Prompt)) as retriever:
             if isinstance(step, Prompt):
                 chosen = select.for_prompt(retriever, step, hook.focus, hook.injected())
+                hook.focus.move_to(step)
             else:
                 chosen = select.for_action(retriever, step, hook.focus, hook.injected())
             found = hook.present(retriever, chosen)
@@ -426,7 +428,7 @@ HANDLERS: dict[str, tuple[str, Callable[[Hook], None]]] = {
     "subagent": ("SubagentStart", on_subagent),
     "prompt": ("UserPromptSubmit", on_prompt),
     "stop": ("Stop", on_stop),
-    "file": ("PostToolUse", on_tool),
+    "file": ("PostToolUse", on_tool),  # any tool; users' settings hold this name
     "failure": ("PostToolUseFailure", on_failure),
     "compact": ("PreCompact", on_compact),
     "end": ("SessionEnd", on_end),

@@ -11,17 +11,17 @@ from pathlib import Path
 
 from claude_mem_hooks.cards.records import Batch
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import claude_mem, export, notes
+from claude_mem_hooks.importers import claude_mem, exports, notes
 from claude_mem_hooks.memory import Memory
 
 # The first to return a batch is used. The last two take any folder and any file.
 FORMATS: list[Callable[[Memory, Path], Batch | None]] = [
     claude_mem.read,
-    export.read_folder,
-    export.read_store,
+    exports.read_folder,
+    exports.read_store,
     notes.read_claude_folder,
     notes.read,
-    export.read_json,
+    exports.read_json,
 ]
 
 
@@ -39,5 +39,5 @@ def read(
             return batch
         raise CmhError("--from-project and --all-projects apply only to claude-mem's database")
     if is_stdin:
-        return export.parse_json(sys.stdin.buffer, "the input")
+        return exports.parse_json(sys.stdin.buffer, "the input")
     return next(batch for read_format in FORMATS if (batch := read_format(memory, path)))

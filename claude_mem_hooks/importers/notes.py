@@ -10,7 +10,7 @@ from pathlib import Path
 from claude_mem_hooks.cards.records import Batch, is_auto_memory
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.files import claude_folder
-from claude_mem_hooks.importers.export import MANIFEST
+from claude_mem_hooks.importers.exports import MANIFEST
 from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.text import legible, plural
 

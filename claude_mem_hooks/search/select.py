@@ -67,6 +67,11 @@ class Focus:
     def note_prompt(self, prompt: str) -> None:
         self._prompt, self.is_answered = both_ends(prompt, _LAST_PROMPT), False
 
+    def move_to(self, prompt: Prompt) -> None:
+        """Later tool calls are ranked by this prompt, unless it is chatter such as "go ahead"."""
+        if prompt.query.has_topic:
+            self.query, self.embed = prompt.query, prompt.embed
+
     def note_answer(self, answer: str) -> None:
         self._last_turn = parse_plain(f"{self._prompt}\n{both_ends(answer, _LAST_ANSWER)}".strip())
         self._scores, self.is_answered = None, True
@@ -89,15 +94,17 @@ class Focus:
 def for_prompt(
     retriever: Retriever, prompt: Prompt, focus: Focus, injected: Injected = NONE_INJECTED
 ) -> Selection:
-    """The focus moves to this prompt, unless it is chatter such as "go ahead"."""
     settings, chosen = retriever.settings, Selection()
     if not settings.recall_count:
         return chosen
     if prompt.query.has_topic or not settings.recall_threshold:
-        focus.query, focus.embed = prompt.query, prompt.embed or retriever.embed(prompt.query)
-        chosen = Candidates(retriever, focus.ranking(retriever)).select(injected)
+        prompt.embed = prompt.embed or retriever.embed(prompt.query)
+        last_turn = focus.score_last_turn(retriever)
+        ranking = Ranking(retriever.index, prompt.query, retriever.facts, prompt.embed, last_turn)
+        chosen = Candidates(retriever, ranking).select(injected)
     if prompt.past:
-        full, named = brief.about_the_past(retriever, prompt.query, prompt.past.period, focus.embed)
+        period = prompt.past.period
+        full, named = brief.about_the_past(retriever, prompt.query, period, prompt.embed)
         chosen.full = (full + chosen.full)[: settings.recall_count]
         chosen.named = (named + chosen.named)[:MOST_NAMED]
     return chosen

@@ -12,7 +12,7 @@ from rig.sandbox import wait_until
 
 from claude_mem_hooks import Memory, dates, files
 from claude_mem_hooks.cards import Card, front_matter
-from claude_mem_hooks.importers import export
+from claude_mem_hooks.importers import exports
 
 
 def use_in_every_way(memory, odd_id):
@@ -22,7 +22,7 @@ def use_in_every_way(memory, odd_id):
     assert all(dates.minute(card.date) for card in found)
     findings = memory.review(use_model=False)
     assert msgspec.json.encode([found, findings, memory.show(odd_id), memory.stats()])
-    exported = export.as_json(memory.export_cards().records)
+    exported = exports.as_json(memory.export_cards().records)
     assert len(json.loads(exported)["cards"]) == len(found)
 
 

@@ -21,7 +21,7 @@ from helpers.importing import (
 
 from claude_mem_hooks import Memory, importers
 from claude_mem_hooks.errors import CmhError
-from claude_mem_hooks.importers import export
+from claude_mem_hooks.importers import exports
 
 FOLDERS = ["", "decisions/", "数据库/索引/", "a b/", "personal/", "temp/"]
 SENTENCES = [
@@ -69,9 +69,9 @@ def fill(repo, rng, count=25):
 def exported(repo, path):
     records = Memory(repo.path).export_cards(personal=True).records
     if path.suffix == ".json":
-        path.write_bytes(export.as_json(records))
+        path.write_bytes(exports.as_json(records))
     else:
-        export.write_folder(records, path)
+        exports.write_folder(records, path)
         for file in path.rglob("*.md"):  # as a copy or a clone would
             file.touch()
     return path

@@ -1,4 +1,4 @@
-"""This product's own formats: a JSON export, a Markdown export, and any other folder of cards."""
+"""Reading and writing this product's own formats: a JSON or Markdown export, a folder of cards."""
 
 import json
 import os
