@@ -85,7 +85,7 @@ def test_a_fact_from_one_session_reaches_the_next(project, client, api, distille
 
 def test_a_killed_session_is_distilled(project, client, api):
     api.load([tool("Bash", command="true"), text("Too late.", delay=300)])
-    command = [client.binary, "-p", FACT, *BASH]
+    command = [client.binary, "-p", FACT, *client.session_options, *BASH]
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=project.path, env=client.env, **quiet) as running:
         wait_until(

@@ -62,6 +62,10 @@ class Client:
             **self.extra_env,
         }
 
+    @property
+    def session_options(self) -> list[str]:
+        return [] if self.starts_mcp_servers else ["--strict-mcp-config"]
+
     def write_settings(self, settings: Json) -> None:
         """Write the project's ``.claude/settings.json``."""
         target = self.project / ".claude" / "settings.json"
@@ -84,9 +88,7 @@ class Client:
 
     def ask(self, prompt: str, *args: str, timeout: float = 60) -> Json:
         """Send one ``-p`` prompt and return the client's JSON result."""
-        options = ["-p", "--output-format", "json"]
-        if not self.starts_mcp_servers:
-            options.append("--strict-mcp-config")
+        options = "-p", "--output-format", "json", *self.session_options
         done = self.run(*options, *args, stdin=prompt, timeout=timeout)
         if not done.stdout.strip():
             raise RuntimeError(f"client exited {done.returncode}: {done.stderr}")
@@ -105,7 +107,8 @@ class Terminal:
         self._socket = f"rig-{uuid.uuid4().hex[:8]}"
         self._path = client.path
         env = {**client.env, "TERM": "xterm-256color", "LANG": "C.UTF-8"}
-        argv = ["env", "-i", *(f"{k}={v}" for k, v in env.items()), str(client.binary), *args]
+        command = str(client.binary), *client.session_options, *args
+        argv = ["env", "-i", *(f"{k}={v}" for k, v in env.items()), *command]
         self._tmux(
             *("new-session", "-d", "-x", "160", "-y", "60", "-c", str(client.project)),
             f"exec {shlex.join(argv)}",
