@@ -20,6 +20,7 @@ from claude_mem_hooks.workspace import Home
 
 PACKAGE = Path(claude_mem_hooks.__file__).parent
 INTERFACES = ("cli/", "importers/", "install/", "mcp.py", "viewer/")
+MEMORY_INTERNALS = {"workspace", "db", "catalog", "browser", "retriever", "with_pool", "_pool"}
 CARD = re.compile(r"/(\.memory|claude-mem-hooks)/.*(?<!README)\.md$")
 SQL = re.compile(
     r"\b(SELECT|INSERT (OR \w+ )?INTO|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE)\b|\w [=<>] \?"
@@ -87,13 +88,22 @@ def test_only_db_holds_sql():
     assert {name.split("/")[0] for name in found} == {"db"}
 
 
-def test_interfaces_do_not_reach_inside_memory():
-    found = [
-        f"{name}:{node.lineno}"
-        for name, node in nodes(ast.Attribute)
-        if name.startswith(INTERFACES) and node.attr in ("workspace", "retriever", "browser", "db")
-    ]
-    assert found == []
+def reaches_past_memory(node):
+    """`sys.argv.index` and `admin.index` are not on a memory, so for `index` the owner decides."""
+    is_its_index = node.attr == "index" and "memory" in ast.unparse(node.value).lower()
+    return node.attr in MEMORY_INTERNALS or is_its_index
+
+
+def test_the_check_sees_a_reach_past_memory():
+    lines = "open_memory().index", "here.workspace", "sys.argv.index"
+    found = [reaches_past_memory(ast.parse(line, mode="eval").body) for line in lines]
+    assert found == [True, True, False]
+
+
+def test_interfaces_do_not_reach_past_memory():
+    used = [(name, node) for name, node in nodes(ast.Attribute) if name.startswith(INTERFACES)]
+    assert all(any(name.startswith(each) for name, _ in used) for each in INTERFACES)
+    assert [f"{name}:{node.lineno}" for name, node in used if reaches_past_memory(node)] == []
 
 
 def test_every_installed_hook_has_its_handler():

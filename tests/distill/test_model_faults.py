@@ -132,6 +132,7 @@ def test_a_full_disk_under_the_repo_costs_no_second_call(pipeline, api, monkeypa
         if not next(writes, None):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    pipeline.project.cmh("init")  # so that the disk fills at the cards, not at the folder's set-up
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
         pipeline.tell(PORT, INVOICES)
@@ -147,6 +148,7 @@ def test_forgetting_cancels_a_saved_plan_and_the_rest_is_distilled_again(
     def fsync(file):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    pipeline.project.cmh("init")  # so that the disk fills at the cards, not at the folder's set-up
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
         pipeline.tell(PORT, INVOICES)
