@@ -60,6 +60,13 @@ def test_bad_input_is_passed_over_in_silence(sandbox, session):
     assert not (sandbox.state / "errors.log").exists()
 
 
+def test_an_event_that_this_release_does_not_know_gets_no_answer(sandbox, session):
+    assert serves(session)
+    payload = json.dumps({"session_id": "s", "cwd": str(session.project.path)})
+    assert sandbox.attempt(files.launcher(), "later", "v2", stdin=payload).stdout == ""
+    assert serves(session)
+
+
 def test_a_5_mb_prompt_and_a_missing_transcript(sandbox, session):
     assert serves(session)
     prompt = f"{ASKED}\n" + "12:00:00 INFO all is well\n" * 200_000

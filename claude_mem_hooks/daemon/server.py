@@ -71,6 +71,8 @@ def _run_command(
             return memory.cards(views.Filter(**arguments["filter"]), limit=arguments["limit"])
         case "embed" | "profile" | "roots" | "scan_staleness" | "show" | "stats" | "why":
             return getattr(memory, name)(**arguments)
+        case _:  # such as the hook of a newer plugin, which must get no answer
+            raise LookupError(name)
     return None
 
 
