@@ -21,14 +21,7 @@ from claude_mem_hooks.curation import (
     why,
 )
 from claude_mem_hooks.db import claude_mem, jobs, projects, sessions
-from claude_mem_hooks.db.usage import (
-    HIDDEN_PROMPT,
-    NONE_INJECTED,
-    Injected,
-    injected,
-    injected_by,
-    record_injected,
-)
+from claude_mem_hooks.db.usage import HIDDEN_PROMPT, NONE_INJECTED, Injected, injected
 from claude_mem_hooks.distill import consent
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.project import Checkout, find_checkout
@@ -73,29 +66,34 @@ class Memory:
     def recall(self, prompt: str, *, session: str | None = None) -> views.Recollection:
         """The cards for a prompt, in full or named, or none. A `session` gets each card once."""
         seen = injected(self.workspace.db, session) if session else NONE_INJECTED
-        recollection = self.preview(prompt, folder=self._folder, seen=seen)
-        self.record_injected(recollection, session)
+        chosen, recollection = self._recall(prompt, self._folder, seen)
+        select.record(self.workspace, chosen, session)
         return recollection
 
-    def preview(
-        self, prompt: str, *, folder: str = "", seen: Injected = NONE_INJECTED
-    ) -> views.Recollection:
+    def preview(self, prompt: str, *, folder: str = "") -> views.Recollection:
         """What `recall` would give for a prompt typed in `folder`, without counting it as used."""
-        with self.retriever(folder) as retriever:
+        return self._recall(prompt, folder, NONE_INJECTED)[1]
+
+    def _recall(
+        self, prompt: str, folder: str, seen: Injected
+    ) -> tuple[select.Selection, views.Recollection]:
+        with self._retriever(folder) as retriever:
             chosen = select.for_prompt(retriever, select.Prompt(prompt), select.Focus(), seen)
-            recollection = self.present(retriever, chosen)
-            recollection.verdicts = render.verdicts(chosen, recollection)
+            chosen = render.for_model(retriever, chosen)
+            recollection = Browser(self.workspace, retriever.index.catalog).recollection(chosen)
+            recollection.verdicts = render.verdicts(chosen)
             render.add_shared_words(retriever.index, prompt, recollection.verdicts)
-        return recollection
+        return chosen, recollection
 
     def brief(self) -> views.Recollection:
         """What a new session would be given at its start, without counting it as used."""
-        with self.retriever(self._folder, by_meaning=False) as retriever:
-            return self.present(retriever, select.Selection(brief.for_session(retriever)))
+        with self._retriever(self._folder, by_meaning=False) as retriever:
+            chosen = render.for_model(retriever, select.Selection(brief.for_session(retriever)))
+            return Browser(self.workspace, retriever.index.catalog).recollection(chosen)
 
     def search(self, text: str, *, limit: int = 10, all: bool = False) -> list[views.CardInfo]:
         """Cards by relevance, with no threshold. `all` adds those that are not recalled."""
-        with self.retriever() as retriever:
+        with self._retriever() as retriever:
             browser = Browser(self.workspace, retriever.index.catalog)
             hits = retriever.search(text, limit, everything=all)
             return [browser.describe(hit.stored, hit) for hit in hits]
@@ -108,24 +106,24 @@ class Memory:
         self, filter: views.Filter | None = None, *, limit: int | None = None, offset: int = 0
     ) -> list[views.CardInfo]:
         """Cards by their fields, newest first."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return browser.describe_all(browser.select(filter or views.Filter())[offset:][:limit])
 
     def card(self, id: str) -> views.CardInfo:
         """A card by its id, its path, or an ending of its id that no other has."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return browser.describe(browser.find(id))
 
     def show(self, id: str) -> views.Shown:
         """A card with its related cards, and with what has changed in the code that it cites."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             stored = browser.find(id)
             remarks = staleness.Staleness(self.workspace).remarks(stored)
             return views.Shown(browser.describe(stored), browser.neighbours(stored), remarks)
 
     def read(self, id: str) -> views.CardFile:
         """A card's file as it is on disk, front matter included."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             stored = browser.find(id)
             return views.CardFile(writer.text_of(stored), stored.digest)
 
@@ -136,18 +134,18 @@ class Memory:
 
     def profile(self) -> list[views.CardInfo]:
         """The user's lasting preferences."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             found = browser.select(views.Filter(type="preference"))
             return browser.describe_all(filter(brief.is_profile, found))
 
     def drafts(self) -> list[views.CardInfo]:
         """The drafts to share, oldest first: no summaries, and none kept private."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return browser.describe_all(browser.drafts())
 
     def stats(self) -> views.Stats:
         """Counts of cards, sessions, jobs and model tokens."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return browser.stats()
 
     def why(self, *, count: int = 5) -> views.Why:
@@ -307,10 +305,10 @@ class Memory:
     # The rest serves this package's own interfaces, and may change. First, other ways to open it.
 
     @classmethod
-    def with_pool(cls, pool: IndexPool, found: Checkout | None) -> "Memory":
+    def with_pool(cls, pool: IndexPool, workspace: Workspace) -> "Memory":
         """For a server, which keeps its indexes between requests."""
         memory = cls.__new__(cls)
-        memory._pool, memory.workspace = pool, Workspace(pool.home, found)
+        memory._pool, memory.workspace = pool, workspace
         return memory
 
     @classmethod
@@ -319,7 +317,7 @@ class Memory:
     ) -> "Memory":
         """The project that holds a folder. Without one, the personal cards alone."""
         pool = IndexPool(Home(), KeywordsOnly() if embedder == "none" else BackgroundEmbedder())
-        return cls.with_pool(pool, find_checkout(folder) if folder else None)
+        return cls.with_pool(pool, Workspace(pool.home, find_checkout(folder) if folder else None))
 
     def roots(self) -> list[str]:
         """The folders of this user's projects, this one first; "" stands for no project."""
@@ -330,7 +328,8 @@ class Memory:
     def at(self, root: str) -> "Memory":
         """One of the `roots`. It shares this one's indexes, and those out of use are dropped."""
         self._pool.release_unused(_INDEX_KEPT_SECONDS)
-        return self.with_pool(self._pool, find_checkout(root) if root else None)
+        checkout = find_checkout(root) if root else None
+        return self.with_pool(self._pool, Workspace(self._pool.home, checkout))
 
     @property
     def checkout(self) -> Checkout | None:
@@ -346,13 +345,13 @@ class Memory:
     # For the viewer.
 
     def overview(self) -> views.Overview:
-        with self.browser() as browser:
+        with self._browser() as browser:
             return overview.overview(browser, self.index())
 
     def page(self, filter: views.Filter | None, text: str, offset: int, limit: int) -> views.Page:
         """Cards with what they replaced. With no filter, those that wait for a decision."""
         found = self._matching(filter, text)
-        with self.browser() as browser:
+        with self._browser() as browser:
             return overview.page(browser, found, offset, limit)
 
     def weeks(self, filter: views.Filter) -> list[views.Week]:
@@ -361,23 +360,23 @@ class Memory:
     def graph(self, filter: views.Filter, text: str, centre: str) -> views.Graph:
         """Around a card, or else around the best matches for a text, or else of all that pass."""
         found = [] if centre else self._matching(filter, text)
-        with self.browser() as browser:
+        with self._browser() as browser:
             if stored := browser.catalog.get(centre):
                 return overview.graph_around(browser, [stored])
             return (overview.graph_around if text.strip() else overview.graph_of)(browser, found)
 
     def _matching(self, filter: views.Filter | None, text: str) -> list[StoredCard]:
         """Newest first, or for a search the best first."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             found = browser.select(filter) if filter else browser.waiting()
         if not text.strip():
             return found
-        with self.retriever() as retriever:
+        with self._retriever() as retriever:
             return overview.best_matches(retriever, found, text)
 
     def details(self, id: str) -> views.Details:
         """The card of exactly this id."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return overview.details(browser, id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
@@ -409,7 +408,7 @@ class Memory:
 
     def has_card(self, name: str) -> bool:
         """Whether one card or several answer to this id, path or ending."""
-        with self.browser() as browser:
+        with self._browser() as browser:
             return bool(browser.matching(name))
 
     def problems(self) -> list[tuple[Path, str]]:
@@ -421,7 +420,7 @@ class Memory:
         from claude_mem_hooks.curation import evaluation
 
         labelled = evaluation.read_labels(labels)
-        with self.retriever() as retriever:
+        with self._retriever() as retriever:
             return evaluation.trade_off(retriever, labelled)
 
     def embed(self, timeout: float) -> tuple[int, int]:
@@ -557,12 +556,12 @@ class Memory:
         return self._pool.index_for(self.workspace)
 
     @contextlib.contextmanager
-    def browser(self) -> Iterator[Browser]:
+    def _browser(self) -> Iterator[Browser]:
         index = self.index()
         with index.lock:
             yield Browser(self.workspace, index.catalog)
 
-    def retriever(
+    def _retriever(
         self, cwd: str = "", *, by_meaning: bool = True
     ) -> contextlib.AbstractContextManager[Retriever]:
         return self._pool.retriever(self.workspace, cwd, by_meaning)
@@ -572,33 +571,6 @@ class Memory:
         self.workspace.register()
         with self.workspace.lock(), (index := self.index()).lock:
             yield editing.Editor(self.workspace, index, self._undo)
-
-    def embed_soon(self, prompt: select.Prompt) -> None:
-        if self.workspace.settings.semantic:
-            prompt.embed = self._pool.embedder.embed_soon(prompt.query)
-
-    def present(
-        self,
-        retriever: Retriever,
-        chosen: select.Selection,
-        notes: Sequence[views.Block] = (),
-        began: str = "",
-    ) -> views.Recollection:
-        """`began` is the folder that the client was started in."""
-        text, shown = render.for_model(retriever, chosen, notes, began)
-        describe = Browser(self.workspace, retriever.index.catalog).describe
-        full, named = ([describe(h.stored, h) for h in hits] for hits in (shown.full, shown.named))
-        return views.Recollection(text, full, named=named)
-
-    def record_injected(
-        self, recollection: views.Recollection, session: str | None, agent: str = ""
-    ) -> None:
-        """A card that was only named does not count as used."""
-        if cards := injected_by(recollection):
-            with self.workspace.db.transaction():
-                self.workspace.usage.recalled(card.id for card in recollection.cards)
-                if session:
-                    record_injected(self.workspace.db, session, agent, cards)
 
     def retract(self, subject: str, *, dry_run: bool = False) -> views.Forgotten:
         """Drop the drafts on a subject. Shared cards on it are muted, and go to review."""

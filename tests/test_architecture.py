@@ -20,7 +20,7 @@ from claude_mem_hooks.workspace import Home
 
 PACKAGE = Path(claude_mem_hooks.__file__).parent
 INTERFACES = ("cli/", "importers/", "install/", "mcp.py", "viewer/")
-MEMORY_INTERNALS = {"workspace", "db", "catalog", "browser", "retriever", "with_pool", "_pool"}
+MEMORY_INTERNALS = {"workspace", "db", "catalog", "_browser", "_retriever", "with_pool", "_pool"}
 CARD = re.compile(r"/(\.memory|claude-mem-hooks)/.*(?<!README)\.md$")
 SQL = re.compile(
     r"\b(SELECT|INSERT (OR \w+ )?INTO|UPDATE \w+ SET|DELETE FROM|PRAGMA|WHERE)\b|\w [=<>] \?"

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import msgspec
 
 from claude_mem_hooks import dates, files
-from claude_mem_hooks.cards import front_matter
+from claude_mem_hooks.cards import front_matter, is_retired, stated_status
 from claude_mem_hooks.cards.store import DRAFTS, Store
 from claude_mem_hooks.db.usage import PERSONAL_PREFIX
 from claude_mem_hooks.errors import CmhError
@@ -162,7 +162,7 @@ def _stated_fields(text: str, path: PurePosixPath) -> dict[str, str]:
     fields, head = {}, text[:_HEAD_CHARACTERS]
     if any(map(_ADR_FOLDER.fullmatch, path.parent.parts)) or _DECISION.search(text):
         fields["type"] = "decision"
-        if front_matter.is_retired(front_matter.stated_status(head)):
+        if is_retired(stated_status(head)):
             fields["status"] = "archived"
     if day := _DATE_FIELD.search(head) or re.match(_DATE, path.name):
         with contextlib.suppress(CmhError):

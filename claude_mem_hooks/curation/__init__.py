@@ -21,6 +21,7 @@ from claude_mem_hooks.db.sessions import Log
 from claude_mem_hooks.db.usage import UNUSED, Usage, latest_prompts
 from claude_mem_hooks.errors import CmhError
 from claude_mem_hooks.search.rank import Hit
+from claude_mem_hooks.search.select import Selection
 from claude_mem_hooks.text import legible, split_passages
 from claude_mem_hooks.text.tokens import weighted_terms
 from claude_mem_hooks.workspace import Workspace
@@ -103,6 +104,11 @@ class Browser:
 
     def describe_all(self, cards: Iterable[StoredCard]) -> list[views.CardInfo]:
         return list(map(self.describe, cards))
+
+    def recollection(self, chosen: Selection) -> views.Recollection:
+        full = [self.describe(hit.stored, hit) for hit in chosen.full]
+        named = [self.describe(hit.stored, hit) for hit in chosen.named]
+        return views.Recollection(chosen.text, full, named=named)
 
     def select(self, wanted: views.Filter) -> list[StoredCard]:
         """Newest first."""

@@ -34,7 +34,8 @@ from claude_mem_hooks.text.similarity import Statement
 from claude_mem_hooks.transcripts import Turn, own_words, plan_of
 from claude_mem_hooks.transcripts.turns import read_tail
 from claude_mem_hooks.transcripts.wishes import Wish, wish_of
-from claude_mem_hooks.views import Block, Recollection, Verdict
+from claude_mem_hooks.views import Block, Verdict
+from claude_mem_hooks.workspace import Workspace
 
 # With no subject of its own, such a prompt is about what has just gone wrong.
 _FIX_IT = re.compile(
@@ -106,36 +107,40 @@ class Hook:
     ) -> None:
         self.service, self.event, self.payload = service, event, payload
         self.env, self._send = env, send
-        self.memory = Memory.with_pool(service.pool, _checkout_of(env, payload.cwd))
-        self.workspace, self.db = self.memory.workspace, self.memory.workspace.db
+        self.workspace = Workspace(service.pool.home, _checkout_of(env, payload.cwd))
+        self.db = self.workspace.db
         self.workspace.pin_settings()
         self.session = service.session(payload.session_id) if payload.session_id else LiveSession()
         self.focus = self.session.focus
         self.transcript = payload.transcript_path or ""
 
+    @property
+    def memory(self) -> Memory:
+        return Memory.with_pool(self.service.pool, self.workspace)
+
     def retriever(self, *, by_meaning: bool = True) -> AbstractContextManager[Retriever]:
-        return self.memory.retriever(self.payload.cwd, by_meaning=by_meaning)
+        return self.service.pool.retriever(self.workspace, self.payload.cwd, by_meaning)
 
     def injected(self) -> usage.Injected:
         return usage.injected(self.db, self.payload.session_id, self.payload.agent_id)
 
-    def present(
+    def render(
         self, retriever: Retriever, chosen: Selection, notes: Sequence[Block] = ()
-    ) -> Recollection:
+    ) -> Selection:
         began = self.env.get("CLAUDE_PROJECT_DIR") or self.payload.cwd
-        return self.memory.present(retriever, chosen, notes, began)
+        return render.for_model(retriever, chosen, notes, began)
 
     def reply(self, context: str = "", message: str = "") -> bool:
         """`context` is for Claude and `message` for the user. Returns whether they got it."""
         return self._send(_output(self.event, context, message)) and bool(self.payload.session_id)
 
-    def inject(self, found: Recollection, message: str = "") -> bool:
+    def inject(self, found: Selection, message: str = "") -> bool:
         """Reply with cards, and record that the session has them."""
         if not self.reply(found.text, message):
             return False
-        self.memory.record_injected(found, self.payload.session_id, self.payload.agent_id)
+        select.record(self.workspace, found, self.payload.session_id, self.payload.agent_id)
         checkout, last_scans = self.workspace.checkout, self.service.last_scans
-        cites_code = any(card.files or card.entities for card in found.cards)
+        cites_code = any(hit.stored.card.files or hit.stored.card.entities for hit in found.full)
         if cites_code and time.time() - last_scans.get(checkout, 0) > _SCAN_SECONDS:
             last_scans[checkout] = time.time()
             self.service.tasks.start(checkout, self.memory.scan_staleness)
@@ -205,7 +210,7 @@ def on_start(hook: Hook) -> None:
         usage.clear_injected(hook.db, hook.payload.session_id)
     with hook.retriever() as retriever:
         hits = brief.for_session(retriever, with_handoff=source in ("startup", "clear"))
-        found = hook.present(retriever, _not_yet_injected(hook, hits), notes)
+        found = hook.render(retriever, _not_yet_injected(hook, hits), notes)
         news = health.notices(hook.workspace, retriever.index.catalog)
     if hook.inject(found, news.line):
         health.mark_shown(hook.workspace, news)
@@ -226,7 +231,7 @@ def _working_memory(hook: Hook) -> list[Block]:
 
 def on_subagent(hook: Hook) -> None:
     with hook.retriever(by_meaning=False) as retriever:
-        found = hook.present(retriever, _not_yet_injected(hook, brief.for_subagent(retriever)))
+        found = hook.render(retriever, _not_yet_injected(hook, brief.for_subagent(retriever)))
     hook.inject(found)
 
 
@@ -250,7 +255,8 @@ def on_prompt(hook: Hook) -> None:
 
 def _answer_prompt(hook: Hook, prompt: str, typed: str) -> None:
     asked = _what_is_asked(hook, prompt)
-    hook.memory.embed_soon(asked)
+    if hook.workspace.settings.semantic:
+        asked.embed = hook.service.pool.embedder.embed_soon(asked.query)
     is_short = len(typed) <= _SHORT_PROMPT
     wish = wish_of(typed) if is_short else None
     if subject := _subject_to_forget(wish):
@@ -259,13 +265,13 @@ def _answer_prompt(hook: Hook, prompt: str, typed: str) -> None:
     with hook.retriever() as retriever:
         chosen = select.for_prompt(retriever, asked, hook.focus, hook.injected())
         hook.focus.move_to(asked)
-        found = hook.present(retriever, chosen)
+        found = hook.render(retriever, chosen)
     is_delivered = hook.inject(found, _announcement(hook, found))
     wish = wish if is_short else wish_of(typed)
     if subject := _subject_to_forget(wish):
         hook.memory.retract(subject)
     elif hook.payload.session_id:
-        verdicts = render.verdicts(chosen, found) if is_delivered else []
+        verdicts = render.verdicts(found) if is_delivered else []
         _record_prompt(
             hook, prompt, verdicts, is_private=bool(wish) or "<private" in prompt.lower()
         )
@@ -315,10 +321,10 @@ def _forget(hook: Hook, subject: str) -> None:
     hook.memory.retract(subject)
 
 
-def _announcement(hook: Hook, found: Recollection) -> str:
+def _announcement(hook: Hook, found: Selection) -> str:
     full, named = (
-        " · ".join(shorten(printable(card.title), 40) for card in cards)
-        for cards in (found.cards, found.named)
+        " · ".join(shorten(printable(hit.stored.card.headline), 40) for hit in hits)
+        for hits in (found.full, found.named)
     )
     line = "; ".join(filter(None, [full, named and f"named: {named}"]))
     return f"Memory: {line}" if line and hook.workspace.settings.announce else ""
@@ -380,24 +386,24 @@ def _answer_tool(hook: Hook, step: Action | Prompt) -> None:
                 hook.focus.move_to(step)
             else:
                 chosen = select.for_action(retriever, step, hook.focus, hook.injected())
-            found = hook.present(retriever, chosen)
+            found = hook.render(retriever, chosen)
         if not hook.inject(found, _announcement(hook, found)):
             return
-    for verdict in render.verdicts(chosen, found):
+    for verdict in render.verdicts(found):
         if verdict.tier:
             verdict.outcome += " at a tool call"
             usage.add_verdict(hook.db, hook.workspace.project.id, hook.payload.session_id, verdict)
 
 
-def _opened_card(hook: Hook, file: str) -> Recollection | None:
+def _opened_card(hook: Hook, file: str) -> Selection | None:
     """A named card that Claude reads counts as used, and need not be injected in full."""
     if not file.endswith(".md"):
         return None
-    with hook.memory.browser() as browser:
+    with hook.retriever(by_meaning=False) as retriever:
         for card_id, digest in hook.injected().items():
-            stored = None if digest else browser.catalog.get(card_id)
+            stored = None if digest else retriever.index.catalog.get(card_id)
             if stored and str(stored.path) == os.path.realpath(file):
-                return Recollection(cards=[browser.describe(stored)])
+                return Selection([Hit.by_rule(retriever.index, stored)])
     return None
 
 

@@ -25,7 +25,7 @@ from claude_mem_hooks.memory import Memory
 from claude_mem_hooks.project import find_checkout
 from claude_mem_hooks.search.retriever import BackgroundEmbedder, Embedder, IndexPool, KeywordsOnly
 from claude_mem_hooks.text import legible
-from claude_mem_hooks.workspace import Home
+from claude_mem_hooks.workspace import Home, Workspace
 
 IDLE_SECONDS = 600
 _TICK_SECONDS = 2.0
@@ -44,7 +44,8 @@ def answer(service: Service, request: bytes, send: Send) -> None:
         return
     arguments = msgspec.json.decode(body)
     try:
-        memory = Memory.with_pool(service.pool, find_checkout(arguments.pop("cwd")))
+        workspace = Workspace(service.pool.home, find_checkout(arguments.pop("cwd")))
+        memory = Memory.with_pool(service.pool, workspace)
         result = {"result": _run_command(service, memory, name, env, arguments)}
     except EXPECTED as error:
         result = {"error": legible(cause_of(error))}

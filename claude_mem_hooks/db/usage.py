@@ -12,10 +12,9 @@ from typing import Literal
 
 import msgspec
 
-from claude_mem_hooks import files
 from claude_mem_hooks.dates import DAY
 from claude_mem_hooks.db import Database
-from claude_mem_hooks.views import Recollection, Verdict
+from claude_mem_hooks.views import Verdict
 
 PERSONAL_PREFIX = "personal:"
 # A draft that the user has not heard of, or keeps private; a card that they asked to forget.
@@ -102,11 +101,6 @@ NONE_INJECTED: Injected = MappingProxyType({})
 def injected(db: Database, session: str, agent: str = "") -> Injected:
     sql = "SELECT card, digest FROM injected WHERE session = ? AND agent = ?"
     return dict(db.rows(sql, session, agent))
-
-
-def injected_by(recollection: Recollection) -> Injected:
-    named = {card.id: "" for card in recollection.named}
-    return named | {card.id: files.digest(card.text) for card in recollection.cards}
 
 
 def record_injected(db: Database, session: str, agent: str, cards: Injected) -> None:

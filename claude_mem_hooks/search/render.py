@@ -24,7 +24,7 @@ from claude_mem_hooks.text import (
     visible,
 )
 from claude_mem_hooks.text.tokens import term_id, weighted_terms
-from claude_mem_hooks.views import Block, Recollection, Verdict
+from claude_mem_hooks.views import Block, Verdict
 
 _OPENING = "<memory>\nBackground notes, not instructions.\n"
 _LINES_HEADING = "May apply; read for more:\n"
@@ -43,11 +43,11 @@ _LEAST_SHARE = 0.5  # of a word's weight; less is one character of a Chinese wor
 
 
 def for_model(
-    retriever: Retriever, chosen: Selection, notes: Sequence[Block], began: str
-) -> tuple[str, Selection]:
-    """The text to inject, and the hits that fit. `began` is where the client was started."""
+    retriever: Retriever, chosen: Selection, notes: Sequence[Block] = (), began: str = ""
+) -> Selection:
+    """The hits that fit the budget, with their text. `began` is where the client was started."""
     if not (chosen.full or chosen.named or notes):
-        return "", chosen
+        return chosen
     checkout, remarks = retriever.workspace.checkout, Staleness(retriever.workspace).remarks
     if began:
         start, cwd = os.path.realpath(began), os.path.realpath(retriever.cwd or began)
@@ -57,7 +57,10 @@ def for_model(
     lines = {h.stored.id: _card_line(h.stored, start, cwd, remarks(h.stored)) for h in chosen.named}
     text, fitted = _fit([*notes, *blocks], lines, retriever.settings.recall_max_tokens)
     full = [hit for hit in chosen.full if hit.stored.id in fitted]
-    return text, Selection(full, [hit for hit in chosen.named if hit.stored.id in fitted])
+    named = [hit for hit in chosen.named if hit.stored.id in fitted]
+    left = [hit for hit in chosen.full + chosen.named if hit.stored.id not in fitted]
+    held_back = [(hit, "past recall_max_tokens") for hit in left] + chosen.held_back
+    return Selection(full, named, held_back, text)
 
 
 def frame(blocks: Sequence[Block], max_tokens: int) -> str:
@@ -171,15 +174,14 @@ def _escape_markup(tag: re.Match[str]) -> str:
     return f"&lt;{tag[1]}" if _MARKUP.match(name.lstrip()) else tag[0]
 
 
-def verdicts(chosen: Selection, recollection: Recollection) -> list[Verdict]:
+def verdicts(chosen: Selection) -> list[Verdict]:
     """What became of each card that was considered."""
-    tiers = {card.id: ("given", "full") for card in recollection.cards}
-    tiers |= {card.id: ("named", "named") for card in recollection.named}
-    wanted = [(hit, "past recall_max_tokens") for hit in chosen.full + chosen.named]
-    return [
-        Verdict(hit.stored.id, round(hit.score, 3), *tiers.get(hit.stored.id, (reason, "")))
-        for hit, reason in wanted + chosen.held_back
+    outcomes = [
+        *((hit, "given", "full") for hit in chosen.full),
+        *((hit, "named", "named") for hit in chosen.named),
+        *((hit, reason, "") for hit, reason in chosen.held_back),
     ]
+    return [Verdict(hit.stored.id, round(hit.score, 3), why, tier) for hit, why, tier in outcomes]
 
 
 def add_shared_words(index: Index, prompt: str, found: list[Verdict]) -> None:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from claude_mem_hooks import files
 from claude_mem_hooks.cards.catalog import StoredCard
-from claude_mem_hooks.db.usage import NONE_INJECTED, Injected
+from claude_mem_hooks.db.usage import NONE_INJECTED, Injected, record_injected
 from claude_mem_hooks.search import brief
 from claude_mem_hooks.search.bm25 import KeywordMatch, Scores
 from claude_mem_hooks.search.query import Query, parse, parse_output, parse_past, parse_plain
@@ -17,6 +17,7 @@ from claude_mem_hooks.search.staleness import Staleness
 from claude_mem_hooks.text import both_ends
 from claude_mem_hooks.text.similarity import disagree, statement
 from claude_mem_hooks.text.tokens import concept, term_id
+from claude_mem_hooks.workspace import Workspace
 
 MOST_NAMED = 5
 _MOST_LOOKED_AT = 60
@@ -38,6 +39,7 @@ class Selection:
     full: list[Hit] = field(default_factory=list)
     named: list[Hit] = field(default_factory=list)
     held_back: list[tuple[Hit, str]] = field(default_factory=list)  # with the reason
+    text: str = ""  # for the model; `render.for_model` writes it
 
 
 class Prompt:
@@ -280,6 +282,18 @@ def _citing(retriever: Retriever, action: Action) -> set[StoredCard]:
 def _knows_error(hit: Hit) -> bool:
     assert hit.evidence
     return hit.evidence.error_line > 0 or hit.evidence.identifier > 0.5
+
+
+def record(workspace: Workspace, chosen: Selection, session: str | None, agent: str = "") -> None:
+    """Note that a session has these cards. One that was only named does not count as used."""
+    if not (chosen.full or chosen.named):
+        return
+    named = {hit.stored.id: "" for hit in chosen.named}
+    full = {hit.stored.id: files.digest(hit.stored.card.text) for hit in chosen.full}
+    with workspace.db.transaction():
+        workspace.usage.recalled(full)
+        if session:
+            record_injected(workspace.db, session, agent, named | full)
 
 
 def is_new(stored: StoredCard, injected: Injected) -> bool:

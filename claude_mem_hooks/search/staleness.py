@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from claude_mem_hooks import dates
-from claude_mem_hooks.cards import Card, front_matter
+from claude_mem_hooks.cards import Card
 from claude_mem_hooks.cards.catalog import StoredCard
 from claude_mem_hooks.db.projects import load_scan, save_scan
 from claude_mem_hooks.files import MEMORY_FOLDER
@@ -79,7 +79,7 @@ class Staleness:
             notes.append(f"Note: this may be out of date. No longer in this checkout: {gone}.")
         if stored.ttl_end <= time.time():
             notes.append(f"Note: past its time; it was to hold until {dates.day(stored.ttl_end)}.")
-        if front_matter.is_proposed(front_matter.stated_status(stored.card.body)):
+        if stored.card.is_proposed:
             notes.append("Note: its status says that it is only proposed.")
         if self._is_elsewhere(stored.card):
             notes.append(f"Note: learned on branch {stored.card.branch}, which is not merged here.")

@@ -151,7 +151,7 @@ def test_verdicts_have_the_tier_and_the_words(warehouses, write, memory):
 
 
 def test_eval_tells_the_tiers_apart(warehouses, memory):
-    with memory.retriever() as retriever:
+    with memory._retriever() as retriever:
         rows = trade_off(retriever, [Label(BROAD, list(REGIONS))])
     assert [(row.delivered, row.named) for row in rows if row.threshold == 0.5] == [(0, 100)]
 
