@@ -105,7 +105,7 @@ def newline_of(text: str) -> str:
 
 def _spliced(text: str, key: str, value: str) -> str:
     newline = newline_of(text)
-    root = yaml.compose(text, yaml.BaseLoader)
+    root = yaml.compose(text, yaml.CBaseLoader)
     fields = root.value if isinstance(root, yaml.MappingNode) else []
     for name, node in reversed(fields):
         if name.value == key:

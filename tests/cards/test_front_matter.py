@@ -201,5 +201,13 @@ def test_any_front_matter_can_be_updated_or_is_refused(front):
         assert front_matter.parse(front_matter.with_field(text, "importance", 5))[0].importance == 5
 
 
+@pytest.mark.parametrize("line", ["importance:\t2", "importance: 2\t# 备注 😀"])
+def test_a_field_that_can_be_read_can_be_updated(line):
+    text = f"---\ntags: [数据库, 😀]\n{line}\n---\nThe text.\n"
+    assert front_matter.parse(text)[0].importance == 2
+    changed = front_matter.with_field(text, "importance", 5)
+    assert changed == text.replace(":\t2", ": 5").replace(": 2", ": 5")
+
+
 def test_a_heading_pasted_from_a_web_page_is_a_title():
     assert front_matter.parse("#\xa0Retries\n\nFive.")[0] == Card(title="Retries", body="Five.")
