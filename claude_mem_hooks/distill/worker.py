@@ -1,6 +1,6 @@
 """Working through one project's queue, for one account. `db/jobs.py` draws a job's states.
 
-While the model cannot be had, a job gets fallback cards from `local`. The model's cards replace
+While the model is not available, a job gets fallback cards from `local`. The model's cards replace
 them later.
 """
 
