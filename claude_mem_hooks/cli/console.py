@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from claude_mem_hooks.memory import Memory
 
 _MIN_TITLE_CELLS = 24
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def flag(names: str, help: str) -> Any:
@@ -58,8 +59,13 @@ YES = flag("--yes -y", "Do not ask.")
 
 
 def open_memory(project: str | os.PathLike[str] | None = None) -> "Memory":
+    # As numpy loads, OpenBLAS starts a thread for each core, and each spins for 0.1 s.
+    limit = {} if _BLAS_THREADS in os.environ else {_BLAS_THREADS: "1"}
+    os.environ.update(limit)
     from claude_mem_hooks.memory import Memory
 
+    if limit:  # not for the editor or the `claude` that a command starts
+        del os.environ[_BLAS_THREADS]
     return Memory(project)
 
 

@@ -107,3 +107,13 @@ def test_the_edit_command(sandbox, repo, memory):
     assert path.read_text() == "---\nttl: 0\ntags: [数据库, db]\n---\nNew words.\n"
     sandbox.env["EDITOR"] = "perl -pi -e s/0/soon/"
     assert "line 2: bad value for `ttl`" in repo.refusal("edit", "a")
+
+
+@pytest.mark.parametrize("threads", [None, "4"])
+def test_the_editor_gets_the_users_own_environment(sandbox, repo, threads):
+    path = repo.write_card("note.md", "Threads: N\n")
+    sandbox.env["EDITOR"] = "perl -pi -e 's/N/$ENV{OPENBLAS_NUM_THREADS}/'"
+    sandbox.env.pop("OPENBLAS_NUM_THREADS", None)
+    sandbox.env.update({"OPENBLAS_NUM_THREADS": threads} if threads else {})
+    repo.cmh("edit", "note")
+    assert path.read_text() == f"Threads: {threads or ''}\n"
