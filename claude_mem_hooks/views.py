@@ -1,4 +1,4 @@
-"""What `Memory` returns. These are also the rows of `--json`."""
+"""What `Memory` returns. These are also the rows of `--json`; `cmh show` flattens `Shown`."""
 
 from collections.abc import Iterator
 from typing import Literal
